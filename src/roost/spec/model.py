@@ -1,0 +1,130 @@
+"""An experiment file once it has been checked. Values and points are as `roost.runner.values` spells them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from roost.errors import RoostError
+    from roost.spec.axes import Axis
+    from roost.spec.snapshot import Snapshot
+    from roost.spec.source import Source
+
+RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
+
+
+class Stage(NamedTuple):
+    name: str  # as given, or "1", "2"...
+    shell: str | None = None
+    call: str | None = None  # "FILE:FUNCTION" as typed; FILE is also in the step's inputs
+    columns: tuple[str, ...] | Literal["json"] | None = None
+    ok_exit: tuple[int, ...] | Literal["any"] = (0,)
+    on_error: str | None = None
+    recover: bool = False
+    always: bool = False
+    turnstile: str | None = None
+
+
+class Best(NamedTuple):
+    column: str
+    highest: bool
+    keep: int
+
+
+class Merge(NamedTuple):
+    file: str  # also in the step's outputs
+    shell: str
+    associative: bool
+
+
+class Rounds(NamedTuple):
+    call: str | None
+    shell: str | None
+    max: int
+
+
+class ForEach(NamedTuple):
+    step: str
+    winners_only: bool
+
+
+class Allowance(NamedTuple):
+    """How many failed tasks still let a step succeed."""
+
+    tasks: int = 0
+    percent: float = 0.0
+
+    def of(self, total: int) -> int:
+        return self.tasks + int(total * self.percent / 100 + 1e-9)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    after: tuple[str, ...] = ()  # every step it waits for: `after`, `for_each` and @STEP paths
+    reads: tuple[str, ...] = ()  # the steps that its @STEP paths name
+    skip: bool = False
+    # Which tasks it has
+    axes: tuple[Axis, ...] = ()
+    table: str | None = None
+    for_each: ForEach | None = None
+    only_if: str | None = None
+    dataset: str | None = None
+    files_per_task: int | None = None
+    each_host: bool = False
+    rounds: Rounds | None = None
+    # A step without tasks
+    experiment: str | None = None
+    vars: Mapping[str, str] = field(default_factory=dict)  # values for the nested experiment's vars
+    dag: str | None = None
+    # What a task does
+    stages: tuple[Stage, ...] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+    setup: str | None = None
+    interpreter: str | None = None
+    # What becomes of the results
+    best: Best | None = None
+    merge: Merge | None = None
+    publish: str | None = None
+    allow_failures: Allowance = field(default_factory=Allowance)
+    # Where and how it runs; sizes are bytes and times are seconds
+    on: str | None = None
+    cpus: int = 1
+    gpus: int = 0
+    memory: int | None = None
+    disk: int | None = None
+    timeout: float | None = None
+    retries: int = 0
+    condor: Mapping[str, str] = field(default_factory=dict)  # lower-case commands, and +Attributes
+    keep_scratch: Literal["never", "failed", "always"] = "never"
+    scratch_dir: str | None = None
+    cache_dir: str | None = None
+    cache_size: int | None = None
+    max_runners: int | None = None
+    host_wait: float = 300.0
+
+
+@dataclass(frozen=True)
+class Spec:
+    source: Source
+    folder: Path  # absolute; what paths are relative to
+    snapshot: Snapshot
+    steps: Mapping[str, Step]  # each after those it waits for, and otherwise in the file's order
+    vars: Mapping[str, str]  # values, with overrides applied
+    turnstiles: Mapping[str, int]
+    prelude: str | None = None
+    catalog: Path | None = None
+
+    def error(self, step: Step, key: str, problem: str) -> RoostError:
+        """An error that names the file, the line and the key, which may be dotted or come from [defaults]."""
+        return self.source.step_error(step.name, key, problem)
+
+    def locate(self, path: str, results: Path) -> tuple[Path, str]:
+        """The folder that a path or glob is relative to, and the rest of it."""
+        return (results, path[1:]) if path.startswith("@") else (self.folder, path)
