@@ -1,0 +1,91 @@
+"""From what users type, or Python gives, to tagged values that keep their spelling."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from roost.spec.limits import MAX_VALUE_BYTES
+
+# No leading zeros, so that 007 stays text. A match with no group is an integer.
+_PLAIN_NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]{1,3})?"
+
+
+class Spelt(float):
+    """A float that remembers how it was typed."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text.replace("_", "")
+
+
+def float_text(number: float) -> str:
+    """As typed if it was typed; otherwise the shortest exact spelling, with 0.00002 preferred to 2e-05."""
+    if isinstance(number, Spelt):
+        return number.text
+    text = repr(float(number))
+    if "e-0" not in text:
+        return text
+    digits, _, exponent = text.lstrip("-").replace(".", "").partition("e-")
+    return f"{'-' if number < 0 else ''}0.{'0' * (int(exponent) - 1)}{digits}"
+
+
+def simplified(thing: Any) -> Any:
+    """The JSON counterpart of a date, a path or a NumPy object. Raises ValueError for anything else."""
+    if isinstance(thing, datetime.date | datetime.time):
+        return thing.isoformat().replace("+00:00", "Z")
+    if isinstance(thing, os.PathLike):
+        return os.fsdecode(thing)
+    if hasattr(thing, "tolist") and type(listed := thing.tolist()) is not type(thing):
+        return listed
+    raise ValueError(f"a {type(thing).__name__} can't be passed to a task. Use numbers, text, true, false or lists.")
+
+
+def tagged(thing: Any) -> str:
+    """The value for a parameter or a var. Raises ValueError with a message for the user."""
+    if isinstance(thing, bool):
+        return "btrue" if thing else "bfalse"
+    if isinstance(thing, int):
+        return f"i{int(thing)}"
+    if isinstance(thing, float):
+        return "f" + float_text(thing)
+    if isinstance(thing, str):
+        return "s" + passable(thing)
+    if thing is None or isinstance(thing, list | tuple | dict):
+        try:
+            return "j" + passable(json.dumps(thing, default=simplified))
+        except TypeError as error:
+            raise ValueError(f"{error}. Use text as the keys of a dict.") from None
+    return tagged(simplified(thing))
+
+
+def passable(text: str) -> str:
+    """The text, if an environment variable can hold it."""
+    if "\0" in text:
+        raise ValueError(f"{shown(text)} holds a NUL character, which no program can be given. Remove it.")
+    if len(text) * 4 > MAX_VALUE_BYTES and len(text.encode(errors="replace")) > MAX_VALUE_BYTES:
+        raise ValueError(f"{shown(text)} is longer than {MAX_VALUE_BYTES:,} bytes. Put it in an input file.")
+    return text
+
+
+def inferred(cells: Sequence[str]) -> list[str]:
+    """Values for untyped texts: numbers if all are plain numbers, booleans if all are true or false, else text."""
+    number = re.compile(_PLAIN_NUMBER).fullmatch
+    values = []
+    for cell in cells:
+        if not (found := number(cell)):
+            tag = "b" if {"true", "false"}.issuperset(cells) else "s"
+            return [tag + cell for cell in cells]
+        values.append(("f" if found.lastindex else "i") + cell)
+    return values
+
+
+def shown(thing: Any) -> str:
+    """A short spelling of a value, for a message."""
+    text = float_text(thing) if isinstance(thing, float) else json.dumps(thing, ensure_ascii=False, default=repr)
+    return text if len(text) <= 70 else text[:67] + "..."
