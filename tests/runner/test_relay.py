@@ -1,0 +1,274 @@
+import hashlib
+import os
+import random
+import socket
+import ssl
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+
+from roost.runner import relay as module
+from roost.runner.cache import Cache
+from roost.runner.relay import Relay
+from roost.steward.keys import make_pem
+
+HERE = "127.0.0.1"
+PEM = make_pem()
+BLOBS = {hashlib.sha256(data).hexdigest(): data for data in map(random.Random(0).randbytes, [300_000] * 12)}
+DIGESTS = list(BLOBS)
+SIZES = {digest: len(data) for digest, data in BLOBS.items()}
+TOTAL = sum(SIZES.values())
+
+
+class Runner:
+    def __init__(self, relay, cache):
+        self.relay, self.cache = relay, cache
+        self.address = (HERE, relay.port)
+        self.fetched = []  # from the origin
+
+    def obtain(self, digests=DIGESTS, before=lambda digest: None):
+        def origin(digest):
+            before(digest)
+            self.fetched.append(digest)
+            return BLOBS[digest]
+
+        self.relay.obtain(digests, origin, SIZES)
+        assert all(Path(self.cache.held_folder, digest).read_bytes() == BLOBS[digest] for digest in digests)
+        return self
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def runner(tmp_path, stack):
+    def make(*peers, pem=PEM, host=None):
+        cache = stack.enter_context(closing(Cache(str(tmp_path / (host or os.urandom(4).hex())), None)))
+        relay = stack.enter_context(closing(Relay(pem, str(tmp_path), cache, HERE)))
+        relay.set_peers([getattr(peer, "address", peer) for peer in peers])
+        return Runner(relay, cache)
+
+    return make
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    monkeypatch.setattr(module, "PERIOD", 0.2)
+    monkeypatch.setattr(module, "SILENCE", 1.0)
+
+
+@pytest.fixture
+def cable(stack):
+    """A way to a runner that slows its replies to a rate, or stops carrying them after some bytes."""
+
+    def make(runner, rate=float("inf"), stall_after=float("inf")):
+        listener = stack.enter_context(socket.create_server((HERE, 0)))
+        stack.callback(listener.shutdown, socket.SHUT_RDWR)
+
+        def carry(source, sink, rate, left):
+            with suppress(OSError):
+                while left > 0 and (data := source.recv(16384)):
+                    time.sleep(len(data) / rate)
+                    sink.sendall(data)
+                    left -= len(data)
+
+        def accept():
+            with suppress(OSError):
+                while True:
+                    near = stack.enter_context(listener.accept()[0])
+                    far = stack.enter_context(socket.create_connection(runner.address))
+                    for way in (near, far, float("inf"), float("inf")), (far, near, rate, stall_after):
+                        threading.Thread(target=carry, args=way, daemon=True).start()
+
+        threading.Thread(target=accept, daemon=True).start()
+        return listener.getsockname()
+
+    return make
+
+
+def chain(runner, first, length, reach=3):
+    runners = [first]
+    for _ in range(length):
+        runners.append(runner(*runners[::-1][:reach]))
+    for each in runners:
+        each.relay.expect(DIGESTS)
+    return runners
+
+
+def together(runners, **options):
+    with ThreadPoolExecutor(len(runners)) as pool:
+        list(pool.map(lambda runner: runner.obtain(**options), runners))
+    return [len(runner.fetched) for runner in runners]
+
+
+def test_a_chain_forwards_blobs_while_later_ones_are_to_come(runner, tmp_path):
+    runners = chain(runner, runner(), 5)
+
+    def hold_back_the_last(digest):
+        while digest == DIGESTS[-1] and DIGESTS[-2] not in runners[-1].cache:
+            time.sleep(0.005)
+
+    assert together(runners, before=hold_back_the_last) == [12, 0, 0, 0, 0, 0]
+    assert [each.relay.from_peers for each in runners] == [0] + [TOTAL] * 5
+    assert runner(runners[-1]).obtain().fetched == []  # a late joiner
+    assert not list(tmp_path.glob("*.pem"))
+
+
+def test_runners_that_share_a_cache_fetch_once(runner):
+    first = runner(host="one")
+    second = runner(first, host="one")
+    assert sum(together([second, first, runner(host="one")])) == 12
+    warm = runner(first, host="one").obtain()
+    assert (warm.fetched, warm.relay.from_peers) == ([], 0)
+
+
+def test_a_new_peer_is_given_time_to_learn_what_it_needs(runner, monkeypatch):
+    monkeypatch.setattr(module, "GRACE", 30)
+    first = runner()
+    second = runner(first)
+    with ThreadPoolExecutor(1) as pool:
+        early = pool.submit(second.obtain)
+        time.sleep(0.1)
+        first.obtain(DIGESTS[:8])
+        assert early.result().fetched == DIGESTS[8:]
+
+
+def test_each_blob_comes_from_whoever_has_it_and_is_held_once(runner):
+    taker = runner(runner().obtain(DIGESTS[0::3]), runner().obtain(DIGESTS[1::3]))
+    assert taker.obtain(DIGESTS * 2).fetched == DIGESTS[2::3]
+    for digest in DIGESTS:
+        taker.cache.release(digest)
+    assert os.listdir(taker.cache.held_folder) == []
+
+
+def test_more_blobs_than_a_request_holds(runner):
+    blobs = {hashlib.sha256(b"x" * size).hexdigest(): b"x" * size for size in range(600)}
+    first = runner()
+    first.relay.obtain(list(blobs), blobs.__getitem__)
+    second = runner(first)
+    second.relay.obtain(list(blobs), {}.__getitem__)
+    assert {digest: second.cache.read(digest) for digest in blobs} == blobs
+
+
+def test_a_failing_origin_leaves_nothing_held_or_promised(runner):
+    def fail(digest):
+        if digest == DIGESTS[5]:
+            raise ConnectionError
+
+    first = runner()
+    with pytest.raises(ConnectionError):
+        first.obtain(before=fail)
+    assert os.listdir(first.cache.held_folder) == []
+    assert runner(first).obtain().fetched == DIGESTS[5:]
+
+
+def test_another_runs_runner_gets_nothing(runner):
+    stranger = runner(runner().obtain(), pem=make_pem()).obtain()
+    assert (stranger.relay.from_peers, stranger.fetched) == (0, DIGESTS)
+
+
+@pytest.mark.parametrize("certificate", [False, True])
+def test_a_caller_that_trusts_anyone_is_still_refused(runner, tmp_path, certificate):
+    holder = runner().obtain()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        (tmp_path / "other").write_text(make_pem())
+        context.load_cert_chain(tmp_path / "other")
+    with suppress(OSError), context.wrap_socket(socket.create_connection(holder.address)) as link:
+        link.sendall(b"G\0\0\0\1" + bytes.fromhex(DIGESTS[0]))
+        assert link.recv(100) == b""
+    assert runner(holder).obtain().fetched == []
+
+
+def test_silent_callers_are_few_and_soon_dropped(runner, stack, hasty, monkeypatch):
+    monkeypatch.setattr(module, "MAX_CONNECTIONS", 3)
+    holder = runner().obtain()
+    callers = [stack.enter_context(socket.create_connection(holder.address, 30)) for _ in range(10)]
+    assert callers[-1].recv(1) == b""
+    assert len(holder.relay._server._links) <= 3
+    assert [caller.recv(1) for caller in callers] == [b""] * 10
+    assert runner(holder).obtain().fetched == []
+
+
+def test_dead_and_firewalled_peers_are_tried_once(runner, stack, hasty):
+    dead = runner()
+    dead.relay.close()
+    deaf = stack.enter_context(socket.create_server((HERE, 0)))
+    taker = runner(dead, deaf.getsockname(), runner().obtain())
+    for digest in DIGESTS:
+        taker.obtain([digest])
+    assert taker.fetched == []
+    deaf.setblocking(False)
+    deaf.accept()[0].close()
+    with pytest.raises(BlockingIOError):
+        deaf.accept()
+
+
+def test_a_corrupt_peer_is_left(runner):
+    liar, reads = runner().obtain(), []
+    liar.cache.read = lambda digest: reads.append(digest) or b"wrong"
+    taker = runner(liar, runner().obtain()).obtain(DIGESTS[:1]).obtain()
+    assert (reads, taker.fetched, taker.relay.from_peers) == (DIGESTS[:1], [], TOTAL)
+
+
+def test_a_blob_altered_on_a_peer_is_the_only_one_lost(runner):
+    holder = runner().obtain()
+    Path(holder.cache.held_folder, DIGESTS[4]).write_bytes(b"altered")
+    assert runner(holder).obtain().fetched == [DIGESTS[4]]
+
+
+@pytest.mark.parametrize("fault", [{"rate": 200_000}, {"stall_after": 400_000}], ids=["slow", "stalled"])
+@pytest.mark.parametrize("spare", [True, False])
+def test_only_the_runner_next_to_a_bad_peer_goes_round_it(runner, cable, hasty, fault, spare):
+    bad = cable(runner().obtain(), **fault)
+    runners = chain(runner, runner(bad, runner().obtain()) if spare else runner(bad), 3)
+    first, *behind = together(runners)
+    assert behind == [0, 0, 0]
+    assert first == 0 if spare else first >= 8
+
+
+def test_a_peer_that_never_fetches_what_it_expects(runner, hasty):
+    _, *runners = chain(runner, runner(), 3)
+    assert together(runners) == [12, 0, 0]
+
+
+def test_a_peer_that_leaves_halfway(runner):
+    head, *runners = chain(runner, runner(), 3)
+    head.obtain(DIGESTS[:6])
+    with ThreadPoolExecutor(1) as pool:
+        fetched = pool.submit(together, runners)
+        while DIGESTS[5] not in runners[-1].cache:
+            time.sleep(0.005)
+        head.relay.close()
+        assert fetched.result() == [6, 0, 0]
+
+
+def test_peers_waiting_on_a_slow_origin_are_kept(runner, hasty):
+    link = threading.Lock()
+
+    def slowly(_):
+        with link:
+            time.sleep(0.15)
+
+    head, second, *behind = together(chain(runner, runner(), 4), before=slowly)
+    assert head == 12
+    assert second <= 3  # a trial
+    assert behind == [0, 0, 0]
+
+
+def test_closing_ends_a_wait(runner, hasty):
+    _, waiter = chain(runner, runner(), 1)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(waiter.obtain, before=lambda _: time.sleep(0.1))
+        time.sleep(0.05)
+        waiter.relay.close()
+        with pytest.raises(ConnectionAbortedError):
+            waiting.result()
