@@ -1,0 +1,207 @@
+"""`roost data`: the catalogue of datasets."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roost.catalog import Catalog
+
+_ABOUT = """\
+The catalogue says which hosts hold each file of a dataset. A step with dataset = "NAME"
+runs each task on a host that holds its files."""
+_ADD = """\
+Add the rows of a CSV, TSV or JSON Lines table to a dataset. Adding them again changes nothing.
+
+columns:
+  host, path   where a copy is; the path is absolute
+  size         optional, in bytes
+  name         optional; rows with one name are replicas (default: the path)
+  url          optional; read when no host with a copy is left
+
+examples:
+  roost data add muons files.csv
+  sqlite3 -csv -header site.db 'select host, path from files' | roost data add muons -"""
+_SCAN = """\
+Add the files that match a glob. Files on different hosts are replicas only if their contents match.
+Scanning again updates changed files, and drops those that have gone.
+
+examples:
+  roost data scan muons '/data/muons/*.root'
+  roost data scan muons '/data/**/*.root' --pool"""
+_LS = """\
+List the datasets, or one dataset's files and each host's share of them.
+
+examples:
+  roost data ls
+  roost data ls muons --json"""
+_RM = """\
+Forget a dataset. Its files are left alone.
+
+example:
+  roost data rm muons"""
+
+
+def register(subparsers: argparse._SubParsersAction[Any]) -> None:
+    def common(parser: argparse.ArgumentParser, default: str | None) -> None:
+        where = "the catalogue (default: $ROOST_CATALOG, else one in your data folder)"
+        parser.add_argument("--catalog", metavar="FILE", default=default, help=where)
+
+    def verb(name: str, summary: str, text: str, handler: Callable[[argparse.Namespace], int]) -> Any:
+        parser = verbs.add_parser(name, help=summary, description=text, formatter_class=raw)
+        parser.add_argument("name", metavar="NAME", nargs="?" if name == "ls" else None, help="the dataset")
+        common(parser, argparse.SUPPRESS)  # or it would undo one given before the verb
+        parser.set_defaults(handler=handler)
+        return parser
+
+    raw = argparse.RawDescriptionHelpFormatter
+    data = subparsers.add_parser("data", help="catalogue datasets", description=_ABOUT, formatter_class=raw)
+    common(data, None)
+    verbs = data.add_subparsers(dest="data_verb", metavar="VERB", required=True)
+    add = verb("add", "add files from a table", _ADD, _add)
+    add.add_argument("table", metavar="TABLE", help="a file, or - for standard input")
+    scan = verb("scan", "add files that match a glob", _SCAN, _scan)
+    scan.add_argument("glob", metavar="GLOB", help="in quotes; ** matches any depth")
+    scan.add_argument("--pool", action="store_true", help="look on every host of the pool, not on this machine")
+    ls = verb("ls", "list datasets, or one's files and hosts", _LS, _ls)
+    ls.add_argument("--json", action="store_true", help="print JSON")
+    verb("rm", "forget a dataset", _RM, _rm)
+
+
+def _catalog(arguments: argparse.Namespace) -> Catalog:
+    from roost.catalog import Catalog, default_path
+
+    return Catalog(arguments.catalog or default_path())
+
+
+def _add(arguments: argparse.Namespace) -> int:
+    from pathlib import Path
+
+    from roost.catalog.rows import COLUMNS, BadRow, columns_of
+    from roost.errors import RoostError
+    from roost.spec.table import decode, read_rows
+
+    piped = arguments.table == "-"
+    label = "standard input" if piped else arguments.table
+    try:
+        text = decode(sys.stdin.buffer.read() if piped else Path(label).read_bytes(), label)
+    except OSError as error:
+        raise RoostError(f"Can't read {label}: {error.strerror}.") from error
+    header, rows = read_rows(text, label)
+    columns = columns_of(header, label)
+    if unknown := [name for name in header if name.lower() not in COLUMNS]:
+        print(f"{label}: ignoring {', '.join(unknown)}; only {', '.join(COLUMNS)} are read.", file=sys.stderr)
+    with _catalog(arguments) as catalog:
+        try:
+            change = catalog.add(arguments.name, (dict(zip(columns, row, strict=True)) for row in rows))
+        except BadRow as error:
+            raise rows.error(error.problem) from None
+        _report(catalog, arguments.name, change)
+    return 0
+
+
+def _scan(arguments: argparse.Namespace) -> int:
+    import glob
+    import json
+    import os
+    import socket
+    from pathlib import Path
+
+    from roost.errors import RoostError
+    from roost.runner import scan
+
+    pattern = os.path.expanduser(arguments.glob)
+    if not os.path.isabs(pattern):
+        if arguments.pool:
+            raise RoostError(f"The hosts don't share this folder: give {pattern!r} as an absolute path.")
+        pattern = os.path.join(glob.escape(os.getcwd()), pattern)
+    pattern = os.path.normpath(pattern)
+    found: dict[str, list[dict[str, Any]]] = {}
+    if arguments.pool:
+        from roost.errands import on_every_host
+
+        for host, output in on_every_host(Path(scan.__file__), [pattern]).items():
+            try:
+                found[host] = [json.loads(line) for line in output.splitlines()]
+            except ValueError as error:
+                raise RoostError(f"The list of files from {host} is damaged ({error}). Scan again.") from error
+    else:
+        try:
+            found[socket.gethostname()] = list(scan.scan(pattern))
+        except OSError as error:
+            raise RoostError(f"Can't read {error.filename}: {error.strerror}. Mend it, or narrow the glob.") from error
+    with _catalog(arguments) as catalog:
+        _report(catalog, arguments.name, catalog.add_scan(arguments.name, found, pattern))
+    return 0
+
+
+def _ls(arguments: argparse.Namespace) -> int:
+    with _catalog(arguments) as catalog:
+        if arguments.name is not None:
+            _list_files(catalog, arguments.name, arguments.json)
+        elif arguments.json:
+            _print(_json_list(dataset._asdict() for dataset in catalog.datasets()))
+        elif datasets := catalog.datasets():
+            _print(_table(("dataset", "files", "bytes", "hosts"), datasets))
+        else:
+            print(f"There are no datasets in {catalog.path}. Make one with `roost data add` or `roost data scan`.")
+    return 0
+
+
+def _list_files(catalog: Catalog, name: str, as_json: bool) -> None:
+    import json
+
+    files, hosts = catalog.files(name), catalog.hosts(name)
+    if as_json:
+        print(f'{{"name": {json.dumps(name)}, "hosts": {json.dumps([host._asdict() for host in hosts])}, "files":')
+        _print(_json_list(file._asdict() for file in files))
+        print("}")
+    else:
+        rows = [(file.name, file.size, " ".join(file.replicas)) for file in files]
+        _print(_table(("file", "bytes", "hosts"), rows))
+        print()
+        _print(_table(("host", "files", "bytes"), hosts))  # last, so that it stays on the screen
+
+
+def _rm(arguments: argparse.Namespace) -> int:
+    with _catalog(arguments) as catalog:
+        catalog.remove(arguments.name)
+    print(f"Forgot {arguments.name}. Its files are untouched.")
+    return 0
+
+
+def _report(catalog: Catalog, name: str, change: int) -> None:
+    files, hosts = catalog.counts(name)
+    print(f"{name}: {files:,} file{'s' * (files != 1)} ({change:+,}) on {hosts:,} host{'s' * (hosts != 1)}")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> Iterator[str]:
+    """Aligned lines: text to the left, and numbers to the right."""
+    columns = []
+    for place, title in enumerate(header):
+        cells = [row[place] for row in rows]
+        is_text = bool(cells) and isinstance(cells[0], str)
+        texts = [title, *("?" if cell is None else str(cell) if is_text else f"{cell:,}" for cell in cells)]
+        width = max(map(len, texts))
+        columns.append([text.ljust(width) if is_text else text.rjust(width) for text in texts])
+    return ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
+
+
+def _json_list(objects: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """The lines of a JSON list, made in batches so that a long one needn't fit in memory twice."""
+    import json
+    from itertools import islice
+
+    remaining = iter(objects)
+    before = "["
+    while batch := list(islice(remaining, 500)):
+        yield before + json.dumps(batch)[1:-1]
+        before = ","
+    yield "[]" if before == "[" else "]"
+
+
+def _print(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(line + "\n" for line in lines)
