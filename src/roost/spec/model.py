@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from roost.runner.values import python_of
 
 if TYPE_CHECKING:
     from roost.errors import RoostError
     from roost.spec.axes import Axis
+    from roost.spec.prelude import Prelude
     from roost.spec.snapshot import Snapshot
-    from roost.spec.source import Source
+    from roost.spec.source import Key, Source
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 
@@ -118,13 +121,18 @@ class Spec:
     steps: Mapping[str, Step]  # each after those it waits for, and otherwise in the file's order
     vars: Mapping[str, str]  # values, with overrides applied
     turnstiles: Mapping[str, int]
+    python: Prelude
     prelude: str | None = None
     catalog: Path | None = None
 
-    def error(self, step: Step, key: str, problem: str) -> RoostError:
+    def error(self, step: Step, key: Key, problem: str) -> RoostError:
         """An error that names the file, the line and the key, which may be dotted or come from [defaults]."""
         return self.source.step_error(step.name, key, problem)
 
     def locate(self, path: str, results: Path) -> tuple[Path, str]:
         """The folder that a path or glob is relative to, and the rest of it."""
         return (results, path[1:]) if path.startswith("@") else (self.folder, path)
+
+    def python_names(self) -> dict[str, Any]:
+        """What a Python expression sees: the prelude's names, and the vars. Runs the prelude if it hasn't run."""
+        return self.python.names() | {name: python_of(value) for name, value in self.vars.items()}

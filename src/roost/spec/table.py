@@ -153,7 +153,7 @@ class _Delimited(Rows):
             return values
         longest = max(cells, key=len)
         if len(longest) * 4 > MAX_VALUE_BYTES:
-            for self.line, cell in zip(lines, cells, strict=True):  # noqa: B020
+            for self.line, cell in zip(lines, cells, strict=True):
                 try:
                     passable(cell)
                 except ValueError as error:

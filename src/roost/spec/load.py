@@ -1,0 +1,159 @@
+"""From a file or a dict to a Spec, with every check that can be made before anything runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from roost.errors import RoostError
+from roost.spec import document
+from roost.spec.axes import resolved
+from roost.spec.keys import FILE
+from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
+from roost.spec.links import linked
+from roost.spec.model import Spec, Step
+from roost.spec.parameters import (
+    check_clashes,
+    check_columns,
+    check_templates,
+    declared_columns,
+    fixed_seed_names,
+    has_open_columns,
+    origins,
+    seed_key,
+)
+from roost.spec.prelude import PROCESS_LOCK, Prelude
+from roost.spec.snapshot import Snapshot
+from roost.spec.source import Invalid, Source
+from roost.spec.steps import StepBuilder
+from roost.spec.sweep import check_size, load_table, table_names, table_text
+from roost.spec.text import read_text
+from roost.spec.variables import computed, overridden, passed_down
+
+
+def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+    """`overrides` holds tagged values for vars; the tag `?` marks text from the command line, yet to be typed."""
+    label = str(path)
+    path = _absolute(path.parent) / path.name
+
+    def read() -> str:
+        try:
+            return read_text(path, label, MAX_FILE_BYTES)
+        except OSError as error:
+            mend = "Name an experiment file; `roost init` writes one to start from."
+            raise RoostError(f"{label}: {error.strerror}. {mend}") from None
+
+    text = snapshot.remember("spec.text", read)
+    return _load(document.parse(text, label), Source({}, label, path, text), path.parent, overrides, snapshot)
+
+
+def load_dict(data: Mapping[str, Any], folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+    """The same for the file's contents as Python data. Paths are relative to `folder`."""
+    return _load(data, Source({}, "experiment"), _absolute(folder), overrides, snapshot)
+
+
+def _absolute(folder: Path) -> Path:
+    with PROCESS_LOCK:  # another thread's prelude may have changed the working folder
+        return Path(os.path.realpath(folder))
+
+
+def _load(data: Any, source: Source, folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+    try:
+        source.data = document.plain(data)
+        spec = _build(source, folder, overrides, snapshot)
+    except Invalid as error:
+        raise source.error(error.path, error.problem) from None
+    offered: dict[str, tuple[list[str], bool]] = {}
+    for step in spec.steps.values():
+        if step.stages:
+            offered[step.name] = _check_tasks(spec, step, offered)
+    return spec
+
+
+def _build(source: Source, folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+    keys = FILE.read(source.data, ())
+    _check_step_names(keys["steps"])
+    turnstiles = keys.get("turnstiles", {})
+    if keys.get("catalog", "").startswith("@"):
+        raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
+    steps = {
+        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(keys["steps"], turnstiles)
+        for name, own in keys["steps"].items()
+    }
+    steps = linked(source, steps)
+
+    given = overridden(keys.get("vars", {}), overrides)
+    values = {name: value for name, value in given.items() if isinstance(value, str)}
+    python = Prelude(source, folder, keys.get("prelude"), values)
+    snapshot.remember("spec.prelude", lambda: python.names() is not None)  # so that only a first load must run it
+    for name, value in given.items():
+        if isinstance(value, dict):
+            values[name] = computed(value["python"], ("vars", name), python, values, snapshot)
+    for step in [step for step in steps.values() if step.vars]:
+        inner = {}
+        for name, passed in dict[str, Any](step.vars).items():
+            path = source.origin(step.name, ("vars", name))
+            if isinstance(passed, dict):
+                inner[name] = computed(passed["python"], path, python, values, snapshot)
+            else:
+                inner[name] = passed_down(passed, path, values)
+        steps[step.name] = dataclasses.replace(step, vars=inner)
+
+    return Spec(
+        source=source,
+        folder=folder,
+        snapshot=snapshot,
+        steps=steps,
+        vars={name: values[name] for name in given},
+        turnstiles=turnstiles,
+        python=python,
+        prelude=keys.get("prelude"),
+        catalog=folder / os.path.expanduser(keys["catalog"]) if "catalog" in keys else None,
+    )
+
+
+def _check_step_names(steps: Mapping[str, Any]) -> None:
+    if not steps:
+        raise Invalid(("steps",), 'there are no steps. Add [steps.NAME], then run = "...".')
+    if len(steps) > MAX_STEPS:
+        raise Invalid(("steps",), f"there are more than the limit of {MAX_STEPS:,} steps. Use a sweep instead.")
+    folded: dict[str, str] = {}
+    for name in steps:
+        if (other := folded.setdefault(name.lower(), name)) != name:
+            raise Invalid(
+                ("steps", name), f"this differs from {other} only by case, which some disks ignore. Rename one."
+            )
+
+
+def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], bool]]) -> tuple[list[str], bool]:
+    """Returns the names in the step's rows that are known by now, and whether those are all.
+
+    This also makes the step's reads of the outside world, so that the snapshot has them however late it starts.
+    """
+    unused = Path()  # for the results folder, since no @STEP path is read here
+    seeds, complete = offered[step.for_each.step] if step.for_each else (list(fixed_seed_names(step)), True)
+    table: list[str] = []
+    if step.table and (step.skip or step.table.startswith("@")):
+        complete = False
+    elif step.table:
+        table = table_names(table_text(spec, step, unused), step.table)
+        if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can
+            load_table(spec, step, unused)
+    if not step.skip:
+        axes = [axis for axis in step.axes if not (axis.glob or "").startswith("@")]
+        check_size(spec, step, [resolved(spec, step, axis, unused).size for axis in axes])
+
+    parameters = origins(step, seeds, table)
+    names = [name for name, _ in parameters]
+    check_columns(spec, step)
+    check_clashes(spec, step, parameters)
+    if complete and (names or not step.rounds):
+        check_templates(spec, step, names)
+        if step.only_if:
+            from roost.spec.condition import check_condition
+
+            check_condition(spec, step, names)
+    return names + declared_columns(step), complete and not step.rounds and not has_open_columns(step)

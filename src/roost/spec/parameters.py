@@ -1,0 +1,87 @@
+"""The names that a step's tasks get: where each comes from, and that they neither clash nor fall short."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from roost.errors import suggestion
+from roost.runner.values import names_used
+from roost.spec.model import Spec, Step
+from roost.spec.names import inherited_problem
+from roost.spec.source import Key
+
+
+def seed_key(step: Step) -> str:
+    """The key that gives a step its seeds."""
+    return "for_each" if step.for_each else "dataset" if step.dataset else "each_host" if step.each_host else ""
+
+
+def fixed_seed_names(step: Step) -> tuple[str, ...]:
+    if step.dataset:
+        return ("first_file",) if step.files_per_task else ("file",)
+    return ("host",) if step.each_host else ()
+
+
+def declared_columns(step: Step) -> list[str]:
+    return [name for stage in step.stages if isinstance(stage.columns, tuple) for name in stage.columns]
+
+
+def has_open_columns(step: Step) -> bool:
+    """Whether a task may return columns that the file doesn't name."""
+    return any(stage.call or stage.columns == "json" for stage in step.stages)
+
+
+def origins(step: Step, seeds: Iterable[str], table: Iterable[str]) -> list[tuple[str, Key]]:
+    """Each parameter and the key that gives it, in display order."""
+    found: list[tuple[str, Key]] = [(name, seed_key(step)) for name in seeds]
+    found += [(name, "table") for name in table]
+    return found + [(name, ("sweep", axis.key)) for axis in step.axes for name in axis.names]
+
+
+def check_columns(spec: Spec, step: Step) -> None:
+    columns = declared_columns(step)
+    for index, name in enumerate(columns):
+        if name in columns[:index]:
+            raise spec.error(step, _columns_key(spec, step, name), f"two columns are named {name}. Rename one.")
+        if name == "round" and step.rounds:
+            raise spec.error(step, _columns_key(spec, step, name), "rounds adds the column round. Rename this one.")
+    if step.best and step.best.column not in columns and not has_open_columns(step):
+        mend = suggestion(step.best.column, columns) if columns else "Add it to columns."
+        raise spec.error(step, "best", f"the step has no column {step.best.column!r}. {mend}")
+
+
+def _columns_key(spec: Spec, step: Step, name: str) -> Key:
+    index = max(index for index, stage in enumerate(step.stages) if name in (stage.columns or ()))
+    key = spec.source.stage(step.name, index, "columns")
+    return key if key[-1] == "columns" else "columns"
+
+
+def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]]) -> None:
+    taken = dict.fromkeys(declared_columns(step), "one of the step's columns")
+    taken |= dict.fromkeys(spec.vars, "a var")
+    for setting, names in (("env", step.env), ("pass_env", step.pass_env)):
+        for name in names:
+            if name in spec.vars:
+                raise spec.error(step, (setting, name), f"{name} is also a var, which tasks get. Remove one.")
+        taken |= dict.fromkeys(names, f"in {setting}")
+    if step.rounds:
+        taken["round"] = "the column that rounds adds"
+    for name, key in parameters:
+        if name in taken:
+            raise spec.error(step, key, f"the parameter {name} is also {taken[name]}. Rename one.")
+        if key == "for_each" and (problem := inherited_problem(name)):
+            raise spec.error(step, key, f"this makes a parameter of each column, but {problem}")
+        taken[name] = f"given by {key if isinstance(key, str) else 'sweep'}"
+
+
+def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
+    """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
+    known = {*names, *spec.vars, *(["round"] if step.rounds else [])}
+    templates: Mapping[str, Sequence[str]] = {"inputs": step.inputs, "outputs": step.outputs, "on": [step.on or ""]}
+    for key, texts in templates.items():
+        for text in texts:
+            for name in names_used(text):
+                if name not in known:
+                    mend = suggestion(name, known) if known else "Add it to sweep or [vars]."
+                    problem = f"${name} is not a parameter or a var. {mend} For a dollar sign, write $$."
+                    raise spec.error(step, spec.source.item(step.name, key, text), problem)

@@ -1,0 +1,170 @@
+"""From a step's checked keys to a Step: defaults, stages, and the keys that can't go together."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from roost.errors import RoostError, suggestion
+from roost.runner.values import names_used
+from roost.spec.literals import shown
+from roost.spec.model import RESULT_FILES, Stage, Step
+from roost.spec.source import Key, Source
+
+_SEEDS = "a step takes its tasks from only one of them"
+_PLACED = "each task already has its hosts"
+_PROPOSED = "rounds chooses the tasks itself"
+_CONFLICTS = {
+    ("experiment", "dag"): "a step is one or the other",
+    ("best", "merge"): "best drops the files that merge needs",
+    ("for_each", "dataset"): _SEEDS,
+    ("for_each", "each_host"): _SEEDS,
+    ("dataset", "each_host"): _SEEDS,
+    ("dataset", "on"): _PLACED,
+    ("each_host", "on"): _PLACED,
+    ("for_each", "rounds"): _PROPOSED,
+    ("dataset", "rounds"): _PROPOSED,
+    ("each_host", "rounds"): _PROPOSED,
+}
+_CALL_COLUMNS = "a call's columns are the keys of the dict that it returns. Remove columns."
+_WITHOUT_TASKS = {"experiment": ("after", "skip", "vars"), "dag": ("after", "skip")}
+
+
+class StepBuilder:
+    def __init__(self, source: Source, name: str, own: dict[str, Any], defaults: dict[str, Any]) -> None:
+        self._source = source
+        self._name = name
+        self._own = own
+        self._defaults = defaults
+
+    def build(self, known: Collection[str], turnstiles: Mapping[str, int]) -> Step:
+        """The step's `vars` are still as given: texts not expanded, and Python not run."""
+        keys = self._merged()
+        if not keys.keys() & _WITHOUT_TASKS:
+            keys["stages"] = self._stages(keys.pop("run", ()), keys.pop("columns", None), turnstiles)
+            keys["axes"] = tuple(keys.pop("sweep", {}).values())
+            calls = [stage.call.rpartition(":")[0] for stage in keys["stages"] if stage.call]
+            keys["inputs"] = _distinct([*keys.get("inputs", ()), *calls])
+            keys["outputs"] = self._outputs(keys)
+        keys["reads"] = tuple(dict.fromkeys(self._reads(keys, known)))
+        after = [self._step_named(name, self._item("after", name), known) for name in keys.get("after", ())]
+        if "after" not in self._own:  # as a default, it means every other step
+            after = [name for name in after if name != self._name]
+        if "for_each" in keys:
+            after.append(self._step_named(keys["for_each"].step, "for_each", known))
+        keys["after"] = tuple(dict.fromkeys([*after, *keys["reads"]]))
+        return Step(self._name, **keys)
+
+    def _error(self, key: Key, problem: str) -> RoostError:
+        return self._source.step_error(self._name, key, problem)
+
+    def _item(self, key: str, text: str) -> Key:
+        return self._source.item(self._name, key, text)
+
+    def _merged(self) -> dict[str, Any]:
+        own, defaults = self._own, self._defaults
+        keys = defaults | own
+        if "env" in own:
+            keys["env"] = defaults.get("env", {}) | own["env"]
+        if "condor" in own:
+            from roost.spec.submit import merged_commands
+
+            keys["condor"] = merged_commands(defaults.get("condor", {}), own["condor"])
+        for (first, second), reason in _CONFLICTS.items():
+            if keys.get(first) and keys.get(second):
+                if (first in own) == (second in own):
+                    raise self._error(second, f"this can't go with {first}: {reason}. Remove one.")
+                del keys[second if first in own else first]  # the step's own key wins
+        for kind, allowed in _WITHOUT_TASKS.items():
+            if kind in own:
+                for key in own:
+                    if key not in (kind, *allowed):
+                        raise self._error(key, f"a step with {kind} takes only {', '.join(allowed)}. Remove this key.")
+                return {key: value for key, value in keys.items() if key in (kind, *allowed)}
+        if "vars" in own:
+            raise self._error("vars", "only a step with experiment takes vars. Move them to [vars] at the top.")
+        keys.pop("vars", None)
+        if "dataset" not in keys:
+            if "files_per_task" in own:
+                raise self._error("files_per_task", "there is no dataset to take files from. Add dataset.")
+            keys.pop("files_per_task", None)
+        return keys
+
+    def _stages(self, run: Iterable[dict[str, Any]], columns: Any, turnstiles: Mapping[str, int]) -> tuple[Stage, ...]:
+        stages = [Stage(**{"name": str(number), **given}) for number, given in enumerate(run, 1)]
+        if not stages:
+            raise self._error((), 'the step has nothing to run. Add run = "...", straight under its heading.')
+        for index, stage in enumerate(stages):
+            if fault := _stage_fault(stage, stages[:index], turnstiles):
+                raise self._error(self._source.stage(self._name, index, fault[0]), fault[1])
+        if columns:
+            last = max((index for index, stage in enumerate(stages) if not stage.always), default=None)
+            if last is not None and not stages[last].call and not stages[last].columns:
+                stages[last] = stages[last]._replace(columns=columns)
+            elif "columns" in self._own:
+                if last is None:
+                    raise self._error("columns", "every stage is `always`. Move columns into one of them.")
+                if stages[last].call:
+                    raise self._error("columns", _CALL_COLUMNS)
+                raise self._error("columns", f"stage {stages[last].name} has columns of its own. Remove one list.")
+        return tuple(stages)
+
+    def _outputs(self, keys: dict[str, Any]) -> tuple[str, ...]:
+        outputs = list(keys.get("outputs", ()))
+        has_parameters = any(keys.get(key) for key in ("axes", "table", "for_each", "dataset", "each_host", "rounds"))
+        if merge := keys.get("merge"):
+            if not has_parameters:
+                raise self._error("merge", "the step has one task, so nothing to merge. Add a sweep, or use outputs.")
+            if set(merge.file) & set("*?[$"):
+                raise self._error("merge.file", "this must be the same file in every task. Remove globs and $names.")
+            if merge.file.partition("/")[0] in RESULT_FILES:
+                raise self._error("merge.file", f"roost writes {merge.file} itself. Choose another name.")
+            outputs.append(merge.file)
+        for output in outputs:
+            if not has_parameters and output.partition("/")[0] in RESULT_FILES:
+                problem = f"roost writes its own {output} in the same folder. Choose another name."
+                raise self._error(self._item("outputs", output), problem)
+        return _distinct(outputs)
+
+    def _reads(self, keys: dict[str, Any], known: Collection[str]) -> Iterator[str]:
+        paths: list[tuple[Key, str]] = [(key, keys[key]) for key in ("table", "experiment", "dag") if key in keys]
+        paths += [(("sweep", axis.key), axis.glob) for axis in keys.get("axes", ()) if axis.glob]
+        for index, stage in enumerate(keys.get("stages", ())):
+            if stage.call:
+                paths.append((self._source.stage(self._name, index, "call"), stage.call))
+        if "rounds" in keys and keys["rounds"].call:
+            paths.append(("rounds.call", keys["rounds"].call))
+        paths += [(self._item("inputs", path), path) for path in keys.get("inputs", ()) if path.startswith("@")]
+        for key, path in paths:
+            if path.startswith("@"):
+                step, *rest = path[1:].split("/")
+                if names_used(step) or ".." in rest:
+                    raise self._error(key, f'{shown(path)} is not inside one named step. Write it like "@STEP/file".')
+                yield self._step_named(step, key, known)
+
+    def _step_named(self, name: str, key: Key, known: Collection[str]) -> str:
+        if name not in known:
+            raise self._error(key, f"there is no step {shown(name)}. {suggestion(name, set(known) - {self._name})}")
+        return name
+
+
+def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Mapping[str, int]) -> tuple[str, str] | None:
+    """The key at fault and the problem."""
+    if stage.call and stage.columns:
+        return "columns", _CALL_COLUMNS
+    if stage.recover and not stage.on_error:
+        return "recover", "there is no handler to recover with. Add on_error."
+    if any(other.name == stage.name for other in earlier):
+        return "name", f"two stages are named {shown(stage.name)}. Rename one."
+    if stage.turnstile and stage.turnstile not in turnstiles:
+        hint = f" {suggestion(stage.turnstile, turnstiles)}" if turnstiles else ""
+        return "turnstile", f"there is no such turnstile. Add {stage.turnstile} = 4 under [turnstiles].{hint}"
+    return None
+
+
+def _distinct(paths: list[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for path in paths:
+        first.setdefault(posixpath.normpath(path), path)
+    return tuple(first.values())

@@ -1,0 +1,71 @@
+"""Vars: overrides, `{ python = ... }`, and the values passed to a nested experiment."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from roost.errors import suggestion
+from roost.runner.values import expand, names_used, python_of
+from roost.spec.literals import inferred, shown, tagged
+from roost.spec.prelude import Prelude, described
+from roost.spec.snapshot import Snapshot
+from roost.spec.source import Invalid, KeyPath, dotted
+
+Given = str | dict[str, str]  # a tagged value, or {"python": expression}
+
+
+def overridden(given: Mapping[str, Given], overrides: Mapping[str, str]) -> dict[str, Given]:
+    result = dict(given)
+    for name, value in overrides.items():
+        if name not in given:
+            mend = suggestion(name, given) if given else "Add it under [vars]."
+            raise Invalid(("vars",), f"there is no var {shown(name)} to set. {mend}")
+        try:
+            result[name] = _typed(value[1:], given[name]) if value.startswith("?") else value
+        except ValueError as error:
+            raise Invalid(("vars", name), str(error)) from None
+    return result
+
+
+def _typed(text: str, original: Given) -> str:
+    tag = original[0] if isinstance(original, str) else None
+    as_text = tagged(text)
+    if tag == "j" and original != "jnull":
+        try:
+            return tagged(json.loads(text))
+        except ValueError:
+            raise ValueError(f'this var is a list, and {shown(text)} is not. Set it like [1, "two"].') from None
+    return as_text if tag == "s" else inferred([text])[0]
+
+
+def computed(expression: str, path: KeyPath, python: Prelude, known: Mapping[str, str], snapshot: Snapshot) -> str:
+    def evaluate() -> str:
+        names: dict[str, Any] = python.names() | {name: python_of(value) for name, value in known.items()}
+        try:
+            with python.surroundings():
+                result = eval(expression, names)
+        except (Exception, SystemExit) as error:
+            raise Invalid(path, described(error, names)) from None
+        try:
+            return tagged(result)
+        except ValueError as error:
+            raise Invalid(path, str(error)) from None
+
+    return snapshot.remember(f"spec.python:{dotted(path)}", evaluate)
+
+
+def passed_down(value: str, path: KeyPath, outer: Mapping[str, str]) -> str:
+    """A text that is just "$name" takes the outer var's type too."""
+    if value[0] != "s":
+        return value
+    used = names_used(value)
+    for name in used:
+        if name not in outer:
+            mend = suggestion(name, outer) if outer else "Add it under [vars]."
+            raise Invalid(path, f"${name} is not one of this file's vars. {mend} For a dollar sign, write $$.")
+    if used and re.fullmatch(r"s\$(\w+|\{\w+\})", value, re.ASCII):
+        return outer[used[0]]
+    return expand(value, {name: outer[name][1:] for name in used})
