@@ -99,7 +99,7 @@ class Host:
         kill_all(lambda: [pid for pid in network.pids([self.name]) if pid != anchor])
 
     def processes(self) -> list[Process]:
-        return [process for pid in network.pids([self.name]) if (process := _describe(pid))]
+        return [process for pid in network.pids([self.name]) if (process := describe(pid))]
 
     def mount_tmpfs(self, folder: Word, size: str) -> None:
         """Cover a folder with an empty one of the same owner and mode."""
@@ -129,7 +129,8 @@ def kill_all(find: Callable[[], list[int]]) -> None:
     wait_for(sweep, "the pool's processes to die", interval=0.01)
 
 
-def _describe(pid: int) -> Process | None:
+def describe(pid: int) -> Process | None:
+    """None if the process has gone."""
     folder = Path("/proc", str(pid))
     try:
         command = (folder / "cmdline").read_bytes().replace(b"\0", b" ").decode(errors="replace").strip()

@@ -118,8 +118,8 @@ class Pool:
         environment = {**self._hosts[host].environment(user), **(env or {})}
         command = self._hosts[host].command(argv, user, cwd or environment["HOME"])
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        defaults = {"text": True, "errors": "replace", "start_new_session": True, "umask": 0o022}
-        return subprocess.Popen(command, env=environment, **(streams | defaults | options))
+        defaults: dict[str, Any] = {"text": True, "errors": "replace", "start_new_session": True, "umask": 0o022}
+        return subprocess.Popen(command, env=environment, **{**streams, **defaults, **options})
 
     def run(
         self,
