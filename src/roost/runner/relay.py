@@ -132,7 +132,7 @@ class Relay:
         for peer in peers:
             if current and not current.pace.slow and peer.pace.slow and not peer.pace.hops:
                 continue  # even asking it may be slow
-            if peer is not current and not peer.offers(batch, wait=best is None and current is None):
+            if peer is not current and not peer.offers(batch, needed=best is None and current is None):
                 continue
             if best is None or peer.promise(best.pace.rate) > _PEER_MARGIN * best.pace.rate:
                 best = peer
@@ -140,10 +140,12 @@ class Relay:
                 return best
         if best is None or best.pace.starved:
             return None
-        if best.pace.rate >= FAST_ENOUGH or best.pace.hops > 1:  # in the second case, others will act on it
+        if best.pace.rate >= FAST_ENOUGH or not best.pace.to_blame:
             return best
-        untried = time.monotonic() - self._origin_measured > _MEMORY
-        return None if untried or self._origin_rate > _ORIGIN_MARGIN * best.pace.rate else best
+        return None if self._origin_untried() or self._origin_rate > _ORIGIN_MARGIN * best.pace.rate else best
+
+    def _origin_untried(self) -> bool:
+        return time.monotonic() - self._origin_measured > _MEMORY
 
     def _stream(self, peer: _Peer, order: _Order) -> _Peer | None:
         """Take what a peer has offered. Returns a better source if one turns up, and otherwise the same peer."""
@@ -165,6 +167,8 @@ class Relay:
         except _Switch as switch:
             peer.hang_up()  # the only way to take back a request
             peer.pace.restart()
+            peer.streaming = False
+            peer.dial()  # to be ready if the other source is worse
             return switch.source
         except (_PeerFailed, Corrupt):
             peer.shun()
@@ -177,8 +181,9 @@ class Relay:
 
     def _from_origin(self, order: _Order, origin: Callable[[str], bytes]) -> None:
         """Fetch enough to measure the origin; more if it takes long to ask the peers whether they can do better."""
-        self._server.hops = 0
         peers = self._listed()
+        # A mere trial of the origin must not set off another in the runner behind.
+        self._server.hops = int(self._origin_untried() and any(peer.pace.slow for peer in peers))
         offered = {digest for peer in peers if not peer.pace.slow for digest in peer.offered}
         least = 10 * sum(peer.lag for peer in peers)
         started = time.monotonic()
@@ -195,6 +200,8 @@ class Relay:
 
 
 class _Switch(Exception):
+    """Stops a read from a peer that is no longer wanted."""
+
     def __init__(self, source: _Peer | None) -> None:
         self.source = source
 
@@ -250,11 +257,17 @@ class _Pace:
         self.starved = False
         self.judged = -math.inf
         self._strikes = 0  # poor periods in a row
+        self._own_strikes = 0  # the same, while the peer wasn't waiting for another runner
         self.restart()
 
     @property
     def slow(self) -> bool:
         return self._strikes >= 2 + 3 * min(self.hops, 4)
+
+    @property
+    def to_blame(self) -> bool:
+        """Whether it is slow of itself. If not, a runner further up will find the cure."""
+        return self._own_strikes >= 2 + 3 * self.hops
 
     def restart(self) -> None:
         self._bytes = self._hops = 0
@@ -283,6 +296,7 @@ class _Pace:
         self.rate = (self._bytes + (awaited if self.hops else 0)) / self._seconds
         poor = self.rate < FAST_ENOUGH or remaining > _LONG_HAUL * self.rate
         self._strikes = self._strikes + 1 if poor else 0
+        self._own_strikes = self._own_strikes + 1 if poor and self.hops <= 1 else 0
         self.starved = not self._bytes and self._seconds > _STARVED
         if self._bytes:
             self.restart()
@@ -321,15 +335,23 @@ class _Peer:
         if self._call is None and now >= self._shunned_until:
             self._call, self._used = _Call(self._address, self._context), now
 
-    def offers(self, batch: list[str], wait: bool) -> bool:
-        """Ask which blobs it has or expects, and say whether the first is one."""
-        if self._call is None or not (wait or self._call.settled()):
+    def offers(self, batch: list[str], needed: bool) -> bool:
+        """Ask which blobs it has or expects, and say whether the first is one. Only a needed peer is waited for."""
+        if self._call is None or not (self._call.settled() or (needed and not self.pace.slow)):
             return False
+
+        def give_up() -> None:
+            if not needed and time.monotonic() - started > PERIOD / 5:
+                raise _Switch(None)
+
         try:
             self._call.link()
             started = time.monotonic()
             self._send(_ASK, batch)
-            states = self._read(len(batch), lambda: None)
+            states = self._read(len(batch), give_up)
+        except _Switch:
+            self.hang_up()  # the next call will show, in the background, whether it is dead
+            return False
         except _PeerFailed:
             self.shun()
             return False
