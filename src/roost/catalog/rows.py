@@ -27,7 +27,10 @@ def columns_of(header: Sequence[str], label: str) -> list[str]:
         if columns.count(name) > 1:
             raise RoostError(f"{label}: two columns are called {name!r}. Rename one.")
         if name in REQUIRED and name not in columns:
-            raise RoostError(f"{label}: no column is called {name!r}. Rename one of: {', '.join(header)}.")
+            raise RoostError(
+                f"{label}: no column is called {name!r}; the first line names {', '.join(header)}. "
+                "Add or rename a column, or delete any title above the header."
+            )
     return columns
 
 

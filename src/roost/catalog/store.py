@@ -6,6 +6,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -62,10 +63,11 @@ class Catalog:
 
         A row replaces any earlier one for the same host and path, or for the same host and name.
         """
+        replicas = sorted(replicas_in(rows), key=itemgetter(0))  # SQLite inserts far faster in order
         with self._transaction(write=True, create=True) as db:
             dataset = _ensure(db, name)
             before = _count(db, dataset)
-            _insert(db, dataset, replicas_in(rows))
+            _insert(db, dataset, replicas)
             clash = db.execute(
                 "SELECT name, min(size), max(size) FROM replicas WHERE dataset = ?"
                 " GROUP BY name HAVING min(size) != max(size)",
