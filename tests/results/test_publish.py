@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
 from roost.errors import StepFailed
@@ -61,6 +62,20 @@ def test_a_store_that_cant_rename(results, tmp_path):
     store = fsspec.filesystem("memory")
     assert {name: store.cat_file(f"{tmp_path}/{name}") for name in FILES} == FILES
     assert len(store.find(str(tmp_path))) == len(FILES)
+
+
+def test_a_store_that_wont_rename_over_a_file(results, tmp_path):
+    class Careful(LocalFileSystem):
+        def mv(self, old, new):
+            os.link(old, new)
+            os.unlink(old)
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return path.removeprefix("careful://")
+
+    fsspec.register_implementation("careful", Careful, clobber=True)
+    check_publishing_twice(results, f"careful://{tmp_path}/out", tmp_path / "out")
 
 
 @pytest.mark.parametrize("failures", [2, 3])
