@@ -20,6 +20,7 @@ _MAX_DEPTH = 50
 # The first that matches the parser's complaint, a line break and the offending line gives the mend.
 _MENDS = [
     (r"\n.*[\u2018\u2019\u201c\u201d]", "Use straight quotes."),
+    (r"\n```", "Delete this line, which came with the copied text."),
     (r"\n.*\xa0", "Replace the non-breaking spaces by ordinary ones."),
     (r"twice|overwrite|Duplicate|mutate|redefine", "A key or a table can be given only once: join the two."),
     (r"Unescaped|hex value|Escaped", "Put text that holds backslashes in 'single quotes'."),

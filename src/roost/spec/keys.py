@@ -87,6 +87,13 @@ def _allowance(percent: str) -> Allowance:
     return Allowance(percent=float(found[1]))
 
 
+def _host(name: str) -> str:
+    misspelt = name != "submit" and name.lower().rstrip(".") == "submit"
+    if misspelt or not re.fullmatch(r"[\w.@${}-]+", name, re.ASCII):
+        raise ValueError(f'{shown(name)} is not a host\'s name. Write it like "submit" or "node7".')
+    return name
+
+
 def _for_each(target: str) -> ForEach:
     step, slash, rest = target.partition("/")
     if slash and rest != "best":
@@ -242,7 +249,7 @@ STEP_KEYS: dict[str, Shape] = {
     "best": _BEST.about("Keep only the outputs of the tasks with the lowest or highest value in a column."),
     "merge": _MERGE.about("Combine one file from every task."),
     "publish": text("a folder or a URL", '"/shared/results"').about("Where to copy the finished step's results."),
-    "on": text("a host's name", '"submit" or "node7"').about('"submit", or the host to run on.'),
+    "on": text("a host's name", '"submit" or "node7"').then(_host).about('"submit", or the host to run on.'),
     "cpus": whole(1).about("Cores for each task. Default 1."),
     "gpus": whole(0).about("GPUs for each task."),
     "memory": _SIZE.then(_positive).about('Memory for each task, like "2GB".'),

@@ -43,7 +43,7 @@ def simplified(thing: Any) -> Any:
         return os.fsdecode(thing)
     if hasattr(thing, "tolist") and type(listed := thing.tolist()) is not type(thing):
         return listed
-    raise ValueError(f"a {type(thing).__name__} can't be passed to a task. Use numbers, text, true, false or lists.")
+    raise ValueError(f"this {type(thing).__name__} can't be passed to a task. Use numbers, text, true, false or lists.")
 
 
 def tagged(thing: Any) -> str:

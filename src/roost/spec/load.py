@@ -41,7 +41,7 @@ def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> S
 
     def read() -> str:
         try:
-            return read_text(path, label, MAX_FILE_BYTES)
+            return read_text(path, label, MAX_FILE_BYTES).replace("\r\n", "\n").replace("\r", "\n")
         except OSError as error:
             mend = "Name an experiment file; `roost init` writes one to start from."
             raise RoostError(f"{label}: {error.strerror}. {mend}") from None

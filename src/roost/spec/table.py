@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -69,15 +70,30 @@ def read_table(text: str, label: str) -> Table:
     width = len(rows.header)
     columns = [cells[start::width] for start in range(width)]
     if isinstance(rows, _Delimited):
+        if (
+            len(lines) > 2
+            and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", columns[0][-1])
+            and any(map(_adds_up, columns))
+        ):
+            rows.line = lines[-1]
+            raise rows.error("this looks like a row of totals. Delete it; if it is a point, move it up.")
         columns = [rows.typed(column, lines) for column in columns]
     return Table(rows.header, columns, lines)
+
+
+def _adds_up(cells: Sequence[str]) -> bool:
+    try:
+        *parts, total = map(float, cells)
+    except ValueError:
+        return False
+    return total != 0 and math.isclose(sum(parts), total, rel_tol=1e-4)
 
 
 def _open(text: str, label: str) -> _Delimited | _JsonLines:
     if "\0" in text:
         raise not_utf8(label, text.count("\n", 0, text.index("\0")) + 1)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    is_json = re.match(r"\s*(\[\s*)?\{", text) or label.endswith((".jsonl", ".ndjson"))
+    is_json = re.match(r"\s*(\[\s*)?\{", text) or label.lower().endswith((".jsonl", ".ndjson"))
     return _JsonLines(text, label) if is_json else _Delimited(text, label)
 
 
@@ -89,7 +105,7 @@ class _Delimited(Rows):
         filled = (line[0] for line in re.finditer(r".+", text) if re.search(r'[^\s",;|]', line[0]))
         first, second = (re.sub(r'"[^"]*"', "", next(filled, "")) for _ in range(2))
         self.delimiter = hint[1] if hint else max(_DELIMITERS, key=first.count)
-        if label.endswith(".tsv") and self.delimiter not in first and not hint:
+        if label.lower().endswith(".tsv") and self.delimiter not in first and not hint:
             self.delimiter = "\t"
         self._records = self._read(_unpadded(text, self.delimiter))
         self._names = [name.strip() for name in next(self._records, [])]
@@ -199,6 +215,8 @@ class _JsonLines(Rows):
                     row = parse(text)
                 except (ValueError, RecursionError):
                     row = None
+                if text.lstrip().startswith("["):
+                    raise self.error("this is a JSON list. Write one object a line, with no [ ] or commas round them.")
                 if not isinstance(row, dict):
                     raise self.error('this is not a JSON object. Write one whole object a line, like {"seed": 1}.')
                 yield row

@@ -1,0 +1,232 @@
+"""Warnings for `roost check`: files that load, but would probably waste a night. When in doubt, say nothing."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from roost.errors import suggestion
+from roost.runner.values import expand, names_used, values_in
+from roost.spec.literals import inferred, shown
+from roost.spec.model import Spec, Step
+from roost.spec.names import BASH_VARIABLES, TASK_VARIABLES
+from roost.spec.parameters import fixed_seed_names
+from roost.spec.shellscan import EXPANSION, Script, Word
+from roost.spec.source import Key
+
+Finding = tuple[Key, str]
+
+_SAMPLE = 10_000  # points whose values are examined in full
+_SET_BY_BASH = BASH_VARIABLES | {"HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "SHELL", "REPLY", "MAPFILE", "COPROC"}
+_SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".awk", ".C", ".jar")
+# After one of these, there is no telling which files are at hand.
+_FILE_MAKERS = frozenset(["cd", "pushd", "make", "cmake", "ninja", "cargo", "tar", "unzip", "git", "rsync", "cp", "ln"])
+_SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/", "/lib/", "/lib64/", "/opt/", "/cvmfs/")
+_STEP_KEYS_IN_DISGUISE = {
+    "sweep": ("inputs", "outputs", "columns", "after", "pass_env"),
+    "env": ("memory", "timeout", "cpus", "gpus", "retries", "inputs", "outputs"),
+}
+
+
+class _Command(NamedTuple):
+    key: Key
+    script: Script
+
+
+def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[str]) -> list[str]:
+    """`names` are the step's parameters, or None if they aren't known yet; `points` may be empty then."""
+    if step.skip or not step.stages:
+        return []
+    if step.rounds and not names:
+        names = None
+    commands = list(_commands(spec, step))
+    samples: dict[str, list[str]] = defaultdict(list)
+    for point in points[:_SAMPLE]:
+        for name, value in values_in(point).items():
+            samples[name].append(value)
+    findings = [
+        *_undefined_names(spec, step, commands, names),
+        *_missing_inputs(spec, step, commands),
+        *_split_values(spec, step, commands, points),
+        *_absolute_paths(commands),
+        *_absolute_values(spec, step, samples),
+        *_disguised_cells(step, samples),
+        *_doubtful_keys(step),
+    ]
+    return list(dict.fromkeys(spec.source.step_message(step.name, key, problem) for key, problem in findings))
+
+
+def _commands(spec: Spec, step: Step) -> Iterator[_Command]:
+    for index, stage in enumerate(step.stages):
+        for key, text in (("shell", stage.shell), ("on_error", stage.on_error)):
+            if text and (script := _scanned(text)):
+                yield _Command(spec.source.stage(step.name, index, key), script)
+
+
+def _scanned(text: str) -> Script | None:
+    try:
+        return Script(text)
+    except RecursionError:
+        return None
+
+
+def _undefined_names(
+    spec: Spec, step: Step, commands: Sequence[_Command], names: Sequence[str] | None
+) -> Iterator[Finding]:
+    own = {*(names or ()), *spec.vars, *step.env, *step.pass_env, *(["round"] if step.rounds else [])}
+    setup = _scanned(step.setup or "") or Script("")
+    known = own | TASK_VARIABLES | _SET_BY_BASH | setup.assigned
+    # `module load` and the like set variables that can't be seen from here, by convention in capitals.
+    open_setup = any(command[0].text != "export" for command in setup.commands)
+    earlier: set[str] = set()
+    for key, script in commands:
+        texts = [[word.text for word in command] for command in script.commands]
+        if not any(words[0] in ("source", ".", "eval", "module") or words[:2] == ["set", "+u"] for words in texts):
+            for name in script.used:
+                if name in known or name in script.assigned | script.optional or name.startswith(("ROOST_", "BASH_")):
+                    continue
+                if name == "file" and step.files_per_task:
+                    yield key, '$file is not set with files_per_task. Use "$@" for the files.'
+                elif names is None or (open_setup and not name.islower()):
+                    continue
+                elif name in earlier:
+                    yield key, f"${name} is set in an earlier stage, but only files carry over. Join the stages."
+                else:
+                    yield key, f"nothing sets ${name}, so the task would fail. {_how_to_set(name, own)}"
+        earlier |= script.assigned
+    for variable, text in step.env.items():
+        for name in names_used(text):
+            if names is not None and name.islower() and name not in known:
+                yield ("env", variable), f"nothing sets ${name}. {_how_to_set(name, own)} For a dollar sign, write $$."
+
+
+def _how_to_set(name: str, known: set[str]) -> str:
+    if (mend := suggestion(name, known)).startswith("Did"):
+        return mend
+    return (
+        "Tasks get a clean environment: add it to pass_env or env." if name.isupper() else "Add it to sweep or [vars]."
+    )
+
+
+def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Iterator[Finding]:
+    patterns = [_landed(path) for path in (*step.inputs, *step.outputs)]
+    patterns += [step.for_each.step] if step.for_each else []
+    mentioned: set[str] = set()
+    for key, script in commands:
+        for command in script.commands:
+            for index, word in enumerate(command):
+                path = posixpath.normpath(word.text)
+                # A file that an earlier command names may have been made by it.
+                if path not in mentioned and _is_needed(word, index) and os.path.isfile(spec.folder / path):
+                    parts = path.split("/")
+                    folders = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
+                    if "." not in patterns and not any(fnmatch.filter(folders, pattern) for pattern in patterns):
+                        yield key, f"the task's folder won't have {path}. Add {shown(path)} to inputs."
+                mentioned.add(path)
+            if command[0].text in _FILE_MAKERS:
+                return
+
+
+def _is_needed(word: Word, index: int) -> bool:
+    if word.text.startswith("/") or EXPANSION in word.text or ">" in word.redirect:
+        return False
+    return word.redirect == "<" or word.text.endswith(_SCRIPT_ENDINGS) or (index == 0 and "/" in word.text)
+
+
+def _landed(path: str) -> str:
+    """A pattern for where an input lies in the task's folder."""
+    pattern = posixpath.normpath(expand(path.removeprefix("@"), defaultdict(lambda: "*"))).replace("**/", "*")
+    return posixpath.basename(pattern) if pattern.startswith(("/", "../", "~")) else pattern
+
+
+def _split_values(spec: Spec, step: Step, commands: Sequence[_Command], points: Sequence[str]) -> Iterator[Finding]:
+    constants = {name: value[1:] for name, value in spec.vars.items()} | dict(step.env)
+    spaced = [point for point in points if " " in point or "\t" in point or "\n" in point]
+    for key, script in commands:
+        for name in {name: None for command in script.commands for word in command for name in word.unquoted}:
+            field = re.compile(rf"(?:^|\0){name}=.([^\0]*)")
+            texts = (
+                [constants[name]] if name in constants else (found[1] for found in map(field.search, spaced) if found)
+            )
+            # A value like "-O2 -g" is left unquoted on purpose.
+            text = next((text for text in texts if len(text.split()) > 1 and text[0] != "-"), None)
+            if text and name not in script.assigned:
+                yield key, f'${name} has no quotes, so bash would split {shown(text)} into words. Write "${name}".'
+
+
+def _absolute_paths(commands: Sequence[_Command]) -> Iterator[Finding]:
+    for key, script in commands:
+        for command in script.commands:
+            words = [word for word in command if ">" not in word.redirect]
+            program = command[0].text
+            if program in ("roost-cp", "tee", "rm", "touch", "mkdir", "source", ".", "test", "[", "[[", "echo"):
+                continue
+            for index, word in enumerate(words[:-1] if program in ("cp", "mv", "rsync") else words):
+                path = re.sub(r"^[\w-]+=", "", word.text)
+                written = re.fullmatch(r"-o|--out\S*", words[index - 1].text) or word.text.startswith("--out")
+                if not written and _is_outside_file(path.replace(EXPANSION, "*")):
+                    yield key, _unseen(path.replace(EXPANSION, "..."), "it")
+
+
+def _absolute_values(spec: Spec, step: Step, samples: Mapping[str, list[str]]) -> Iterator[Finding]:
+    tracked = {*fixed_seed_names(step), *(name for path in step.inputs for name in names_used(path))}
+    used = " ".join(stage.shell or "" for stage in step.stages)
+    firsts = {name: value for name, value in spec.vars.items() if name in names_used(used)}
+    for name, value in (firsts | {name: values[0] for name, values in samples.items()}).items():
+        path = value[1:]
+        if name not in tracked and path not in step.inputs and _is_outside_file(path) and os.path.isfile(path):
+            yield "inputs", _unseen(f"{path} (the value of {name})", f'"${name}"')
+
+
+def _is_outside_file(pattern: str) -> bool:
+    """Whether this is an absolute path to one of the user's own files, here or perhaps on the hosts."""
+    if not re.match(r"~?/[^/*]+/", pattern) and not pattern.startswith("~/"):
+        return False
+    if pattern.startswith(_SYSTEM) or re.search(r"/s?bin/[^/]+$", pattern):
+        return False
+    if re.fullmatch(r"(?!/tmp/)~?(/[\w.*+-]+)+\.[A-Za-z]\w*", pattern):
+        return True
+    return os.path.isfile(next(glob.iglob(os.path.expanduser(pattern)), ""))
+
+
+def _unseen(path: str, entry: str) -> str:
+    return f"roost can't see changes to {path}, and hosts may lack it. List {entry} in inputs, and use its last part."
+
+
+def _disguised_cells(step: Step, samples: Mapping[str, list[str]]) -> Iterator[Finding]:
+    """Columns of a table that a spreadsheet, or one odd cell, has turned into text."""
+    swept = {name for axis in step.axes for name in axis.names}
+    typed = step.only_if or any(stage.call for stage in step.stages)
+    dressed = re.compile(r"[-+(\u2212]?[$\xa3\u20ac]? ?[0-9][0-9,.' \xa0\u202f]* ?[%\xa3\u20ac)-]?").fullmatch
+    for name, values in samples.items():
+        if not step.table or name in swept or values[0][0] != "s":
+            continue
+        texts = list(dict.fromkeys(value[1:] for value in values))
+        odd = [text for text in texts if inferred([text])[0][0] not in "if"]
+        if typed and {text.lower() for text in texts} <= {"true", "false"}:
+            yield "table", f"{name} is text, so Python takes {shown(texts[0])} as a string. Write true and false."
+        elif (marked := [text for text in odd if not re.fullmatch(r"[0-9.]+", text)]) and (
+            all(map(dressed, marked)) or (typed and len(odd) == 1 and len(texts) > 2)
+        ):
+            problem = f"{shown(marked[0])} is not a plain number, so all of {name} is text."
+            yield "table", f"{problem} If it holds numbers, write them like -1234.5."
+
+
+def _doubtful_keys(step: Step) -> Iterator[Finding]:
+    entries = {"sweep": [axis.key for axis in step.axes], "env": list(step.env)}
+    for table, keys in _STEP_KEYS_IN_DISGUISE.items():
+        for key in entries[table]:
+            if key in keys:
+                yield (
+                    (table, key),
+                    f"this is part of {table}. If you meant the step's {key}, move it above that heading.",
+                )
+    for name, text in step.condor.items():
+        if name[0] == "+" and re.fullmatch(r"[a-z][\w-]*", text) and text not in ("true", "false", "undefined"):
+            yield ("condor", name), f"HTCondor reads {text} as an expression. If it is text, write '\"{text}\"'."
