@@ -214,3 +214,8 @@ def test_a_plain_file_loads_only_what_it_needs(folder):
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "roost.spec.load" in loaded
     assert not {"csv", "decimal", "difflib", "roost.spec.lines", "roost.spec.lint"} & set(loaded)
+
+
+def test_a_nested_file_may_use_the_outer_turnstiles(folder):
+    folder.write("inner.toml", 'steps.a.run = { shell = "true", turnstile = "nfs" }')
+    assert load_file(Path("inner.toml"), {}, Snapshot(), {"nfs": 2}).steps["a"].stages[0].turnstile == "nfs"

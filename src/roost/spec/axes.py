@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -90,11 +91,14 @@ def resolved(spec: Spec, step: Step, axis: Axis, results: Path) -> Axis:
 
 def first_repeat(columns: Sequence[Sequence[str]]) -> tuple[int, int] | None:
     """The places of the first two rows that a shell stage couldn't tell apart."""
-    texts = [[value[1:] for value in column] for column in columns]
-    rows = texts[0] if len(texts) == 1 else list(map("\0".join, zip(*texts, strict=True)))
-    if len(set(rows)) < len(rows):
-        seen: dict[str, int] = {}
-        for index, row in enumerate(rows):
+
+    def rows() -> Iterator[tuple[str, ...]]:
+        return zip(*(map(itemgetter(slice(1, None)), column) for column in columns), strict=True)
+
+    # Hashes take far less memory than rows, and nearly always settle it.
+    if len(set(map(hash, rows()))) < len(columns[0]):
+        seen: dict[tuple[str, ...], int] = {}
+        for index, row in enumerate(rows()):
             if seen.setdefault(row, index) != index:
                 return seen[row], index
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,11 @@ from roost.spec.text import read_text
 from roost.spec.variables import computed, overridden, passed_down
 
 
-def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
-    """`overrides` holds tagged values for vars; the tag `?` marks text from the command line, yet to be typed."""
+def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot, turnstiles: Collection[str] = ()) -> Spec:
+    """`overrides` holds tagged values for vars; the tag `?` marks text from the command line, yet to be typed.
+
+    A nested experiment's stages may also use `turnstiles`, which the experiments around it declare.
+    """
     label = str(path)
     path = _absolute(path.parent) / path.name
 
@@ -47,12 +50,14 @@ def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> S
             raise RoostError(f"{label}: {error.strerror}. {mend}") from None
 
     text = snapshot.remember("spec.text", read)
-    return _load(document.parse(text, label), Source({}, label, path, text), path.parent, overrides, snapshot)
+    return _load(
+        document.parse(text, label), Source({}, label, path, text), path.parent, overrides, snapshot, turnstiles
+    )
 
 
 def load_dict(data: Mapping[str, Any], folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
     """The same for the file's contents as Python data. Paths are relative to `folder`."""
-    return _load(data, Source({}, "experiment"), _absolute(folder), overrides, snapshot)
+    return _load(data, Source({}, "experiment"), _absolute(folder), overrides, snapshot, ())
 
 
 def _absolute(folder: Path) -> Path:
@@ -60,10 +65,17 @@ def _absolute(folder: Path) -> Path:
         return Path(os.path.realpath(folder))
 
 
-def _load(data: Any, source: Source, folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+def _load(
+    data: Any,
+    source: Source,
+    folder: Path,
+    overrides: Mapping[str, str],
+    snapshot: Snapshot,
+    outer_turnstiles: Collection[str],
+) -> Spec:
     try:
         source.data = document.plain(data)
-        spec = _build(source, folder, overrides, snapshot)
+        spec = _build(source, folder, overrides, snapshot, outer_turnstiles)
     except Invalid as error:
         raise source.error(error.path, error.problem) from None
     offered: dict[str, tuple[list[str], bool]] = {}
@@ -73,14 +85,18 @@ def _load(data: Any, source: Source, folder: Path, overrides: Mapping[str, str],
     return spec
 
 
-def _build(source: Source, folder: Path, overrides: Mapping[str, str], snapshot: Snapshot) -> Spec:
+def _build(
+    source: Source, folder: Path, overrides: Mapping[str, str], snapshot: Snapshot, outer_turnstiles: Collection[str]
+) -> Spec:
     keys = FILE.read(source.data, ())
     _check_step_names(keys["steps"])
     turnstiles = keys.get("turnstiles", {})
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
     steps = {
-        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(keys["steps"], turnstiles)
+        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(
+            keys["steps"], {*turnstiles, *outer_turnstiles}
+        )
         for name, own in keys["steps"].items()
     }
     steps = linked(source, steps)

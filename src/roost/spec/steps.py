@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from roost.errors import RoostError, suggestion
@@ -38,7 +38,7 @@ class StepBuilder:
         self._own = own
         self._defaults = defaults
 
-    def build(self, known: Collection[str], turnstiles: Mapping[str, int]) -> Step:
+    def build(self, known: Collection[str], turnstiles: Collection[str]) -> Step:
         """The step's `vars` are still as given: texts not expanded, and Python not run."""
         keys = self._merged()
         if not keys.keys() & _WITHOUT_TASKS:
@@ -91,7 +91,7 @@ class StepBuilder:
             keys.pop("files_per_task", None)
         return keys
 
-    def _stages(self, run: Iterable[dict[str, Any]], columns: Any, turnstiles: Mapping[str, int]) -> tuple[Stage, ...]:
+    def _stages(self, run: Iterable[dict[str, Any]], columns: Any, turnstiles: Collection[str]) -> tuple[Stage, ...]:
         stages = [Stage(**{"name": str(number), **given}) for number, given in enumerate(run, 1)]
         if not stages:
             raise self._error((), 'the step has nothing to run. Add run = "...", straight under its heading.')
@@ -149,7 +149,7 @@ class StepBuilder:
         return name
 
 
-def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Mapping[str, int]) -> tuple[str, str] | None:
+def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Collection[str]) -> tuple[str, str] | None:
     """The key at fault and the problem."""
     if stage.call and stage.columns:
         return "columns", _CALL_COLUMNS

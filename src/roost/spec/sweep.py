@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -36,9 +37,10 @@ class _Column(NamedTuple):
     each: int
     times: int
 
-    def spread(self, items: Sequence[T]) -> Iterator[T]:
-        """For every point, the item that corresponds to its value."""
-        cycled = chain.from_iterable(repeat(items, self.times))
+    def spread(self, convert: Callable[[str], T]) -> Iterator[T]:
+        """Its value at every point. Each is converted once, however many points share it."""
+        converted = map(convert, self.values)
+        cycled = converted if self.times == 1 else chain.from_iterable(repeat(list(converted), self.times))
         return cycled if self.each == 1 else chain.from_iterable(map(repeat, cycled, repeat(self.each)))
 
 
@@ -71,7 +73,7 @@ def sweep_points(spec: Spec, step: Step, results: Path, seeds: Points | None = N
         from roost.spec.condition import verdicts
 
         def objects(name: str) -> Iterator[Any]:
-            return columns[name].spread([python_of(value) if value else None for value in columns[name].values])
+            return columns[name].spread(lambda value: python_of(value) if value else None)
 
         rows = compress(rows, verdicts(spec, step, names, objects, math.prod(len(factor[0]) for factor in factors)))
     if seeds and not all(all(columns[name].values) for name in seeds.names):
@@ -104,12 +106,12 @@ def _crossed(factors: Sequence[Sequence[Sequence[str]]]) -> Iterator[_Column]:
 
 
 def _fields(columns: Mapping[str, _Column]) -> Iterator[tuple[str, ...]]:
-    """Each point's fields, sorted by name. They are formatted once for each value, not once for each point."""
-    spreads = [
-        column.spread([value and f"{name}={value}" for value in column.values])
-        for name, column in sorted(columns.items())
-    ]
-    return zip(*spreads, strict=True)
+    """Each point's fields, sorted by name."""
+    return zip(*(columns[name].spread(partial(_field, f"{name}=")) for name in sorted(columns)), strict=True)
+
+
+def _field(prefix: str, value: str) -> str:
+    return value and prefix + value
 
 
 def check_size(spec: Spec, step: Step, sizes: Sequence[int]) -> None:

@@ -69,6 +69,7 @@ def read_table(text: str, label: str) -> Table:
             raise rows.error(f"the table has more than the limit of {MAX_POINTS:,} rows. Split it.")
     width = len(rows.header)
     columns = [cells[start::width] for start in range(width)]
+    del cells
     if isinstance(rows, _Delimited):
         if (
             len(lines) > 2
@@ -77,7 +78,8 @@ def read_table(text: str, label: str) -> Table:
         ):
             rows.line = lines[-1]
             raise rows.error("this looks like a row of totals. Delete it; if it is a point, move it up.")
-        columns = [rows.typed(column, lines) for column in columns]
+        for index in range(width):  # one at a time, so that each frees its cells
+            columns[index] = rows.typed(columns[index], lines)
     return Table(rows.header, columns, lines)
 
 
