@@ -1,1 +1,25 @@
 """Run parameter sweeps where their data is, on a laptop or an HTCondor pool."""
+
+# Every runner and worker imports this package, maybe under Python 3.9, so its names load on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from roost.api import Experiment, Rows, load
+    from roost.doctor import diagnose
+    from roost.errors import RoostError
+    from roost.status import Status, StepStatus
+
+__all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
+
+_HOMES = {"RoostError": "errors", "Status": "status", "StepStatus": "status", "diagnose": "doctor"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'roost' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"roost.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> "list[str]":
+    return __all__

@@ -1,0 +1,246 @@
+"""The Python interface. Each method imports what it needs, so that no command pays for another's modules."""
+
+from __future__ import annotations
+
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
+
+from roost.errors import RoostError
+from roost.layout import Layout
+from roost.status import Status, read_status
+
+if TYPE_CHECKING:
+    import pandas
+
+    from roost.inspection import TaskLog
+    from roost.plan.forecast import Forecast
+    from roost.results.tables import Table
+    from roost.run import Options, Origin
+
+StrPath = str | os.PathLike[str]
+Watcher = Callable[[Status], None]
+
+
+class RunOptions(TypedDict, total=False):
+    """The command line's flags of the same names."""
+
+    set: Mapping[str, Any]
+    only: str | Iterable[str]
+    rerun: str | Iterable[str]
+    accept: str | Iterable[str]
+    limit: int | None
+    keep_scratch: bool
+
+
+class Untyped(str):
+    """A value for `set` as typed on a command line: it is a number if it looks like one, and the var isn't text."""
+
+
+class Rows(list[dict[str, Any]]):
+    """A step's rows, each a dict from names to Python values."""
+
+    def __init__(self, names: list[str], rows: Iterable[dict[str, Any]]) -> None:
+        super().__init__(rows)
+        self.names = names
+
+    def to_pandas(self) -> pandas.DataFrame:
+        try:
+            import pandas
+        except ImportError:
+            raise RoostError("to_pandas needs pandas. Install it, or roost's `pandas` extra.") from None
+        return pandas.DataFrame(list(self), columns=self.names)
+
+
+def load(file: StrPath, dir: StrPath | None = None) -> Experiment:
+    """Read and check an experiment file. Each run reads it afresh."""
+    from roost.spec.snapshot import Snapshot
+
+    experiment = Experiment(os.path.abspath(file), dir=dir)
+    experiment._origin().load({}, Snapshot())
+    return experiment
+
+
+class Experiment:
+    """An experiment, from a file's path or from its contents as a dict.
+
+    A dict's paths are relative to `folder`. Results go to `dir`: by default NAME.results beside a file, and
+    experiment.results in a dict's folder.
+    """
+
+    def __init__(
+        self, source: Mapping[str, Any] | StrPath, *, folder: StrPath = ".", dir: StrPath | None = None
+    ) -> None:
+        self._document = dict(source) if isinstance(source, Mapping) else None
+        self.file = None if isinstance(source, Mapping) else Path(source)
+        self._base = Path(os.path.realpath(self.file.parent if self.file else folder))
+        self._started_in = os.getcwd()
+        default = self._base / f"{self.file.stem if self.file else 'experiment'}.results"
+        self.folder = Path(os.path.realpath(dir or default))
+        self._layout = Layout(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<roost.Experiment {self.file or 'from a dict'}, results in {self.folder}>"
+
+    def run(self, jobs: int | None = None, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
+        """Run here, on `jobs` cores. Failed tasks raise nothing: see the status's `ok`."""
+        from roost.launch import run_here
+
+        if jobs is not None and jobs < 1:
+            raise RoostError("The number of jobs must be at least 1.")
+        return run_here(self._origin(), self._layout, _options(options), jobs, progress)
+
+    def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
+        """Run on the pool. The run goes on without this process."""
+        from roost.launch import submit
+
+        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6))
+        return self.wait(progress) if wait else self.status()
+
+    def compile(self, **options: Unpack[RunOptions]) -> Path:
+        """Write the DAG, and return its path for condor_submit_dag."""
+        from roost.launch import compile_dag
+
+        return compile_dag(self._origin(), self._layout, _options(options))
+
+    def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
+        """What a run would do in each step, and why. Nothing is written."""
+        from roost.plan.forecast import forecast
+        from roost.run import Run, new_lineage
+
+        return list(
+            forecast(Run(self._origin(), self.folder, _options(options), new_lineage(self.folder, False), dry=True))
+        )
+
+    def wait(self, progress: Watcher | None = None) -> Status:
+        """Wait until the current run, if any, has ended."""
+        from roost.launch import wait_for
+
+        return wait_for(self._existing(), progress)
+
+    def status(self) -> Status:
+        return read_status(self._existing())
+
+    def results(self, step: str, all: bool = False) -> Rows:
+        """The successful tasks' rows in sweep order, or with `all` every task's, with details."""
+        from roost.runner.values import python_of
+
+        names, rows = self._table(step, all)
+        return Rows(names, ({name: python_of(row[name]) if name in row else None for name in names} for row in rows))
+
+    def export(self, step: str, out: BinaryIO, format: str = "csv", all: bool = False) -> None:
+        """Write the same rows as csv, json, parquet or xlsx."""
+        from roost.results.export import export
+
+        export(*self._table(step, all), format, out)
+
+    def logs(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
+        """Of the tasks with these parameters; by default of the failed ones."""
+        from roost.inspection import task_logs
+
+        return task_logs(self._existing(), step, _texts(where))
+
+    def follow(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
+        """One task's log so far, each time that it grows."""
+        from roost.inspection import follow
+
+        return follow(self._existing(), step, _texts(where) or {})
+
+    def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
+        """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
+        from roost.inspection import replay_task
+
+        return replay_task(self._origin(), self._existing(), step, _texts(where))
+
+    def cancel(self) -> bool:
+        """Stop the current run, keeping what has finished. Returns whether there was one."""
+        from roost.launch import cancel
+
+        return cancel(self._existing())
+
+    def clean(self, results: bool = False) -> int:
+        """Delete kept scratch, caches and frozen inputs, and with `results` all else. Returns the bytes freed."""
+        from roost.clean import clean
+
+        return clean(self._existing(), results)
+
+    def drain(self, host: str, wait: bool = False) -> list[str]:
+        """From now on, give the host only tasks that no other can run. Returns the steps that still need it."""
+        from roost.drain import mark, steps_needing
+
+        host = mark(self._existing(), host, draining=True)
+        while (needing := list(steps_needing(self._layout, host))) and wait:
+            time.sleep(1)
+        return needing
+
+    def undrain(self, host: str) -> None:
+        from roost.drain import mark
+
+        mark(self._existing(), host, draining=False)
+
+    def report(self, path: StrPath | None = None) -> Path:
+        """Write one self-contained HTML page about the last run."""
+        from roost.report import write_report
+
+        return write_report(self._existing(), Path(path or self.folder / "report.html"))
+
+    def graph(self, format: str = "text") -> str:
+        """The steps as a picture: text, svg or dot."""
+        from roost.report import draw_steps
+        from roost.run import Options, Run, new_lineage
+
+        return draw_steps(
+            Run(self._origin(), self.folder, Options(), new_lineage(self.folder, False), dry=True), format
+        )
+
+    def _origin(self) -> Origin:
+        from roost.run import Origin
+
+        file = self.file and (self.file if os.getcwd() == self._started_in else self._base / self.file.name)
+        return Origin(str(file) if file else None, str(self._base), self._document)
+
+    def _existing(self) -> Layout:
+        if self.file and not self._layout.state.exists() and not (self._base / self.file.name).is_file():
+            raise RoostError(f"{self.file}: there is no such file. Name an experiment file.")
+        return self._layout
+
+    def _table(self, step: str, all: bool) -> Table:
+        from roost.inspection import find_step
+        from roost.results.journal import replay
+        from roost.results.tables import table_of
+
+        ledger = replay(find_step(self._existing(), step)[1].journal)
+        return table_of(ledger, list(ledger.outcomes() if all else ledger.successes()), details=all)
+
+
+def _options(given: RunOptions) -> Options:
+    from roost.run import Options
+
+    for name in given.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    limit = given.get("limit")
+    if limit is not None and limit < 1:
+        raise RoostError("--limit must be at least 1.")
+    overrides = {name: _value(name, thing) for name, thing in given.get("set", {}).items()}
+    only, rerun, accept = (_names(given.get(key, ())) for key in ("only", "rerun", "accept"))
+    return Options(overrides, only, rerun, accept, limit, given.get("keep_scratch", False))
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _value(name: str, thing: Any) -> str:
+    from roost.spec.literals import tagged
+
+    try:
+        return f"?{thing}" if isinstance(thing, Untyped) else tagged(thing)
+    except ValueError as error:
+        raise RoostError(f"{name}: {error}") from None
+
+
+def _texts(where: Mapping[str, Any] | None) -> dict[str, str] | None:
+    return None if where is None else {name: _value(name, thing)[1:] for name, thing in where.items()}

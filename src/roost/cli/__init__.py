@@ -1,0 +1,39 @@
+"""The `roost` command: a thin layer over `roost.api`."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from roost.cli.parser import build_parser
+from roost.errors import RoostError, StepFailed
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(200_000, 20, 100)  # a million rows are no garbage, and looking for some doubles the time
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    options = build_parser(words[0] if words else None).parse_args(words)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status: int = options.handler(options)
+        sys.stdout.flush()
+    except RoostError as error:
+        print(f"roost: {error}", file=sys.stderr)
+        return 1 if isinstance(error, StepFailed) else 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"roost: {error}", file=sys.stderr)
+        return 1
+    gc.freeze()  # nor is there any point in a last collection
+    return status

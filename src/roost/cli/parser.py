@@ -1,0 +1,206 @@
+"""The commands, their flags and their help."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from roost.cli import looking, running, starting
+
+_ABOUT = """\
+Run parameter sweeps where their data is, on this machine or an HTCondor pool.
+
+  roost init exp.toml      write a starting file
+  roost run exp.toml       run it here
+  roost submit exp.toml    run it on the pool
+  roost status exp.toml    see how it is going
+
+Exit status: 0 done, 1 tasks failed, 2 bad file or usage, 130 interrupted."""
+
+Adder = Callable[[argparse.ArgumentParser], object]
+
+
+def _flag(*names: str, **settings: Any) -> Adder:
+    return lambda parser: parser.add_argument(*names, **settings)
+
+
+def _switch(*names: str, help: str) -> Adder:
+    return _flag(*names, action="store_true", help=help)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} isn't like NAME=VALUE")
+    return name, value
+
+
+def _file(parser: argparse.ArgumentParser) -> None:
+    file = parser.add_argument("file", metavar="FILE", help="the experiment file")
+    file.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]
+    parser.add_argument("--dir", metavar="FOLDER", help="the results folder (default: FILE with .results for .toml)")
+
+
+def _steps(name: str, help: str) -> Adder:
+    return _flag(name, metavar="STEP", action="append", default=[], help=help)
+
+
+_RUN_FLAGS = (
+    _file,
+    _flag("--set", metavar="NAME=VALUE", type=_pair, action="append", default=[], help="override a var"),
+    _steps("--only", "run just this step (may be repeated)"),
+    _steps("--rerun", "run this step's tasks again, done or not"),
+    _steps("--accept", "keep this step's results after a cosmetic edit"),
+    _flag("--limit", metavar="N", type=int, help="a trial of each step's first N tasks, which never publishes"),
+    _switch("--keep-scratch", help="keep every task's scratch folder"),
+)
+_STEP = _flag("step", metavar="STEP", help="a step, or OUTER/INNER in a nested experiment")
+_WHERE = _flag("where", metavar="NAME=VALUE", type=_pair, nargs="*", help="parameters that choose tasks")
+_OUTPUT = _flag("-o", "--output", metavar="PATH", help="write to this file")
+
+
+class Verb(NamedTuple):
+    handler: Callable[[argparse.Namespace], int]
+    summary: str
+    flags: tuple[Adder, ...]
+    examples: tuple[str, ...]
+
+
+_VERBS = {
+    "init": Verb(
+        starting.init,
+        "write a commented experiment file to start from",
+        (_flag("file", metavar="FILE", nargs="?", default="exp.toml", help="its name (default: exp.toml)"),),
+        ("", "scan.toml"),
+    ),
+    "check": Verb(running.check, "validate, and say how many tasks would run and why", _RUN_FLAGS, ("exp.toml",)),
+    "run": Verb(
+        running.run,
+        "run on this machine",
+        (*_RUN_FLAGS, _flag("-j", "--jobs", metavar="N", type=int, help="cores to use (default: all)")),
+        ("exp.toml", "exp.toml -j 4 --limit 3", "exp.toml --set energy=13.6 --dir high.results"),
+    ),
+    "submit": Verb(
+        running.submit,
+        "run on the HTCondor pool; you may log out",
+        (*_RUN_FLAGS, _switch("--wait", help="show progress until the run ends")),
+        ("exp.toml", "exp.toml --wait --rerun plot"),
+    ),
+    "compile": Verb(
+        running.compile_dag,
+        "only write the DAG, and print its path",
+        _RUN_FLAGS,
+        ("exp.toml | tail -1 | xargs condor_submit_dag",),
+    ),
+    "status": Verb(
+        looking.status,
+        "show each step's progress, its failures, and why it waits",
+        (_file, _switch("--watch", help="keep showing it until the run ends"), _switch("--json", help="for programs")),
+        ("exp.toml", "exp.toml --watch"),
+    ),
+    "results": Verb(
+        looking.results,
+        "print a step's rows",
+        (
+            *(_file, _STEP, _OUTPUT),
+            _flag(
+                "--format", choices=("csv", "json", "parquet", "xlsx"), help="default: by --output's ending, else csv"
+            ),
+            _switch("--all", help="add unsuccessful tasks, and each task's status, host, time and memory"),
+        ),
+        ("exp.toml simulate", "exp.toml simulate --all --format json", "exp.toml simulate -o scores.xlsx"),
+    ),
+    "logs": Verb(
+        looking.logs,
+        "show tasks' output; by default the failed ones'",
+        (
+            *(_file, _STEP, _WHERE),
+            _switch("-f", "--follow", help="show one task's output as it runs"),
+            _switch("--all", help="every task's"),
+            _switch("--scratch", help="print only where their kept scratch folders are"),
+        ),
+        ("exp.toml simulate", "exp.toml simulate seed=7 --follow", "exp.toml simulate seed=7 --scratch"),
+    ),
+    "replay": Verb(
+        looking.replay,
+        "run one task here and keep its scratch folder; by default the first that failed",
+        (_file, _STEP, _WHERE),
+        ("exp.toml simulate", "exp.toml simulate seed=7 mode=fast"),
+    ),
+    "cancel": Verb(running.cancel, "stop a run, keeping what has finished", (_file,), ("exp.toml",)),
+    "clean": Verb(
+        running.clean,
+        "delete kept scratch, frozen inputs, and caches on the hosts",
+        (
+            _file,
+            _switch("--results", help="delete the results too, after asking"),
+            _switch("-y", "--yes", help="don't ask"),
+        ),
+        ("exp.toml", "exp.toml --results"),
+    ),
+    "drain": Verb(
+        running.drain,
+        "give a host only the tasks that no other host can run",
+        (
+            *(_file, _flag("host", metavar="HOST", help="its full name or first label")),
+            _switch("--wait", help="return when the experiment no longer needs it"),
+            _switch("--undo", help="use it as before"),
+        ),
+        ("exp.toml node7 --wait", "exp.toml node7 --undo"),
+    ),
+    "report": Verb(looking.report, "write one HTML page about the last run", (_file, _OUTPUT), ("exp.toml",)),
+    "graph": Verb(
+        looking.graph,
+        "draw the steps",
+        (
+            _file,
+            _OUTPUT,
+            _flag("--format", choices=("text", "svg", "dot"), help="default: by --output's ending, else text"),
+        ),
+        ("exp.toml", "exp.toml -o steps.svg"),
+    ),
+    "doctor": Verb(
+        starting.doctor,
+        "try the pool, and say what it allows",
+        (_flag("--wait", metavar="SECONDS", type=float, default=300, help="for the probe to start (default: 300)"),),
+        ("",),
+    ),
+    "schema": Verb(
+        starting.schema, "print the experiment file's JSON Schema, for editors", (), ("> roost.schema.json",)
+    ),
+    "completion": Verb(
+        starting.completion,
+        "print a completion script for a shell",
+        (_flag("shell", choices=("bash", "zsh", "tcsh")),),
+        ("bash >> ~/.bash_completion",),
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            from roost.errors import suggestion
+
+            raise argparse.ArgumentError(action, f"there is no {value!r}. {suggestion(value, action.choices)}")
+
+
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """Only the `wanted` command is built, if it is one."""
+    raw = argparse.RawDescriptionHelpFormatter
+    parser = _Parser(prog="roost", description=_ABOUT, formatter_class=raw)
+    parser.add_argument("--version", action=starting.ShowVersion, nargs=0, help="show the version and exit")
+    verbs = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
+    for name, verb in ({wanted: _VERBS[wanted]} if wanted in _VERBS else _VERBS).items():
+        examples = "examples:\n" + "\n".join(f"  roost {name} {example}" for example in verb.examples)
+        description = verb.summary[0].upper() + verb.summary[1:] + "."
+        own = verbs.add_parser(name, help=verb.summary, description=description, epilog=examples, formatter_class=raw)
+        own.set_defaults(handler=verb.handler)
+        for add in verb.flags:
+            add(own)
+    if wanted not in _VERBS:
+        from roost.cli import data
+
+        data.register(verbs)
+    return parser

@@ -1,0 +1,48 @@
+"""Showing a status: live and in colour on a terminal, once and plain in a pipe."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from roost.display import status_text
+from roost.status import Status
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def show(status: Status, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    print(status_text(status, _is_terminal(stream) and not os.environ.get("NO_COLOR")), file=stream, flush=True)
+
+
+@contextmanager
+def live() -> Iterator[Callable[[Status], None] | None]:
+    """A function that redraws a status in place, if there is a terminal. The drawing is erased afterwards."""
+    if not _is_terminal(sys.stderr):
+        yield None
+        return
+    drawn = 0
+
+    def draw(lines: list[str]) -> None:
+        nonlocal drawn
+        # Wrapping is off while drawing, so that each line takes one row.
+        text = "".join(f"{line}\x1b[K\n" for line in lines)
+        sys.stderr.write(f"\r\x1b[{drawn}A" * bool(drawn) + f"\x1b[?7l{text}\x1b[J\x1b[?7h")
+        sys.stderr.flush()
+        drawn = len(lines)
+
+    def watcher(status: Status) -> None:
+        rows = os.get_terminal_size(sys.stderr.fileno()).lines or 24
+        draw(status_text(status, not os.environ.get("NO_COLOR"), brief=True).split("\n")[: rows - 2])
+
+    try:
+        yield watcher
+    finally:
+        if drawn:
+            draw([])

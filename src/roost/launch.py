@@ -1,0 +1,193 @@
+"""Starting and stopping a run, here or on a pool. One run at a time holds a results folder."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+from roost import states
+from roost.errors import RoostError
+from roost.files import is_locked, locked
+from roost.layout import Layout
+from roost.plan.hosts import this_host
+from roost.run import Options, Origin, Run, new_lineage
+from roost.status import Presence, Status, presence_of, read_run, read_status
+
+Watcher = Callable[[Status], None]
+_REFRESH = 0.5
+
+
+@contextmanager
+def holding(layout: Layout) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            layout.create()
+            stack.enter_context(locked(layout.lock, 0.3))
+            earlier = read_run(layout)
+            presence = presence_of(layout) if earlier and earlier["on_pool"] else Presence(False)
+        except BlockingIOError:
+            presence = Presence(True)
+        except OSError as error:
+            raise RoostError(
+                f"{layout.results} can't be written: {error.strerror}. Choose another with --dir."
+            ) from None
+        if presence.active:
+            doubt = f" ({presence.doubt})" if presence.doubt else ""
+            raise RoostError(f"Another run holds {layout.results}{doubt}. Wait for it, or stop it with `roost cancel`.")
+        yield
+
+
+@contextmanager
+def _begun(
+    origin: Origin, layout: Layout, options: Options, on_pool: bool, check: Callable[[Run], object]
+) -> Iterator[Run]:
+    run = Run(origin, layout.results, options, new_lineage(layout.results, on_pool))
+    _check_left_out(run)
+    is_new = not layout.results.exists()
+    with holding(layout):
+        try:
+            run.freeze()
+            check(run)
+            run.begin()
+        except (RoostError, OSError) as error:
+            if is_new:
+                from roost.runner.folders import remove
+
+                remove(str(layout.results))
+            if isinstance(error, OSError):
+                raise RoostError(f"The run can't be set up in {layout.results}: {error}") from None
+            raise
+        yield run
+
+
+def _check_left_out(run: Run) -> None:
+    """--only can't leave out a step whose results are needed and aren't whole."""
+    selected = {step.name for step in run.steps}
+    for step in run.steps:
+        for name in {*step.reads, *(step.for_each[:1] if step.for_each else ())} - selected:
+            if not (run.spec.steps[name].skip or states.last_status(run.layout, name)["state"] in states.WHOLE):
+                raise RoostError(f"{step.name} needs the results of {name}, which isn't done. Add --only {name}.")
+
+
+def run_here(origin: Origin, layout: Layout, options: Options, cores: int | None, watcher: Watcher | None) -> Status:
+    with _begun(origin, layout, options, False, lambda run: None) as run:
+        conduct(run, cores, watcher)
+        return read_status(layout, Presence(False))
+
+
+def conduct(run: Run, cores: int | None, watcher: Watcher | None) -> None:
+    from roost.local.conduct import Conductor
+    from roost.local.pool import usable_cores
+
+    conductor, finished = Conductor(cores or usable_cores()), threading.Event()
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            conductor.conduct(run)
+        except BaseException as error:
+            errors.append(error)
+        finished.set()
+
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        while not finished.wait(_REFRESH if watcher else None):
+            if watcher:
+                watcher(read_status(run.layout, Presence(True)))
+    finally:
+        conductor.stop.set()
+        finished.wait()
+    if errors:
+        raise errors[0]
+
+
+def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
+    from roost.condor.dag import write_dag
+
+    with _begun(origin, layout, options, True, lambda run: None) as run:
+        return write_dag(run)
+
+
+def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None]) -> None:
+    from roost.condor import submission, tools
+    from roost.condor.dag import write_dag
+
+    def check(run: Run) -> None:
+        tools.require()
+        for warning in submission.preflight(run):
+            warn(warning)
+
+    with _begun(origin, layout, options, True, check) as run:
+        submission.submit_dag(write_dag(run), f"roost-{layout.results.stem}")
+
+
+def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
+    """Until the run has ended. The queue is asked when DAGMan's own log grows, and now and then."""
+    log, size = layout.dag / "roost.dag.dagman.log", 0
+    presence, is_local = presence_of(layout), not (read_run(layout) or {}).get("on_pool")
+    ask_at = show_at = 0.0
+    pause = 5.0
+    while presence.active:
+        time.sleep(0.05)
+        now = time.monotonic()
+        with suppress(FileNotFoundError):
+            if size != (size := log.stat().st_size):
+                ask_at, pause = now, 0.05  # the queue can lag the log
+        if is_local or now >= ask_at:
+            presence, ask_at, pause = presence_of(layout), now + pause, min(pause * 4, 5)
+        if watcher and now >= show_at:
+            show_at = now + _REFRESH
+            watcher(read_status(layout, presence))
+    return read_status(layout, presence)
+
+
+def cancel(layout: Layout) -> bool:
+    """Returns whether there was anything to stop."""
+    run = read_run(layout)
+    if run and run["on_pool"]:
+        from roost.condor.submission import jobs_of, remove_run
+
+        if not jobs_of(run["id"]):
+            return False
+        remove_run(run["id"])
+        with locked(layout.lock, 10):
+            _gather_leftovers(layout)
+        return True
+    if not (run and is_locked(layout.lock)):
+        return False
+    if run["host"] != this_host():
+        raise RoostError(f"The run is process {run['pid']} on {run['host']}. Cancel it there.")
+    with suppress(ProcessLookupError):
+        os.kill(run["pid"], signal.SIGINT)
+    deadline = time.monotonic() + 120
+    while is_locked(layout.lock):
+        if time.monotonic() > deadline:
+            raise RoostError(f"Process {run['pid']} hasn't stopped.")
+        time.sleep(0.05)
+    return True
+
+
+def _gather_leftovers(layout: Layout) -> None:
+    """Record what runners finished after their stewards had gone."""
+    from roost.results.journal import Journal
+    from roost.results.tables import table_of, write_csv
+    from roost.steward.intake import salvage
+    from roost.steward.progress import Progress
+
+    run = read_run(layout)
+    for outline in run["steps"] if run else ():
+        step = layout.step(outline["name"])
+        if outline["kind"] == "experiment":
+            _gather_leftovers(layout.nested(step.name))
+        elif run and step.mail.exists():
+            with locked(step.lock, 30), closing(Journal(step.journal)) as journal:
+                salvage(step, journal)
+                ledger = journal.ledger
+                write_csv(step.results / "results.partial.csv", table_of(ledger, list(ledger.successes())))
+                unfinished = sum(result is None for _, result in ledger.outcomes())
+                Progress(step, run["id"]).count(ledger, unfinished, state=states.INTERRUPTED)

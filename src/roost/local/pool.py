@@ -1,0 +1,228 @@
+"""This machine as a pool: runners are child processes, and steps share its cores."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from roost.layout import StepLayout
+from roost.plan.hosts import this_host
+from roost.runner.environment import python_arguments
+from roost.runner.folders import remove
+from roost.runner.messages import LOCAL, Message
+from roost.runner.seat import Seat
+from roost.spec.model import Step
+from roost.steward.model import GONE, RUNNING, Census, Job, Machine, Submit
+from roost.steward.pools import last_words
+from roost.words import counted
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Computer:
+    """What is free, for all the steps of a run."""
+
+    def __init__(self, cores: int) -> None:
+        self.cores = self.free_cores = cores
+        self.memory = self.free_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        self.busy_gpus: set[str] = set()
+        self.waiting: set[LocalPool] = set()
+        self.lock = threading.Lock()
+
+    @cached_property
+    def gpus(self) -> list[str]:
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            return [gpu for gpu in visible.split(",") if gpu]
+        with suppress(OSError):
+            listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
+            return [str(number) for number in range(listing.count("GPU "))]
+        return []
+
+
+class Share(NamedTuple):
+    cores: int
+    memory: int
+    gpus: list[str]
+
+
+class Child:
+    def __init__(self, process: subprocess.Popen[bytes], sandbox: str, share: Share, slots: int) -> None:
+        self.process = process
+        self.sandbox = sandbox
+        self.share = share
+        self.slots = slots
+
+
+class LocalPool:
+    """A task that asks for more cores or memory than there is gets the whole machine."""
+
+    is_local = True
+
+    def __init__(self, computer: Computer, step: Step, layout: StepLayout, environment: Mapping[str, str]) -> None:
+        self.computer = computer
+        self.step = step
+        self.layout = layout
+        self.environment = environment
+        self._cores_each = min(step.cpus, computer.cores)
+        self._children: dict[str, Child] = {}
+        self._queued: dict[str, Submit] = {}
+        self._news: list[Job] = []
+        self._numbers = itertools.count()
+
+    def census(self) -> Census:
+        gpus = self.computer.gpus if self.step.gpus else []
+        if len(gpus) < self.step.gpus:
+            return Census(
+                {}, {this_host(): f"it has {counted(len(gpus), 'GPU')}, not {self.step.gpus}"}, may_grow=False
+            )
+        slots = self._fitting(Share(self.computer.cores, self.computer.memory, gpus), self.step.memory or 0)
+        return Census({this_host(): Machine(1, slots, max(self.computer.memory, self.step.memory or 0))}, {}, False)
+
+    def open(self, config: Message, lock: int) -> None:
+        self._lock = lock
+        self._bell, self._ringer = os.pipe()
+        os.set_blocking(self._ringer, False)
+        self._events = select.poll()
+        self._events.register(self._bell, select.POLLIN)
+
+    def submit(self, submit: Submit) -> list[str]:
+        jobs = [f"{os.urandom(4).hex()}-{next(self._numbers)}" for _ in range(submit.jobs)]
+        self._queued.update(dict.fromkeys(jobs, submit))
+        self._start_queued()
+        return jobs
+
+    def jobs(self) -> Sequence[Job]:
+        for job in [job for job, child in self._children.items() if child.process.poll() is not None]:
+            code = self._children[job].process.returncode
+            ended = self._reap(job)
+            self._news.append(ended._replace(cause=ended.cause or f"its runner ended with status {code}"))
+        self._start_queued()
+        news, self._news = self._news, []
+        return news
+
+    def remove(self, jobs: Sequence[str]) -> None:
+        children = [self._children[job].process for job in jobs if job in self._children]
+        for process in children:
+            process.terminate()
+        for job in jobs:
+            self._queued.pop(job, None)
+            if job in self._children:
+                self._reap(job)
+        self._news = [job for job in self._news if job.id not in jobs]
+        self._start_queued()
+
+    def shrink(self, job: str, slots: int) -> None:
+        if child := self._children.get(job):
+            cores, memory = (amount // child.slots * (child.slots - slots) for amount in child.share[:2])
+            self._give_back(Share(cores, memory, []))
+            child.share, child.slots = (
+                Share(child.share.cores - cores, child.share.memory - memory, child.share.gpus),
+                slots,
+            )
+
+    def is_contended(self) -> bool:
+        return len(self.computer.waiting) > (self in self.computer.waiting)
+
+    def ring(self, job: str) -> None:
+        if (child := self._children.get(job)) and child.process.stdin:
+            with suppress(OSError):
+                os.write(child.process.stdin.fileno(), b"!")
+
+    def wait(self, quiet_for: float) -> None:
+        if self._events.poll(100 if quiet_for < 2 else 250):
+            os.read(self._bell, 4096)
+
+    def close(self) -> None:
+        self.remove([*self._queued, *self._children])
+        os.close(self._bell)
+        os.close(self._ringer)
+
+    def _fitting(self, free: Share, memory_each: int) -> int:
+        fits = [free.cores // self._cores_each, *([len(free.gpus) // self.step.gpus] if self.step.gpus else [])]
+        return min(fits + ([free.memory // min(memory_each, self.computer.memory)] if memory_each else []))
+
+    def _start_queued(self) -> None:
+        computer = self.computer
+        for job, submit in list(self._queued.items()):
+            memory_each = submit.ask.memory or self.step.memory or 0
+            with computer.lock:
+                gpus = [gpu for gpu in computer.gpus if gpu not in computer.busy_gpus] if self.step.gpus else []
+                slots = min(
+                    submit.slots, self._fitting(Share(computer.free_cores, computer.free_memory, gpus), memory_each)
+                )
+                if slots < 1:
+                    computer.waiting.add(self)
+                    continue
+                share = Share(
+                    slots * self._cores_each, min(slots * memory_each, computer.memory), gpus[: slots * self.step.gpus]
+                )
+                computer.free_cores -= share.cores
+                computer.free_memory -= share.memory
+                computer.busy_gpus.update(share.gpus)
+            del self._queued[job]
+            self._start(job, share, slots, slots * memory_each or computer.memory)
+        if not self._queued:
+            with computer.lock:
+                computer.waiting.discard(self)
+
+    def _start(self, job: str, share: Share, slots: int, memory: int) -> None:
+        sandbox = f"{os.path.abspath(os.environ.get('TMPDIR') or '/tmp')}/roost-{os.urandom(6).hex()}"
+        seat = Seat(this_host(), sandbox, share.cores, memory, share.gpus)
+        words = [*python_arguments("main"), LOCAL, str(self.layout.mail), job, "-", json.dumps(seat), str(self._lock)]
+        try:
+            os.mkdir(sandbox, 0o700)
+            with (self.layout.jobs / f"{job}.err").open("wb") as errors:
+                process = subprocess.Popen(
+                    [sys.executable, "-S", "-E", *words],
+                    stdin=subprocess.PIPE,
+                    stdout=self._ringer,
+                    stderr=errors,
+                    env=self.environment,
+                    cwd=sandbox,
+                    pass_fds=[self._lock],
+                    start_new_session=True,  # Ctrl-C is for the steward, which stops runners in good order
+                )
+        except OSError as error:
+            self._give_back(share)
+            self._news.append(Job(job, GONE, this_host(), f"a runner can't be started: {error}", fault=True))
+            return
+        assert process.stdin
+        os.set_blocking(process.stdin.fileno(), False)
+        self._children[job] = Child(process, sandbox, share, slots)
+        self._news.append(Job(job, RUNNING, this_host()))
+
+    def _reap(self, job: str) -> Job:
+        child = self._children.pop(job)
+        killer = threading.Timer(60, child.process.send_signal, [signal.SIGKILL])
+        killer.start()
+        if child.process.wait() < 0:
+            time.sleep(0.2)  # its workers are ending their tasks
+        killer.cancel()
+        assert child.process.stdin
+        child.process.stdin.close()
+        with suppress(OSError):
+            remove(child.sandbox)
+        self._give_back(child.share)
+        return last_words(job, self.layout.jobs / f"{job}.err")
+
+    def _give_back(self, share: Share) -> None:
+        with self.computer.lock:
+            self.computer.free_cores += share.cores
+            self.computer.free_memory += share.memory
+            self.computer.busy_gpus.difference_update(share.gpus)
+            for pool in self.computer.waiting:
+                with suppress(BlockingIOError):
+                    os.write(pool._ringer, b"!")

@@ -1,0 +1,127 @@
+"""From `inputs` patterns to the entries of a scratch folder."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from roost.layout import KEPT, RETIRED, STATE
+from roost.plan.store import Store
+from roost.runner.folders import link_stays_inside
+from roost.runner.scratch import FILE, FOLDER, LINK, Entry
+from roost.runner.values import expand
+from roost.spec.model import Spec, Step
+
+
+def digest_of(*parts: object) -> str:
+    import json
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def entries_digest(entries: Iterable[Entry]) -> str:
+    """Of all that can change a result: names, contents, links, and which files can be executed."""
+    facts = [[each[0], each[4], each[2] & 0o100] if each[1] == FILE else [*each[:2], *each[3:]] for each in entries]
+    return digest_of(sorted(facts, key=lambda fact: str(fact[0])))
+
+
+def scratch_path(path: str) -> str:
+    """Where a task finds an input."""
+    path = os.path.normpath(path.removeprefix("@"))
+    return os.path.basename(path) if os.path.isabs(path) or path.split("/")[0] == ".." else path
+
+
+class Freezer:
+    def __init__(self, spec: Spec, step: Step, results: Path, store: Store) -> None:
+        self.spec = spec
+        self.step = step
+        self.results = results
+        self.store = store
+        self._of_steps: dict[str, list[Entry]] = {}
+
+    def entries(self, template: str, texts: Mapping[str, str], key: str = "inputs") -> list[Entry]:
+        """What a pattern matches. The experiment's own files are frozen once a run, whoever asks again."""
+        root, pattern = self.spec.locate(template, self.results)
+        try:
+            literal = expand(pattern, texts)
+        except KeyError as unset:
+            raise self.spec.error(
+                self.step, key, f"{template!r} uses ${unset.args[0]}, which is no parameter or var."
+            ) from None
+
+        def freeze() -> list[Entry]:
+            try:
+                paths = (
+                    [literal]
+                    if os.path.exists(root / literal)
+                    else self._matches(root, expand(pattern, texts, glob.escape))
+                )
+                if not (paths and literal):
+                    raise self.spec.error(self.step, key, f"{literal!r} matches nothing in {root}. Correct the path.")
+                return [entry for path in paths for entry in self.tree(f"{root / path}", scratch_path(path))]
+            except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
+                raise self.spec.error(self.step, key, f"{error.filename} can't be read: {error.strerror}.") from None
+
+        if root != self.results:
+            return self.spec.snapshot.remember(f"input {self.step.name} {literal}", freeze)
+        if literal not in self._of_steps:
+            self._of_steps[literal] = freeze()
+        return self._of_steps[literal]
+
+    def combined(self, groups: Sequence[Sequence[Entry]], beside: Mapping[str, Entry]) -> list[Entry]:
+        """The groups as one list, less what is already `beside` them. Two different things can't share a path."""
+        by_path: dict[str, Entry] = {}
+        for entries in groups:
+            for entry in entries:
+                other = beside.get(entry[0]) or by_path.setdefault(entry[0], entry)
+                if other is not entry and entries_digest([other]) != entries_digest([entry]):
+                    raise self._clash(entry[0])
+        for path in by_path:
+            while path := os.path.dirname(path):
+                if (parent := by_path.get(path) or beside.get(path)) and parent[1] != FOLDER:
+                    raise self._clash(path)
+        return list(by_path.values())
+
+    def tree(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
+        """Links that stay inside the input are kept. Others are followed, since they would break on a host."""
+        found = os.lstat(source)
+        if stat.S_ISLNK(found.st_mode):
+            if top and link_stays_inside(source, top):
+                yield [target, LINK, 0, os.readlink(source)]
+                return
+            found, top = os.stat(source), ""
+        if stat.S_ISREG(found.st_mode):
+            yield [target, FILE, found.st_mode & 0o777, *self.store.freeze(source, found)]
+        elif not stat.S_ISDIR(found.st_mode):
+            raise self.spec.error(self.step, "inputs", f"{source} is neither a file nor a folder. Leave it out.")
+        elif found.st_ino in above:
+            raise self.spec.error(self.step, "inputs", f"{source} is a link to a folder that holds it. Remove it.")
+        else:
+            if target != ".":
+                yield [target, FOLDER, found.st_mode & 0o777]
+            for name in sorted(os.listdir(source)):
+                child = f"{source}/{name}"
+                if not self._is_roosts(child, name):
+                    yield from self.tree(
+                        child, os.path.normpath(f"{target}/{name}"), top or source, (*above, found.st_ino)
+                    )
+
+    def _is_roosts(self, path: str, name: str) -> bool:
+        """An input folder leaves out results folders, or a step would be its own input."""
+        if name in (STATE, KEPT, RETIRED, "__pycache__"):
+            return True
+        return os.path.exists(f"{path}/{STATE}") and not path.startswith(f"{self.results}/")
+
+    def _matches(self, root: Path, pattern: str) -> list[str]:
+        paths = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+        if root == self.results:
+            return paths
+        own = os.path.relpath(self.results, root) + "/"
+        return [path for path in paths if not f"{path}/".startswith(own)]
+
+    def _clash(self, path: str) -> Exception:
+        return self.spec.error(self.step, "inputs", f"two different inputs would both be {path!r}. Rename one.")

@@ -1,0 +1,202 @@
+"""A step's tasks, each with a signature of everything that can change its result."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from roost.plan import seeds as seeding
+from roost.plan.hosts import full_name
+from roost.plan.inputs import Freezer, digest_of, entries_digest, scratch_path
+from roost.plan.store import Store
+from roost.results.ledger import Ledger, Record
+from roost.runner.scratch import FOLDER, Entry, blobs_in
+from roost.runner.values import expand, names_used, texts_in
+from roost.spec.model import Step
+from roost.spec.sweep import Points, sweep_points
+
+if TYPE_CHECKING:
+    from roost.catalog import DataFile
+    from roost.run import Run
+
+_IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+ApptainerImage")
+
+
+def secrets_of(run: Run, step: Step) -> dict[str, str]:
+    def read() -> dict[str, str]:
+        for name in step.pass_env:
+            if name not in os.environ:
+                raise run.spec.error(step, "pass_env", f"${name} is not set here. Export it, or take it off the list.")
+        return {name: os.environ[name] for name in step.pass_env}
+
+    return run.spec.snapshot.remember(f"pass_env {step.name}", read)
+
+
+def points_come_later(step: Step) -> bool:
+    paths = [step.table or "", *(axis.glob or "" for axis in step.axes)]
+    return bool(step.for_each) or step.each_host or any(path.startswith("@") for path in paths)
+
+
+class Plan:
+    """The per-task lists are empty where the step has no use for them.
+
+    An `early` plan is made before the steps that this one reads have run. It checks and freezes what can be known
+    by then, and has no points if they depend on those steps.
+    """
+
+    def __init__(self, run: Run, step: Step, hosts: Callable[[], Collection[str]], early: bool = False) -> None:
+        self.spec = run.spec
+        self.step = step
+        self.names: list[str] = []
+        self.labels: list[str] = []
+        self.points: list[str] = []
+        self.signatures: list[str] = []
+        self.round_starts: list[int] = []
+        self.input_sets: list[list[Entry]] = []  # what some tasks need besides the common inputs
+        self.input_set_of: list[int] = []
+        self.homes: list[frozenset[str]] = []  # the hosts that can run each task
+        self.files: list[list[DataFile]] = []
+        self.secrets = secrets_of(run, step)
+        self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
+        self.host_named = cache(lambda name: full_name(name, hosts()))
+        self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
+        self._set_numbers: dict[object, int] = {}
+        self._set_digests: list[str] = []
+        templates = [template for template in step.inputs if not (early and template.startswith("@"))]
+        shared = [template for template in templates if all(name in self._vars for name in names_used(template))]
+        common = {template: self.freezer.entries(template, self._vars) for template in shared}
+        self.merge_files = self._files_named(step.merge and step.merge.shell, "merge")
+        self.proposer_files = self._files_named(step.rounds and (step.rounds.shell or step.rounds.call), "rounds")
+        self.freezer.store.flush()
+        self.inputs = self.freezer.combined(list(common.values()), {})
+        self._common = {entry[0]: entry for entry in self.inputs}
+        self._own_inputs = [template for template in templates if template not in common]
+        self.definition = self._define({template: entries_digest(entries) for template, entries in common.items()})
+        self.digest = digest_of(
+            entries_digest(self.inputs), {k: v for k, v in self.definition.items() if k[:6] != "input "}
+        )
+        self.seeds: seeding.Seeds | None = None
+        self.has_points = not (early and points_come_later(step))
+        if self.has_points:
+            self.seeds = self._seed(run, hosts)
+            seeds = self.seeds.points if self.seeds else None
+            self.add(run.picked or sweep_points(run.spec, step, run.layout.results, seeds))
+
+    def add(self, points: Points, is_proposal: bool = False) -> None:
+        """Append a round. Its points must be new."""
+        if points.points or is_proposal:
+            self.round_starts.append(len(self.points))
+        self.names += [name for name in points.names if name not in self.names]
+        inherited = set(self.seeds.points.names) - set(self.seeds.labels) if self.seeds else ()
+        self.labels = [name for name in self.names if name not in inherited]
+        start = len(self.points)
+        self.points += points.points
+        if self._own_inputs or (self.seeds and self.seeds.folders):
+            self._add_inputs(points.points)
+        self._add_homes(points.points)
+        if self.input_set_of or self.files:
+            self.signatures += map(self._sign, range(start, len(self.points)))
+        else:
+            self.signatures += [self.digest] * len(points.points)
+
+    def record(self, start: int = 0) -> Record:
+        """What the journal keeps of the tasks from `start` on."""
+        signatures = self.signatures[start:] if self.input_set_of or self.files else self.digest
+        return {"names": self.names, "labels": self.labels, "points": self.points[start:], "signatures": signatures}
+
+    def matches(self, ledger: Ledger) -> bool:
+        mine = (self.names, self.labels, self.round_starts, self.points, self.signatures)
+        return mine == (ledger.names, ledger.labels, ledger.round_starts, ledger.points, ledger.signatures)
+
+    def blobs(self) -> set[str]:
+        return {
+            blob
+            for entries in (self.inputs, self.merge_files, self.proposer_files, *self.input_sets)
+            for blob in blobs_in(entries)
+        }
+
+    def _define(self, inputs: dict[str, str]) -> dict[str, str]:
+        """A digest of each part, under the name by which `roost check` reports its change."""
+        step = self.step
+        stages = [[s.shell, s.call, s.ok_exit, s.on_error, s.recover, s.always] for s in step.stages]
+        parts = {
+            "run": stages,
+            "columns": [stage.columns for stage in step.stages],
+            "vars": dict(self.spec.vars),
+            "outputs": sorted(step.outputs),
+            "env": dict(step.env),
+            "pass_env": self.secrets,
+            "setup": step.setup,
+            "interpreter": step.interpreter,
+            "the container image": [step.condor.get(command) for command in _IMAGE_COMMANDS],
+        }
+        return {name: digest_of(part) for name, part in parts.items()} | {f"input {k}": v for k, v in inputs.items()}
+
+    def _files_named(self, command: str | None, key: str) -> list[Entry]:
+        """The experiment's files that a submit-side command mentions, such as its script."""
+        if not command:
+            return []
+        if key == "rounds" and self.step.rounds and self.step.rounds.call:
+            return self.freezer.entries(command.rpartition(":")[0], self._vars, key)
+
+        def find() -> list[str]:
+            words = dict.fromkeys(re.findall(r"[\w./+-]+", command))
+            return [
+                word
+                for word in words
+                if scratch_path(word) == os.path.normpath(word) and os.path.isfile(self.spec.folder / word)
+            ]
+
+        words = self.spec.snapshot.remember(f"{key} files {self.step.name}", find)
+        return [entry for word in words for entry in self.freezer.entries(word, {}, key)]
+
+    def _seed(self, run: Run, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
+        if self.step.for_each:
+            return seeding.row_seeds(self.spec, self.step, run.layout)
+        if self.step.dataset:
+            return seeding.file_seeds(self.spec, self.step, run.layout)
+        return seeding.host_seeds(hosts()) if self.step.each_host else None
+
+    def _add_inputs(self, points: Sequence[str]) -> None:
+        names = sorted({name for template in self._own_inputs for name in names_used(template)})
+        fresh = len(self.input_sets)
+        for point in points:
+            texts = {**self._vars, **texts_in(point)}
+            row = self.seeds.key(point) if self.seeds and self.seeds.folders else None
+            key = (row, *map(texts.get, names))
+            if key not in self._set_numbers:
+                self._set_numbers[key] = len(self.input_sets)
+                groups = [self.freezer.entries(template, texts) for template in self._own_inputs]
+                self.input_sets.append(self.freezer.combined([*groups, self._row_outputs(row)], self._common))
+            self.input_set_of.append(self._set_numbers[key])
+        self.freezer.store.flush()
+        self._set_digests += map(entries_digest, self.input_sets[fresh:])
+
+    def _row_outputs(self, row: str | None) -> list[Entry]:
+        if row is None or not (self.seeds and self.step.for_each) or row not in self.seeds.folders:
+            return []
+        earlier = self.step.for_each.step
+        folder, names = self.seeds.folders[row]
+        source = f"{self.freezer.results}/{earlier}/{folder}".rstrip("/")
+        trees = [self.freezer.tree(f"{source}/{name}", f"{earlier}/{name}") for name in names]
+        return [[earlier, FOLDER, 0o755], *(entry for tree in trees for entry in tree)]
+
+    def _add_homes(self, points: Sequence[str]) -> None:
+        if self.step.dataset and self.seeds:
+            holders = cache(lambda hosts: frozenset(map(self.host_named, hosts)))
+            self.files += [self.seeds.files.get(point) or self.seeds.files[self.seeds.key(point)] for point in points]
+            self.homes += [frozenset.intersection(*[holders(tuple(f.replicas)) for f in files]) for files in self.files]
+        elif template := "$host" if self.step.each_host else self.step.on != "submit" and self.step.on:
+            home = cache(lambda name: frozenset([self.host_named(name)]))
+            try:
+                self.homes += [home(expand(template, {**self._vars, **texts_in(point)})) for point in points]
+            except KeyError as unset:
+                raise self.spec.error(self.step, "on", f"${unset.args[0]} is no parameter or var.") from None
+
+    def _sign(self, task: int) -> str:
+        inputs = self._set_digests[self.input_set_of[task]] if self.input_set_of else ""
+        files = digest_of([(file.name, file.size, file.digest) for file in self.files[task]]) if self.files else ""
+        return f"{self.digest}:{inputs}:{files}"

@@ -1,0 +1,195 @@
+"""What a step's journal says, as a pure fold over its records.
+
+A task is an index into the current plan. Results are kept by point, so that they outlast a change of plan.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Record = dict[str, Any]
+
+
+class Result(NamedTuple):
+    signature: str  # of all that went into the task
+    host: str
+    attempt: int  # 0 if it never ran
+    started: float
+    seconds: float
+    peak_memory: int
+    columns: str
+    log_at: int
+    stdout_size: int
+    stderr_size: int
+    extra: Record | None  # error; folder, outputs, retired, dropped; kept; scratch_bytes
+
+    @property
+    def error(self) -> Record | None:
+        return self.get("error")  # type: ignore[no-any-return]
+
+    def get(self, key: str) -> Any:
+        return self.extra.get(key) if self.extra else None
+
+
+class Setbacks(NamedTuple):
+    """What has gone wrong with a task that is to run again."""
+
+    failures: int = 0  # these use up `retries`
+    mishaps: int = 0  # these weren't its fault, as far as is known
+    deaths: int = 0  # of runners while it ran
+    failed_on: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()  # hosts that don't have its files
+    memory: int = 0  # what it gets instead of the step's
+    alone: bool = False
+
+
+NO_SETBACKS = Setbacks()
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.session = ""
+        self.epoch = 0  # stewards started so far
+        self.names: list[str] = []
+        self.labels: list[str] = []  # the names that tell tasks apart
+        self.points: list[str] = []
+        self.signatures: list[str] = []
+        self.round_starts: list[int] = []
+        self.definitions: dict[str, dict[str, str]] = {}
+        self.results: dict[str, Result] = {}
+        self.failed: dict[str, None] = {}  # the points whose result is a failure
+        self.held: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by runner: each attempt's task
+        self.setbacks: dict[int, Setbacks] = {}
+        self.next_attempt = 1
+        self.notes: Record = {}
+        self._planned_in = 0
+        self.revision = 0  # changes whenever the rows may have
+
+    def result(self, task: int) -> Result | None:
+        result = self.results.get(self.points[task])
+        return result if result and result.signature == self.signatures[task] else None
+
+    def outcomes(self) -> Iterator[tuple[int, Result | None]]:
+        """Every planned task with its result, in order."""
+        for task, (result, signature) in enumerate(
+            zip(map(self.results.get, self.points), self.signatures, strict=True)
+        ):
+            yield task, result if result and result[0] == signature else None
+
+    def successes(self) -> Iterator[tuple[int, Result]]:
+        return ((task, result) for task, result in self.outcomes() if result and not (result.extra and result.error))
+
+    def failures(self) -> Iterator[tuple[int, Result]]:
+        return ((task, result) for task, result in self.outcomes() if result and result.extra and result.error)
+
+    def round_of(self, task: int) -> int:
+        return bisect_right(self.round_starts, task) - 1
+
+    def apply(self, record: Record) -> None:
+        getattr(self, f"_on_{record['is']}")(record)
+
+    def _on_start(self, record: Record) -> None:
+        self.epoch = record["epoch"]
+        self.next_attempt = (self.epoch << 32) + 1  # clear of any that a lost end of the journal gave out
+        if record["session"] != self.session:
+            self.session = record["session"]
+            self._start_afresh()
+
+    def _on_plan(self, record: Record) -> None:
+        self._start_afresh()
+        self.points, self.signatures, self._planned_in = [], [], record["epoch"]
+        self._extend(record)
+        self.round_starts = list(record["round_starts"])
+        self.definitions[record["digest"]] = record["definition"]
+
+    def _on_round(self, record: Record) -> None:
+        if record["plan"] == self.plan_mark():
+            self.round_starts.append(len(self.points))
+            self._extend(record)
+
+    def _extend(self, record: Record) -> None:
+        signatures = record["signatures"]
+        self.names, self.labels = list(record["names"]), list(record["labels"])
+        self.points += record["points"]
+        self.signatures += [signatures] * len(record["points"]) if isinstance(signatures, str) else signatures
+        self.revision += 1
+
+    def _start_afresh(self) -> None:
+        """Attempts under way are void, and failed tasks get another chance."""
+        self.held.clear()
+        self.setbacks.clear()
+        self._on_forget({"points": list(self.failed)})
+
+    def _on_assign(self, record: Record) -> None:
+        self.next_attempt = record["first"] + len(record["tasks"])
+        # A plan's own record may have been damaged: its attempts must not be taken for another plan's.
+        if record["plan"] == self.plan_mark():
+            self.held[record["runner"]].update(
+                zip(range(record["first"], self.next_attempt), record["tasks"], strict=True)
+            )
+
+    def plan_mark(self) -> list[int]:
+        return [self._planned_in, len(self.points)]
+
+    def _on_results(self, record: Record) -> None:
+        held, host, skew = self.held[record["runner"]], record["host"], record["skew"]
+        results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
+        for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
+            task = held.pop(attempt, None)
+            if task is not None:
+                times = (started / 1e3 + skew, micros / 1e6)
+                fields = (signatures[task], host, attempt, *times, peak << 10, columns, log_at, out, err, extra)
+                results[points[task]] = new(Result, fields)
+                if extra and "error" in extra:
+                    self.failed[points[task]] = None
+                elif self.failed:
+                    self.failed.pop(points[task], None)
+        self._tidy(record["runner"])
+        self.revision += 1
+
+    def _on_release(self, record: Record) -> None:
+        """Attempts end without a result."""
+        held = self.held[record["runner"]]
+        for attempt in record["attempts"]:
+            task = held.pop(attempt, None)
+            if task is not None and "setbacks" in record:
+                fields = (tuple(field) if isinstance(field, list) else field for field in record["setbacks"])
+                self.setbacks[task] = Setbacks._make(fields)
+        self._tidy(record["runner"])
+
+    def _tidy(self, runner: str) -> None:
+        if not self.held[runner]:
+            del self.held[runner]
+
+    def _on_fail(self, record: Record) -> None:
+        """Tasks fail without a word from a runner."""
+        if "attempts" in record:
+            self._on_release(record)
+        extra = {"error": record["error"]}
+        for task in record["tasks"] if record["plan"] == self.plan_mark() else ():
+            self.results[self.points[task]] = Result(self.signatures[task], "", 0, 0, 0, 0, "", 0, 0, 0, extra)
+            self.failed[self.points[task]] = None
+        self.revision += 1
+
+    def _on_forget(self, record: Record) -> None:
+        for point in record["points"]:
+            self.failed.pop(point, None)
+            self.revision += self.results.pop(point, None) is not None
+
+    def _on_amend(self, record: Record) -> None:
+        """Outputs have moved or gone."""
+        for point, changes in record["changes"].items():
+            if result := self.results.get(point):
+                self.results[point] = result._replace(extra={**(result.extra or {}), **changes})
+
+    def _on_accept(self, record: Record) -> None:
+        for point, signature in zip(self.points, self.signatures, strict=True):
+            if (result := self.results.get(point)) and not result.error:
+                self.results[point] = result._replace(signature=signature)
+        self.revision += 1
+
+    def _on_note(self, record: Record) -> None:
+        self.notes.update(record["notes"])

@@ -1,0 +1,116 @@
+"""The environment that a runner's tasks start from."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .direct import find_program
+from .messages import Message
+from .seat import Seat
+from .shell import quote
+from .tickets import FOLDER_VARIABLE
+from .values import expand, names_used, texts_in
+
+THREAD_VARIABLES = (
+    *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "JULIA", "TF", "RAYON")),
+    *("OMP_THREAD_LIMIT", "VECLIB_MAXIMUM_THREADS", "TF_LOOP_PARALLEL_ITERATIONS", "POLARS_MAX_THREADS"),
+    *("GOMAXPROCS", "CUBACORES", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS"),
+)
+_OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
+
+
+class SetupFailed(Exception):
+    pass
+
+
+def python_arguments(module: str) -> list[str]:
+    """Arguments with which any Python runs the `main` of one of the runner's modules."""
+    root = __file__.rsplit("/", 3)[0]
+    code = f"import sys; sys.path.insert(0, {root!r}); from roost.runner.{module} import main; del sys.path[0]; main()"
+    return ["-X", "utf8", "-c", code]
+
+
+class Environment:
+    def __init__(self, config: Message, seat: Seat, folder: str) -> None:
+        self.config = config
+        self.seat = seat
+        self.folder = folder
+        self.per_task: dict[str, str] = {}  # `env` templates that only a task can fill in
+        cpus = str(min(config["cpus"], seat.cpus))
+        self.variables = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "HOME": f"{folder}/tmp",
+            **os.environ,
+            **dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), cpus),
+            "TMPDIR": f"{folder}/tmp",
+            "ROOST_HOST": seat.host,
+            **config["secrets"],
+            **texts_in(config["vars"]),
+        }
+        self._drop_momentary()
+        known = {name: text for name, text in self.variables.items() if name not in config["parameters"]}
+        for name, template in config["env"].items():
+            if all(used in known for used in names_used(template)):
+                self.variables[name] = expand(template, known)
+            else:
+                self.per_task[name] = template
+        self._own_python = find_program("python3", self.variables["PATH"])
+
+    def run_setup(self, inputs: str) -> None:
+        import subprocess
+
+        # Not `set -u`: the scripts that activate conda or a software release rarely survive it.
+        save = quote(f"/usr/bin/env -0 > {quote(self.folder + '/env')}")
+        script = f"trap {save} EXIT; eval -- {quote(self.config['setup'])}; eval {save}"
+        with open(f"{self.folder}/setup.log", "w+b") as log:
+            code = subprocess.call(
+                ["bash", "-e", "-o", "pipefail", "-c", script],
+                env=self.variables,
+                cwd=inputs,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+            if code:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+                raise SetupFailed(f"setup ended with exit code {code}: {log.read().decode(errors='replace').strip()}")
+        with open(f"{self.folder}/env", "rb") as file:
+            fields = [field.partition("=") for field in os.fsdecode(file.read()).split("\0") if field]
+        self.variables = {**{name: text for name, _, text in fields}, **texts_in(self.config["vars"])}
+        self._drop_momentary()
+
+    def python(self) -> list[str]:
+        """The command that starts a worker."""
+        if not any(stage["call"] for stage in self.config["stages"]):
+            return [sys.executable, "-S", "-E", *python_arguments("worker")]
+        name = self.config["interpreter"] or "python3"
+        found = name if "/" in name else find_program(name, self.variables.get("PATH", ""))
+        if not self.config["interpreter"] and found in (None, self._own_python):
+            found = sys.executable
+        if found and not found.startswith("/"):
+            found = f"{self.folder}/setup/{found}"
+        if not found or not os.access(found, os.X_OK):
+            raise SetupFailed(f"the interpreter {name!r} isn't there")
+        return [found, *python_arguments("worker")]
+
+    def of_slot(self, number: int) -> dict[str, str]:
+        gpus = self.seat.gpus[number * self.config["gpus"] :][: self.config["gpus"]]
+        own = {} if "CUDA_VISIBLE_DEVICES" in self.config["env"] else {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        return {
+            **self.variables,
+            **own,
+            "PATH": f"{self.variables.get('PATH', '')}:{self.folder}/bin",
+            "PWD": f"{self.folder}/{number}/scratch",
+            "ROOST_ATTEMPT": "1",
+            FOLDER_VARIABLE: f"{self.folder}/tickets/{number}",
+        }
+
+    def install_roost_cp(self) -> None:
+        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("copy")]))
+        with open(os.open(f"{self.folder}/bin/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
+            script.write(f'#!/bin/sh\nexec {command} "$@"\n')
+
+    def _drop_momentary(self) -> None:
+        for name in _OF_THE_MOMENT:
+            self.variables.pop(name, None)

@@ -1,0 +1,82 @@
+"""A runner's entry point: MODE MAIL_FOLDER JOB NAME_OR_DASH [SEAT_AS_JSON]."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from contextlib import suppress
+
+from . import processes, workspace
+from .folders import remove
+from .mailbox import Files, LocalFiles, Mailbox
+from .messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
+from .seat import Seat, condor_seat
+from .supervisor import Supervisor
+from .supplies import CachedSupplies, Supplies
+
+
+def main() -> None:
+    mode, mail, job, name, *given = sys.argv[1:]
+    seat = Seat(*json.loads(given[0])) if mode == LOCAL else condor_seat()
+    mail = mail if mode == CHIRP else os.path.abspath(mail)
+    for descriptor in map(int, given[1:]):
+        os.set_inheritable(descriptor, False)  # locks that last as long as this process, and no longer
+    processes.adopt_orphans()
+    try:
+        files = _connect(mode, mail)
+        mailbox = Mailbox(files, mail, os.urandom(6).hex() if name == "-" else name)
+        farewell = _serve(mode, job, seat, mailbox.config(), mailbox)
+    except ConnectionError as error:
+        farewell = {"gone": f"the submit side can't be reached: {error}"}
+    except OSError as error:
+        farewell = {"fault": str(error)}
+    if mode == LOCAL:
+        remove(seat.sandbox)
+    # The steward reads this once the job has ended. Only a fault counts against the host.
+    if words := f"roost: {seat.host}: {farewell['fault']}" if "fault" in farewell else farewell.get("gone"):
+        print(words, file=sys.stderr, flush=True)
+    os._exit(0)
+
+
+def _connect(mode: str, mail: str) -> Files:
+    if mode != CHIRP:
+        return _RingingFiles() if mode == LOCAL else LocalFiles()
+    from .chirp import Chirp, ChirpDisabled
+
+    chirp = Chirp.connect()
+    if chirp is None:
+        raise OSError(NO_CHIRP)
+    try:
+        chirp.get(f"{mail}/beacon")
+    except ChirpDisabled:
+        raise OSError(NO_CHIRP) from None
+    return chirp
+
+
+class _RingingFiles(LocalFiles):
+    """Standard output is the steward's doorbell."""
+
+    def rename(self, source: str, target: str) -> None:
+        super().rename(source, target)
+        with suppress(OSError):
+            os.write(1, b"!")
+
+
+def _serve(mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox) -> Message:
+    parent, config["kept_folder"] = seat.sandbox, None
+    if config["scratch_dir"]:
+        parent = workspace.user_folder(config["scratch_dir"], workspace.RUNNERS)
+        workspace.remove_abandoned(parent)
+        config["kept_folder"] = f"{os.path.dirname(parent)}/{workspace.KEPT}/{config['experiment']}/{mailbox.runner}"
+    folder = workspace.claim(os.path.realpath(parent), mailbox.runner)
+    supplies = Supplies(f"{mailbox.folder}/blobs" if mode == WAVE else config["blobs"])
+    try:
+        if config["has_inputs"] and (mode == CHIRP or config["cache_dir"]):
+            origin = _connect(CHIRP, mailbox.folder) if mode == CHIRP else LocalFiles()
+            supplies = CachedSupplies(config, seat, folder, origin, supplies.folder)
+        return Supervisor(mode, job, seat, config, mailbox, folder, supplies).run()
+    finally:
+        supplies.close()
+        with suppress(OSError):
+            remove(folder)

@@ -1,0 +1,76 @@
+"""The few bytes of memory that a worker shares with its supervisor, which outlive the worker's crash."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+
+from . import failure
+
+TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task in the spool
+FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe
+
+_CLOCK = struct.Struct("<d")
+_CLOCK_AT = 24
+_VERDICT = struct.Struct("<dB")
+_VERDICT_AT = 32
+_PEAK = struct.Struct("<dQ")
+_PEAK_AT = 48
+_STAGE_AT = 64
+_CALLING_AT = 65
+_SIZE = 66
+_VERDICTS = (failure.TIMEOUT, failure.MEMORY, failure.INTERRUPTED)
+
+
+class Slot:
+    """A verdict or a peak quotes the clock that it is about, so one that comes late can't hit the next task."""
+
+    def __init__(self, folder: str, number: int) -> None:
+        self.number = number
+        self.folder = f"{folder}/{number}"
+        self.checkpoint = f"{self.folder}/checkpoint"
+        self.call_logs = (f"{self.folder}/stdout", f"{self.folder}/stderr")
+        os.makedirs(self.folder, exist_ok=True)
+        descriptor = os.open(f"{self.folder}/slot", os.O_RDWR | os.O_CREAT, 0o600)
+        if not os.fstat(descriptor).st_size:
+            os.write(descriptor, bytes(_SIZE))
+        self._memory = mmap.mmap(descriptor, _SIZE)
+        os.close(descriptor)
+        # The kernel writes a token straight in here, so no crash can lose one.
+        self.token_buffer = [memoryview(self._memory)[: TOKEN.size]]
+
+    def token(self) -> tuple[int, int, int]:
+        return TOKEN.unpack_from(self._memory)
+
+    def clock(self) -> float:
+        """When the task's time allowance began, or 0 between tasks."""
+        return float(_CLOCK.unpack_from(self._memory, _CLOCK_AT)[0])
+
+    def set_clock(self, now: float) -> None:
+        _CLOCK.pack_into(self._memory, _CLOCK_AT, now)
+
+    def stage(self) -> int:
+        return self._memory[_STAGE_AT]
+
+    def calling(self) -> bool:
+        """Whether the user's Python is running inside the worker."""
+        return bool(self._memory[_CALLING_AT])
+
+    def enter(self, stage: int, calling: bool) -> None:
+        self._memory[_STAGE_AT] = stage
+        self._memory[_CALLING_AT] = calling
+
+    def verdict(self) -> str | None:
+        clock, code = _VERDICT.unpack_from(self._memory, _VERDICT_AT)
+        return _VERDICTS[code] if clock and clock == self.clock() else None
+
+    def condemn(self, clock: float, kind: str) -> None:
+        _VERDICT.pack_into(self._memory, _VERDICT_AT, clock, _VERDICTS.index(kind))
+
+    def peak(self, since: float) -> int:
+        clock, size = _PEAK.unpack_from(self._memory, _PEAK_AT)
+        return int(size) if clock >= since else 0
+
+    def weigh(self, clock: float, size: int) -> None:
+        _PEAK.pack_into(self._memory, _PEAK_AT, clock, max(size, self.peak(clock)))

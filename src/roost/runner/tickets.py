@@ -1,0 +1,81 @@
+"""Turnstiles on a host. Whoever wants a place keeps a ticket file locked; the supervisor writes the answer in it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+COPY_TURNSTILE = "roost-cp"
+FOLDER_VARIABLE = "ROOST_TICKETS"  # the tickets' folder, a slash, and the slot's number
+HELD_VARIABLE = "ROOST_TURNSTILE"  # the one that the stage holds, which it may therefore pass again
+
+_GRANTED = b"granted"
+
+
+class Refused(Exception):
+    pass
+
+
+@contextmanager
+def turnstile(prefix: str, name: str) -> Iterator[None]:
+    """Wait for a place, and hold it."""
+    path = f"{prefix}.{os.urandom(6).hex()}.{name.encode().hex()}"
+    ticket = os.open(f"{path}~", os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        fcntl.flock(ticket, fcntl.LOCK_EX)
+        os.rename(f"{path}~", path)
+        while not (answer := os.pread(ticket, 1000, 0)):
+            time.sleep(0.02)
+        if answer != _GRANTED:
+            raise Refused(answer.decode())
+        yield
+    finally:
+        os.close(ticket)
+
+
+class Tickets:
+    """The supervisor's view."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.wanted: dict[str, str] = {}  # every live ticket's turnstile
+        self._expiry: dict[str, float] = {}  # of those granted
+        os.mkdir(folder)
+
+    def scan(self) -> bool:
+        """Whether anything changed."""
+        live = [name for name in os.listdir(self.folder) if not name.endswith("~") and self._is_held(name)]
+        wanted = {name: bytes.fromhex(name.rpartition(".")[2]).decode() for name in live}
+        changed, self.wanted = wanted != self.wanted, wanted
+        self._expiry = {name: expiry for name, expiry in self._expiry.items() if name in wanted}
+        return changed
+
+    def grant(self, ticket: str, until: float) -> None:
+        if ticket in self.wanted and until > max(time.monotonic(), self._expiry.get(ticket, 0)):
+            self._expiry[ticket] = until
+            self._answer(ticket, _GRANTED)
+
+    def refuse(self, ticket: str, reason: str) -> None:
+        self._answer(ticket, reason.encode())
+
+    def waiting_slots(self) -> set[int]:
+        return {int(name.partition(".")[0]) for name in self.wanted if name not in self._expiry}
+
+    def lapsed_slots(self, now: float) -> set[int]:
+        return {int(name.partition(".")[0]) for name, expiry in self._expiry.items() if expiry < now}
+
+    def _answer(self, ticket: str, answer: bytes) -> None:
+        with suppress(FileNotFoundError), open(f"{self.folder}/{ticket}", "r+b") as file:
+            file.write(answer)
+
+    def _is_held(self, name: str) -> bool:
+        with open(f"{self.folder}/{name}", "rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        os.unlink(f"{self.folder}/{name}")
+        return False

@@ -1,0 +1,1 @@
+"""The steward: it takes one step from its plan to its verdict."""

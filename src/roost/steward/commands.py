@@ -1,0 +1,115 @@
+"""Commands that run on the submit side, beside frozen copies of the files that they need."""
+
+from __future__ import annotations
+
+import errno
+import os
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from roost.errors import StepFailed
+from roost.plan.plan import Plan
+from roost.run import Run
+from roost.runner import processes
+from roost.runner.folders import remove
+from roost.runner.scratch import Entry, Scratch
+from roost.runner.values import expand, names_used
+from roost.steward.loop import Interrupted
+
+# The command ends when its lifeline does, so that it can't outlive a steward that is killed outright.
+_TETHER = '(read -r _ <&"$1"; kill -KILL 0) >/dev/null 2>&1 & shift; exec "$@"'
+
+
+class Bench:
+    """A private folder with a step's common inputs and some files more, and the step's environment."""
+
+    def __init__(self, run: Run, plan: Plan, name: str, files: Sequence[Entry], stop: threading.Event) -> None:
+        self.name = name
+        self.stop = stop
+        self.root = run.layout.step(plan.step.name).state / name
+        self.folder = self.root / "inputs"
+        known = {
+            **run.lineage.environment,
+            **plan.secrets,
+            **{name: value[1:] for name, value in run.spec.vars.items()},
+        }
+        settings = {name: text for name, text in plan.step.env.items() if known.keys() >= set(names_used(text))}
+        self.environment = {**known, **{name: expand(text, known) for name, text in settings.items()}}
+        self._secrets = plan.secrets
+        remove(str(self.root))
+        self.root.mkdir()
+        self._scratch = Scratch(str(self.folder), str(run.layout.blobs), [*plan.inputs, *files])
+        self._scratch.prepare()
+
+    def reset(self) -> None:
+        self._scratch.prepare()
+
+    def close(self) -> None:
+        remove(str(self.root))
+
+    @contextmanager
+    def process(
+        self, words: Sequence[str], log: IO[bytes], cwd: Path, variables: Mapping[str, str], **streams: object
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        theirs, lifeline = os.pipe()
+        try:
+            process = subprocess.Popen(  # type: ignore[call-overload]
+                ["bash", "-c", _TETHER, "bash", str(theirs), *words],
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **streams},
+                cwd=cwd,
+                env={**self.environment, **variables},
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
+            with process:
+                try:
+                    yield process
+                finally:
+                    processes.kill([-process.pid])
+        finally:
+            os.close(theirs)
+            os.close(lifeline)
+
+    def shell(
+        self,
+        command: str,
+        arguments: Sequence[str] = (),
+        variables: Mapping[str, str] = {},
+        meanwhile: Callable[[], None] = lambda: None,
+        **streams: object,
+    ) -> None:
+        """Raises StepFailed unless it succeeds."""
+        words = ["bash", "-euo", "pipefail", "-c", "--", command, "bash", *arguments]
+        log_path = self.root / f"{threading.get_ident()}.log"
+        try:
+            with log_path.open("wb") as log, self.process(words, log, self.folder, variables, **streams) as process:
+                exited = threading.Thread(target=process.wait)
+                exited.start()
+                while exited.join(0.1) or exited.is_alive():  # type: ignore[func-returns-value]
+                    self.check_stop()
+                    meanwhile()
+        except OSError as error:
+            if error.errno != errno.E2BIG:
+                raise
+            mend = "Set associative = true if the command can merge its own outputs."
+            raise StepFailed(
+                f"{self.name}: {len(arguments):,} files are too many for one command line. {mend}"
+            ) from None
+        if process.returncode:
+            raise self.failure(f"its command ended with exit code {process.returncode}", log_path)
+
+    def check_stop(self) -> None:
+        if self.stop.is_set():
+            raise Interrupted
+
+    def failure(self, what: str, log: Path) -> StepFailed:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 3000))
+            text = f"{self.name}: {what}\n{file.read().decode(errors='replace')}".strip()
+        for secret in filter(None, self._secrets.values()):
+            text = text.replace(secret, "[pass_env]") if len(secret) >= 6 else text
+        return StepFailed(text)

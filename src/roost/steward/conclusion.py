@@ -1,0 +1,115 @@
+"""The files that stand for a whole step: its tables, its merged file, and their published copies."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+
+from roost import states
+from roost.errors import StepFailed
+from roost.plan.inputs import digest_of, entries_digest
+from roost.plan.plan import Plan
+from roost.results.journal import Journal
+from roost.results.ledger import Result
+from roost.results.tables import column_names, table_of, winners, write_csv
+from roost.run import Run
+from roost.runner.folders import remove
+from roost.spec.model import RESULT_FILES
+
+
+class Conclusion:
+    def __init__(self, run: Run, plan: Plan, journal: Journal, stop: threading.Event) -> None:
+        self.run = run
+        self.plan = plan
+        self.step = plan.step
+        self.journal = journal
+        self.ledger = journal.ledger
+        self.stop = stop
+        self.folder = run.layout.step(plan.step.name).results
+
+    def withdraw(self) -> None:
+        """Remove what would pass for the whole step's results while it isn't whole."""
+        for name in RESULT_FILES:
+            (self.folder / name).unlink(missing_ok=True)
+        self._remove_merged()
+
+    def write_partial(self) -> None:
+        self.withdraw()
+        write_csv(self.folder / "results.partial.csv", table_of(self.ledger, list(self.ledger.successes())))
+
+    def conclude(self, whole: bool) -> str:
+        """Returns the step's state."""
+        failed = len(self.ledger.failed) > self.step.allow_failures.of(len(self.ledger.points))
+        if not whole:
+            self.write_partial()
+            return states.FAILED if failed else states.TRIAL
+        self._write_tables(failed)
+        if failed or not self.step.merge:
+            self._remove_merged()
+        if failed:
+            return states.FAILED
+        if self.step.merge:
+            self._merge()
+        if self.step.publish and self.run.options.limit is None:
+            self._publish(self.step.publish)
+        return states.DONE
+
+    def _states(self, names: Sequence[str]) -> list[list[int] | None]:
+        found = [os.stat(path) if (path := self.folder / name).exists() else None for name in names]
+        return [each and [each.st_size, each.st_mtime_ns] for each in found]
+
+    def _write_tables(self, failed: bool) -> None:
+        ledger, best = self.ledger, self.step.best
+        source = digest_of(ledger.revision, best, failed, ledger.notes["columns"], bool(ledger.notes.get("rounds")))
+        if ledger.notes.get("tables") == [source, self._states(RESULT_FILES)]:
+            return
+        for name in RESULT_FILES[1:]:
+            (self.folder / name).unlink(missing_ok=True)
+        successes = list(ledger.successes())
+        table = table_of(ledger, successes)
+        write_csv(self.folder / "results.csv", table)
+        if ledger.failed:
+            missing = table_of(ledger, list(ledger.failures()), details=True)
+            write_csv(self.folder / "missing.csv", missing._replace(names=[*ledger.names, "_host", "_error"]))
+        if best and not failed:
+            if successes and best.column not in column_names(successes):
+                raise StepFailed(
+                    f"best: no task gave a column {best.column!r}. The table has {', '.join(table.names)}."
+                )
+            write_csv(self.folder / "best.csv", table_of(ledger, winners(ledger, best))._replace(names=table.names))
+        self.journal.commit({"is": "note", "notes": {"tables": [source, self._states(RESULT_FILES)]}})
+
+    def _remove_merged(self) -> None:
+        if merged := self.ledger.notes.get("merged"):
+            remove(str(self.folder / merged[0]))
+            for parent in list((self.folder / merged[0]).relative_to(self.folder).parents)[:-1]:
+                if (self.folder / parent).is_dir() and not any((self.folder / parent).iterdir()):
+                    (self.folder / parent).rmdir()
+            self.journal.commit({"is": "note", "notes": {"merged": None}})
+
+    def _merge(self) -> None:
+        from roost.steward.merge import merge_files
+
+        merge = self.step.merge
+        assert merge
+        results: list[Result] = [result for _, result in self.ledger.successes()]
+        source = digest_of(merge, entries_digest(self.plan.merge_files), [result.attempt for result in results])
+        if self.ledger.notes.get("merged") == [merge.file, source, self._states([merge.file])]:
+            return
+        self._remove_merged()
+        if results:
+            self.journal.commit({"is": "note", "notes": {"merged": [merge.file, "", None]}})
+            files = [f"{self.folder}/{result.get('folder')}/{merge.file}" for result in results]
+            merge_files(self.run, self.plan, merge, files, self.folder / merge.file, self.stop)
+            self.journal.commit({"is": "note", "notes": {"merged": [merge.file, source, self._states([merge.file])]}})
+
+    def _publish(self, destination: str) -> None:
+        from roost.results.publish import publish
+
+        root = self.run.top.results
+        files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names)
+        source = digest_of(destination, files, self._states(files))
+        if self.ledger.notes.get("published") != source or "://" not in destination:
+            publish(root, [os.path.relpath(file, root) for file in files], destination, self.run.spec.folder)
+            self.journal.commit({"is": "note", "notes": {"published": source}})

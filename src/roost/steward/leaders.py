@@ -1,0 +1,69 @@
+"""Keeping only the outputs of a `best` step's leading tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from roost.results.journal import Journal
+from roost.results.outputs import Outputs
+from roost.results.tables import winners
+from roost.runner.contest import Contest, Rank, rank_of
+from roost.spec.model import Best
+
+
+class Leaders:
+    def __init__(self, best: Best, journal: Journal, outputs: Outputs) -> None:
+        self.best = best
+        self.journal = journal
+        self.outputs = outputs
+        self.recalled: set[int] = set()  # winners that run again for their outputs, which are kept to the end
+        self._contest = Contest(best.keep)
+        self._having: set[int] = set()
+        self.enter_all(range(len(journal.ledger.points)))
+
+    def enter_all(self, tasks: Iterable[int]) -> None:
+        """Take account of those that have results from before."""
+        for task in tasks:
+            if (result := self.journal.ledger.result(task)) and not result.error:
+                self._contest.enter(self._rank(task, result.columns))
+                if result.get("outputs"):
+                    self._having.add(task)
+
+    def bar(self) -> Rank | None:
+        return self._contest.bar()
+
+    def wants_outputs(self, task: int, columns: str) -> bool:
+        wanted = self._contest.enter(self._rank(task, columns)) or task in self.recalled
+        if wanted:
+            self._having.add(task)
+        return wanted
+
+    def drop_losers(self) -> None:
+        if len(self._having) > self.best.keep:
+            self._drop(self._having - {task for _, task in self._contest.leaders} - self.recalled)
+
+    def recall_winners(self) -> list[int]:
+        """Forget the results of winners whose outputs were dropped. If there are none, drop every loser's."""
+        ledger = self.journal.ledger
+        won = winners(ledger, self.best)
+        lacking = [task for task, result in won if result.get("dropped")]
+        if lacking:
+            self.recalled.update(lacking)
+            self.journal.commit({"is": "forget", "points": [ledger.points[task] for task in lacking]})
+        else:
+            self._drop(self._having - {task for task, _ in won})
+        return lacking
+
+    def _drop(self, tasks: Iterable[int]) -> None:
+        ledger = self.journal.ledger
+        changes = {}
+        for task in tasks:
+            self._having.remove(task)
+            if (result := ledger.result(task)) and result.get("outputs"):
+                self.outputs.discard(ledger.points[task], result)
+                changes[ledger.points[task]] = {"outputs": None, "dropped": True}
+        if changes:
+            self.journal.commit({"is": "amend", "changes": changes})
+
+    def _rank(self, task: int, columns: str) -> Rank | None:
+        return rank_of(columns, task, self.best.column, self.best.highest)

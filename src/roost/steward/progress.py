@@ -1,0 +1,88 @@
+"""A step's status file, which is all that `roost status` reads of it."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from itertools import islice
+from typing import Any
+
+from roost.files import write_json
+from roost.layout import StepLayout
+from roost.results.ledger import Ledger, Result
+from roost.results.logs import read_logs
+from roost.results.tables import cause_of
+from roost.runner import failure
+from roost.words import task_name
+
+_RATE_WINDOW = 60.0
+_MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
+
+
+class Progress:
+    def __init__(self, layout: StepLayout, run: str) -> None:
+        self.layout = layout
+        self.facts: dict[str, Any] = {"run": run, "state": "running", "started": time.time()}
+        self._history: deque[tuple[float, int]] = deque()
+        self._due = 0.0
+        self._failures_at: object = None
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, **facts: Any) -> None:
+        began = time.monotonic()
+        if any(self.facts.get(key) != value for key, value in facts.items()) or not self._due:
+            self.facts.update(facts, updated=time.time())
+            self.layout.state.mkdir(parents=True, exist_ok=True)
+            write_json(self.layout.status, self.facts)
+        self._due = began + max(0.5, 20 * (time.monotonic() - began))
+
+    def count(self, ledger: Ledger, unfinished: int, running: int = 0, **facts: Any) -> None:
+        began = time.monotonic()
+        total, failed = len(ledger.points), len(ledger.failed)
+        mark = (failed, next(reversed(ledger.failed), None))
+        if mark != self._failures_at:
+            self._failures_at, facts["failures"] = mark, self._failures(ledger)
+        rate = self._rate(total - unfinished)
+        done = total - unfinished - failed
+        self.write(
+            total=total, done=done, failed=failed, running=running, pending=unfinished - running, rate=rate, **facts
+        )
+        self._due += 20 * (time.monotonic() - began)
+
+    def _rate(self, finished: int) -> float | None:
+        """Over the last minute, or the last few tasks if that is longer."""
+        now = time.monotonic()
+        if not self._history or finished != self._history[-1][1]:
+            self._history.append((now, finished))
+        while len(self._history) > 8 and self._history[1][0] < now - _RATE_WINDOW:
+            self._history.popleft()
+        (start, before), (end, after) = self._history[0], self._history[-1]
+        return (after - before) / (end - start) if after > before and end > start else None
+
+    def _failures(self, ledger: Ledger) -> list[dict[str, Any]]:
+        groups: dict[tuple[object, ...], list[str]] = {}
+        for point in ledger.failed:
+            error = ledger.results[point].error or {}
+            exception = error["message"].partition(":")[0] if error["kind"] == failure.EXCEPTION else ""
+            groups.setdefault((error["kind"], error["stage"], error["exit_code"], exception), []).append(point)
+        return [
+            {
+                "kind": key[0],
+                "cause": cause_of(ledger.results[points[0]]),
+                "count": len(points),
+                "hosts": sorted({ledger.results[point].host for point in points} - {""})[:20],
+                "examples": [self._example(ledger, point, ledger.results[point]) for point in points[:_MOST_EXAMPLES]],
+            }
+            for key, points in islice(sorted(groups.items(), key=lambda item: -len(item[1])), _MOST_CAUSES)
+        ]
+
+    def _example(self, ledger: Ledger, point: str, result: Result) -> dict[str, Any]:
+        stderr = read_logs(self.layout.logs, result)[1][-2000:].decode(errors="replace").splitlines()[-_STDERR_LINES:]
+        return {
+            "task": task_name(point, ledger.labels),
+            "host": result.host,
+            "cause": cause_of(result),
+            "stderr": stderr,
+        }

@@ -1,0 +1,77 @@
+"""Asking the user's code for the next round's points."""
+
+from __future__ import annotations
+
+import json
+import select
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from roost.plan.plan import Plan
+from roost.results.ledger import Ledger
+from roost.results.tables import table_of, write_csv
+from roost.run import Run
+from roost.runner.environment import python_arguments
+from roost.runner.values import python_of
+from roost.spec.sweep import Points, proposed_csv, proposed_points
+from roost.steward.commands import Bench
+
+
+class Proposer:
+    """A Python proposer keeps its process from round to round. `meanwhile` is called while it thinks."""
+
+    def __init__(self, run: Run, plan: Plan, stop: threading.Event, meanwhile: Callable[[], None]) -> None:
+        assert plan.step.rounds
+        self.spec = run.spec
+        self.plan = plan
+        self.rounds = plan.step.rounds
+        self.meanwhile = meanwhile
+        self.bench = Bench(run, plan, "rounds", plan.proposer_files, stop)
+        self._log = run.layout.step(plan.step.name).state / "proposer.log"
+        self._cleanup = ExitStack()
+        self._cleanup.callback(self.bench.close)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._told = 0
+
+    def close(self) -> None:
+        with suppress(BrokenPipeError):
+            self._cleanup.close()
+
+    def propose(self, ledger: Ledger) -> Points:
+        if self.rounds.shell:
+            return proposed_csv(self.spec, self.plan.step, self._ask_shell(self.rounds.shell, ledger))
+        process = self._process = self._process or self._start()
+        assert process.stdin and process.stdout
+        new = [(task, result) for task in range(self._told, len(ledger.points)) if (result := ledger.result(task))]
+        table = table_of(ledger, [(task, result) for task, result in new if not result.error])
+        rows = [{name: python_of(value) for name, value in row.items()} for row in table.rows]
+        self._told = len(ledger.points)
+        with suppress(BrokenPipeError):
+            process.stdin.write(json.dumps(rows).encode() + b"\n")
+            process.stdin.flush()
+        while not select.select([process.stdout], [], [], 0.1)[0] and process.poll() is None:
+            self.bench.check_stop()
+            self.meanwhile()
+        if process.poll() is not None or not (answer := process.stdout.readline()):
+            raise self.bench.failure(f"{self.rounds.call} failed", self._log)
+        return proposed_points(self.spec, self.plan.step, json.loads(answer))
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        file, _, function = (self.rounds.call or "").rpartition(":")
+        folder, rest = self.spec.locate(file, self.plan.freezer.results)
+        frozen = self.bench.folder / self.plan.proposer_files[0][0]
+        words = [sys.executable, *python_arguments("proposing"), str(folder / rest), str(frozen), function]
+        log = self._cleanup.enter_context(self._log.open("wb"))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))
+
+    def _ask_shell(self, command: str, ledger: Ledger) -> str:
+        self.bench.reset()
+        results, answer = self.bench.folder / "results.csv", self.bench.root / "answer"
+        write_csv(results, table_of(ledger, list(ledger.successes())))
+        with results.open("rb") as stdin, answer.open("wb") as stdout:
+            self.bench.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
+        return answer.read_text("utf-8-sig", errors="replace")

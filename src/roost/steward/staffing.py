@@ -1,0 +1,62 @@
+"""How many jobs to ask the pool for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from roost.steward.hosts import Hosts
+from roost.steward.model import Ask, Machine
+from roost.steward.pacing import Runner
+
+_MOST_QUEUED = 200
+_PRESSURE = 8  # idle jobs that let a pool know it could grow
+_PRESSURE_AFTER = 60.0
+
+
+@dataclass
+class Booking:
+    """A job that is in the queue."""
+
+    ask: Ask | None  # None if an earlier steward submitted it
+    since: float
+    wanted_at: float
+    started_at: float | None = None
+    runner: str | None = None
+    has_spoken: bool = False
+    ending: bool = False
+
+
+def jobs_wanted(
+    demand: Mapping[Ask, int], hosts: Hosts, runners: Iterable[Runner], age: float
+) -> dict[Ask, tuple[int, int]]:
+    """For each kind of runner, how many jobs should be waiting to start, and the most slots that each should take."""
+    seated: dict[str, list[int]] = {}
+    for runner in runners:
+        seated.setdefault(runner.host, []).append(runner.slots)
+    wanted: dict[Ask, tuple[int, int]] = {}
+    for ask, tasks in demand.items():
+        machines: dict[str, Machine]
+        if ask.host is None:
+            shunned = {*ask.avoid, *filter(hosts.is_draining, hosts.usable)}
+            avoid = frozenset(shunned if hosts.usable.keys() - shunned else ()) | frozenset(hosts.banned)
+            machines = {host: machine for host, machine in hosts.usable.items() if host not in avoid}
+            ask = ask._replace(avoid=avoid)
+        elif host := hosts.find(ask.host):
+            machines, ask = {host: hosts.usable[host]}, ask._replace(host=host)
+        else:
+            continue
+        offers = sum(machine.offers for machine in machines.values())
+        slots = sum(machine.slots for machine in machines.values())
+        taken = [each for host, sizes in seated.items() if host in machines or not (host or ask.host) for each in sizes]
+        if ask.alone or ask.memory:
+            room, each = max(1, offers), 1.0
+        else:
+            room = max(offers - len(taken), int(sum(taken) < slots))
+            each = slots / offers if offers else 1.0
+            if ask.host is None and hosts.census and hosts.census.may_grow and (age > _PRESSURE_AFTER or not machines):
+                room = max(room, _PRESSURE)
+        if jobs := min(math.ceil(tasks / each), room, _MOST_QUEUED):
+            wanted[ask] = max(wanted.get(ask, (0, 0)), (jobs, 1 if ask.alone else tasks))
+    return wanted
