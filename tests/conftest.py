@@ -1,6 +1,9 @@
 import pytest
 
 from testpool.release import SUITES
+from tests.lab import Lab, PoolLab
+
+pytest_plugins = ["tests.pools"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -8,7 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--pool",
         action="store_true",
-        help="also run tests/pool, on a real HTCondor pool (needs root; installs packages and adds users)",
+        help="also run the tests that need real servers, such as HTCondor (needs root; changes the machine)",
     )
     group.addoption(
         "--suite",
@@ -16,3 +19,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=SUITES[0],
         help="Debian suite that the pool's HTCondor comes from: trixie has 23.9, testing has 25.x",
     )
+
+
+@pytest.fixture
+def here(tmp_path):
+    """roost on this machine."""
+    with Lab(tmp_path) as lab:
+        yield lab
+
+
+@pytest.fixture
+def there(pool):
+    """roost on the test pool, as an ordinary user."""
+    with PoolLab(pool) as lab:
+        yield lab
+
+
+@pytest.fixture(params=["here", pytest.param("there", marks=pytest.mark.pool)])
+def lab(request):
+    """Each in turn, for what must be the same on both."""
+    return request.getfixturevalue(request.param)

@@ -110,7 +110,7 @@ class Scratch:
 
     def _restore_folder(self, path: str, wanted: dict[str, Entry]) -> int:
         state = _state(path)
-        if state is None or not stat.S_ISDIR(state[2]):
+        if state is None or not stat.S_ISDIR(state[2]) or state[3] != (self._states.get(path) or state)[3]:
             remove(path)
             os.mkdir(path, 0o700)
             self.renewals += path == self.folder

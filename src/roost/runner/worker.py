@@ -96,6 +96,7 @@ class Worker:
         parcel = Parcel(f"{self.folder}/outbox/{task.attempt}")
         try:
             if not task.failure:
+                os.chdir(self.scratch.folder)  # the task may have replaced it
                 texts = {**self.stages.environment, **self.stages.variables(task)}
                 for path in find_outputs(self.config["outputs"], texts):
                     parcel.add(path, "outputs", move=not keep_always)

@@ -2,18 +2,22 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from testpool import Pool, Site
 
-HERE = Path(__file__).parent
-
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "site(**settings): run on a pool with these testpool.Pool settings")
+    config.addinivalue_line("markers", "pool: needs the test pool (set on every test that asks for it)")
+    config.addinivalue_line("markers", "system: needs root and Debian packages, so it runs only with --pool")
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if "pool" in getattr(item, "fixturenames", ()):
+        item.add_marker("pool")
 
 
 def settings(item: pytest.Item) -> dict[str, Any]:
@@ -25,10 +29,12 @@ def settings(item: pytest.Item) -> dict[str, Any]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    ours = [item for item in items if HERE in item.path.parents]
-    items[:] = [item for item in items if HERE not in item.path.parents]
+    ours = [item for item in items if item.get_closest_marker("pool")]
+    system = [] if config.getoption("pool") else [item for item in items if item.get_closest_marker("system")]
+    left_out = {*ours, *system}
+    items[:] = [item for item in items if item not in left_out]
     if not config.getoption("pool"):
-        config.hook.pytest_deselected(items=ours)
+        config.hook.pytest_deselected(items=ours + system)
         return
     # Last, so that the pool is held no longer than needed, and grouped, so that each kind starts once.
     sites = [Site(**settings(item)) for item in ours]
@@ -42,7 +48,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    pool = getattr(item, "funcargs", {}).get("pool")
+    arguments = getattr(item, "funcargs", {})
+    pool = arguments.get("pool") or getattr(arguments.get("lab"), "pool", None)
     if pool and report.failed and report.when == "call":
         report.sections.append(("the pool", pool.diagnosis()))
     return report
