@@ -35,6 +35,7 @@ def main(task: dict[str, Any]) -> None:
     report = {}
     with start_cluster(task) as cluster, Client(cluster) as client:
         if task["inputs"]:
+            client.amm.stop()  # the memory manager would drop replicas as fast as they are made
             client.wait_for_workers(task["hosts"])
             report["started"] = time.monotonic()
             [name] = task["inputs"]

@@ -23,6 +23,8 @@ queue {hosts}
 
 def main(task: dict[str, Any]) -> None:
     manager = vine.Manager(port=0, run_info_path="vine-logs")
+    manager.tune("worker-source-max-transfers", 1)  # a doubling tree: the fastest when links are the limit
+    manager.tune("transient-error-interval", 1)
     report = {}
     if task["hosts"]:
         jobs = JOBS.format(worker=WORKER, port=manager.port, **task)
@@ -34,16 +36,22 @@ def main(task: dict[str, Any]) -> None:
         subprocess.Popen([WORKER, "--single-shot", "--cores", str(task["cores"]), "localhost", str(manager.port)])
 
     inputs = {name: manager.declare_file(name, cache="workflow", peer_transfer=True) for name in task["inputs"]}
+    outputs = {}
+
+    def gather() -> None:
+        while not manager.empty():
+            if done := manager.wait(5):
+                outputs[done.id] = done.std_output
+
     for i in range(1, task["count"] + 1):
         job = vine.Task(shlex.join([*task["argv"], str(i)]), cores=1)
         for name, file in inputs.items():
             job.add_input(file, name)
             job.add_feature(f"host{i - 1}")
         manager.submit(job)
-    outputs = {}
-    while not manager.empty():
-        if job := manager.wait(5):
-            outputs[job.id] = job.std_output
+        if inputs and i == 1:
+            gather()  # else the others ask the first worker before it has the file, and it is dismissed for failing
+    gather()
     answers = [outputs[number] for number in sorted(outputs)]
     Path("answers.json").write_text(json.dumps({**report, "finished": time.monotonic(), "answers": answers}))
 
