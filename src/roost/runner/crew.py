@@ -76,7 +76,8 @@ class Crew:
         """Condemn tasks that are over time or memory, or have lost their place at a turnstile."""
         now = time.time()
         elapsed, self._watched_at = now - self._watched_at, now
-        busy = [(member, clock) for member in self.members if (clock := member.slot.clock())]
+        busy = [(each, clock) for each in self.members if (clock := each.slot.clock()) and each.ready]
+        busy = [(member, clock) for member, clock in busy if not member.slot.verdict()]
         for member, clock in busy:
             waited = member.waited[1] if member.waited[0] == clock else 0.0
             member.waited = (clock, waited + elapsed * (member.slot.number in waiting))

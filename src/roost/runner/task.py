@@ -163,6 +163,8 @@ class Stages:
             self._ready_for_call(task, index, stage, parameters)
         self.slot.enter(index, True)
         try:
+            if verdict := self.slot.verdict():  # given between stages, when there was nothing to kill
+                raise self._condemned(task, verdict)
             return self.calls.run(stage["call"], parameters, task.logs)
         finally:
             self.slot.enter(index, False)

@@ -10,7 +10,7 @@ from roost.steward.hosts import Hosts
 from roost.steward.model import GONE, HELD, IDLE, Action, Ask, Dismiss, Job, Policy, Remove, Report, Shrink, Submit
 from roost.steward.pacing import Runner
 from roost.steward.staffing import Booking, jobs_wanted
-from roost.words import counted, duration
+from roost.words import counted, duration, size
 
 _LINGER = 2.0  # before an idle runner or a needless job goes
 _WARM_FOR = 900.0
@@ -173,6 +173,8 @@ class Fleet:
         self.actions.append(Dismiss(runner.id, runner.job))
         if booking := self.bookings.get(runner.job):
             booking.ending, booking.wanted_at = True, self.now
+            if booking.ask and booking.ask.memory > runner.memory:  # a site may overrule requests
+                self._count_fruitless(f"it was given less than the {size(booking.ask.memory)} that it asked for")
         return [self._lose(runner, "it had nothing to do")]
 
     def staff(self, demand: Mapping[Ask, int], spare: int) -> list[Submit]:

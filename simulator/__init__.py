@@ -1,0 +1,9 @@
+"""A seeded pool in virtual time, on which the real steward runs: its core, journal, mailboxes and output folders.
+
+Only HTCondor and the runners are imitated. `python -m benchmarks.simulate` runs many schedules, or one large one.
+"""
+
+from simulator.schedule import Schedule, random_schedule
+from simulator.trial import Outcome, run_schedule
+
+__all__ = ["Outcome", "Schedule", "random_schedule", "run_schedule"]

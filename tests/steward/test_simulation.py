@@ -1,0 +1,28 @@
+import pytest
+
+from simulator import Schedule, random_schedule, run_schedule
+
+
+@pytest.mark.parametrize("first", range(0, 300, 30))
+def test_invariants_hold_under_random_faults(first, tmp_path):
+    for seed in range(first, first + 30):
+        (tmp_path / str(seed)).mkdir()
+        try:
+            run_schedule(random_schedule(seed), tmp_path / str(seed))
+        except BaseException as error:
+            error.add_note(f"in {random_schedule(seed)}")
+            raise
+
+
+def test_uneven_hosts_finish_together(tmp_path):
+    hosts = {"fast.sim": (2, 0.2), "fair.sim": (2, 0.6), "slow.sim": (2, 2.0)}
+    ideal = 300 / sum(slots / seconds for slots, seconds in hosts.values())
+    assert run_schedule(Schedule(1, 300, hosts, tick=0.02), tmp_path).virtual_seconds < ideal + 3
+
+
+def test_a_dead_hosts_work_moves_within_a_minute(tmp_path):
+    hosts = {"a.sim": (2, 1.0), "b.sim": (2, 1.0)}
+    for seed in range(5):
+        (tmp_path / str(seed)).mkdir()
+        outcome = run_schedule(Schedule(seed, 40, hosts, [(5, "crash")]), tmp_path / str(seed))
+        assert outcome.virtual_seconds < 5 + 60
