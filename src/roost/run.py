@@ -102,6 +102,7 @@ class Run:
         for step in self.steps:
             if step.skip:
                 continue
+            self._refuse_foreign_folder(step)
             if step.experiment and not step.experiment.startswith("@"):
                 self.nest(step).freeze()
             elif step.dag and not (self.lineage.on_pool or self.dry):
@@ -111,6 +112,13 @@ class Run:
                 plan.freezer.store.save()
                 if not (step.reads or points_come_later(step)):
                     self.ready_plans[step.name] = plan
+
+    def _refuse_foreign_folder(self, step: Step) -> None:
+        """A step replaces and deletes things in its folder, and --dir can name any place."""
+        own = self.layout.step(step.name)
+        is_ours = step.dag or own.state.exists() or self.layout.nested(step.name).state.exists()
+        if not is_ours and own.results.exists() and not (own.results.is_dir() and not any(own.results.iterdir())):
+            raise RoostError(f"{own.results} is there already, and isn't roost's. Move it, or choose another --dir.")
 
     def nest(self, step: Step) -> Run:
         assert step.experiment

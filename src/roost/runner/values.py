@@ -15,8 +15,11 @@ from typing import Any
 
 SEPARATOR = "\0"
 
-_INTEGER = re.compile(r"[+-]?[0-9]+")
-_FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
+INTEGER = r"[+-]?[0-9]{1,4000}"  # Python refuses to read much longer ones
+FLOAT = r"[+-]?(?i:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
+
+_INTEGER = re.compile(INTEGER)
+_FLOAT = re.compile(FLOAT, re.ASCII)
 _VARIABLE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _READERS: dict[str, Callable[[str], Any]] = {"i": int, "f": float, "s": str, "b": "true".__eq__, "j": json.loads}
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from roost.runner.messages import Damaged, Message, unseal
 from roost.runner.scratch import FILE, FOLDER, LINK
+from roost.runner.values import FLOAT, INTEGER, objects_in
 
 Check = Callable[[Any], object]
 
-_FIELD = r"[^\0=_][^\0=]*=(?:i[+-]?[0-9]+|f[+-]?(?:[0-9.][0-9.eE+-]*|(?i:nan|inf|infinity))|btrue|bfalse|[sj][^\0]*)"
-_is_record = re.compile(rf"(?:{_FIELD}(?:\0{_FIELD})*)?").fullmatch
+_FIELD = rf"[^\0=_][^\0=]*=(?:i{INTEGER}|f{FLOAT}|btrue|bfalse|[sj][^\0]*)"
+_is_record = re.compile(rf"(?:{_FIELD}(?:\0{_FIELD})*)?", re.ASCII).fullmatch
 _ROW = [int, int, int, int, str, int, int]
 
 
@@ -72,11 +73,18 @@ _extra = _fields(
 )
 
 
+def _columns(record: str) -> bool:
+    try:
+        return bool(_is_record(record) and ("=j" not in record or objects_in(record)))
+    except (ValueError, RecursionError):
+        return False
+
+
 def _row(row: Any) -> object:
     if type(row) is not list or len(row) != 8 or list(map(type, row[:7])) != _ROW:
         return False
     sane = 0 <= row[1] < 1 << 53 and 0 <= row[2] < 1 << 53 and 0 <= row[3] < 1 << 53 and row[5] >= 0 <= row[6]
-    return sane and (not row[4] or _is_record(row[4])) and (row[7] is None or _extra(row[7]))
+    return sane and (not row[4] or _columns(row[4])) and (row[7] is None or _extra(row[7]))
 
 
 _letter = _fields(

@@ -1,0 +1,139 @@
+"""A task stays done until something that can change its result does."""
+
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import roost
+
+FILE = """
+    [vars]
+    scale = 2
+    [steps.a]
+    sweep.i = [1, 2, 3]
+    sweep.mode = ["x"]
+    inputs = ["common", "own/$i"]
+    env.NOTE = "n"
+    pass_env = ["TOKEN"]
+    run = '@TALLY@; echo 1 | tee out'
+    columns = ["n"]
+    outputs = ["out"]
+"""
+ALL = ["1", "2", "3"]
+
+
+def reorder(lab):
+    lab.edit('sweep.mode = ["x"]\n', "")
+    lab.edit("sweep.i", 'sweep.mode = ["x"]\nsweep.i')
+
+
+EDITS = {
+    "nothing": (lambda lab: None, [], "all done"),
+    "touch": (lambda lab: os.utime(lab.folder / "common", (0, 0)), [], "all done"),
+    "resources": (lambda lab: lab.edit("run =", "memory = '1GB'\nretries = 2\ntimeout = '1h'\nrun ="), [], "all done"),
+    "order": (reorder, [], "all done"),
+    "longer": (lambda lab: lab.edit("[1, 2, 3]", "[4, 1, 2, 3]"), ["4"], "new"),
+    "own input": (lambda lab: lab.write("own/2", "other"), ["2"], "their own inputs changed"),
+    "lost output": (lambda lab: (lab.results / "a/i=3,mode=x/out").unlink(), ["3"], "outputs missing"),
+    "common input": (lambda lab: lab.write("common", "same"[::-1]), ALL, "input common changed"),
+    "command": (lambda lab: lab.edit("echo 1", "echo  1"), ALL, "run changed"),
+    "var": (lambda lab: lab.edit("scale = 2", "scale = 2.0"), ALL, "vars changed"),
+    "env": (lambda lab: lab.edit('"n"\n', '"m"\n'), ALL, "env changed"),
+    "secret": (lambda lab: lab.env.update(TOKEN="other"), ALL, "pass_env changed"),
+    "setup": (lambda lab: lab.edit("run =", "setup = 'true'\nrun ="), ALL, "setup changed"),
+    "image": (lambda lab: lab.edit("run =", "condor.container_image = 'a.sif'\nrun ="), ALL, "image changed"),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edit_reruns_just_what_it_affects(here, name):
+    edit, expected, reason = EDITS[name]
+    for path in ("common", "own/1", "own/2", "own/3", "own/4"):
+        here.write(path, "same")
+    here.env["TOKEN"] = "token"
+    here.experiment(FILE)
+    here.go()
+    here.tally(clear=True)
+    edit(here)
+    forecast = here.roost("check", "exp.toml").stdout
+    assert f"{len(expected)} would run" in forecast and reason in forecast
+    here.go()
+    assert here.tally() == expected
+    assert len(list(here.results.glob("a/*/out"))) == len(here.csv("a"))
+
+
+def test_points_that_leave_and_return_are_not_run_again(here):
+    here.experiment("[steps.a]\nsweep.i = [1, 2]\nrun = '@TALLY@; echo $i > out'\noutputs = ['out']")
+    here.go()
+    whole = here.tree()
+    here.edit("[1, 2]", "[2]")
+    here.go()
+    assert not (here.results / "a/i=1").exists()
+    here.edit("[2]", "[1, 2]")
+    here.go()
+    assert here.tree() == whole and here.tally() == ["1", "2"]
+
+
+def test_a_results_folder_can_be_moved(here):
+    here.write("data", "x")
+    here.experiment("[steps.a]\nsweep.i = [1, 2]\ninputs = ['data']\nrun = '@TALLY@; cp data out'\noutputs = ['out']")
+    here.go()
+    shutil.move(here.results, here.folder / "elsewhere")
+    here.go("--dir", "elsewhere")
+    assert here.tally() == ["1", "2"]
+
+
+settings_of = st.fixed_dictionaries(
+    {
+        "points": st.lists(st.integers(0, 5), min_size=1, max_size=5, unique=True),
+        "factor": st.sampled_from([1, 3]),
+        "data": st.sampled_from(["0", "2"]),
+        "broken": st.sampled_from([None, None, 1]),
+        "goal": st.sampled_from(["min", "max"]),
+        "keep": st.integers(1, 2),
+        "file": st.sampled_from(["out", "sub/out"]),
+        "rounds": st.integers(1, 3),
+    }
+)
+
+
+def experiment_from(state, folder, results):
+    (folder / "data").write_text(state["data"])
+    for i in range(6):
+        (folder / f"ok{i}").write_text("false" if i == state["broken"] else "true")
+    score = f'sh "ok$i"; mkdir sub; echo $(( (i * {state["factor"]} + $(cat data)) % 4 )) | tee out sub/out'
+    common = {"sweep": {"i": state["points"]}, "inputs": ["data", "ok$i"], "run": score, "columns": ["score"]}
+    common["allow_failures"] = 1
+    propose = "printf 'i\\n%s\\n' $(( $(tail -n 1 | cut -d, -f3 | tr -cd 0-9) + 1 ))"
+    steps = {
+        "ranked": {**common, "outputs": ["out"], "best": {state["goal"]: "score", "keep": state["keep"]}},
+        "merged": {**common, "merge": {"file": state["file"], "shell": 'cat "$@" > "$out"'}},
+        "refined": {"for_each": "ranked/best", "run": "cat ranked/out > copy", "outputs": ["copy"]},
+        "summed": {"inputs": ["@merged"], "run": "find merged -type f | sort | xargs cat > all", "outputs": ["all"]},
+        "tuned": {**common, "outputs": ["out"], "rounds": {"shell": propose, "max": state["rounds"]}},
+    }
+    return roost.Experiment({"steps": steps}, folder=folder, dir=folder / results)
+
+
+@settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    settings_of,
+    st.lists(
+        st.tuples(settings_of, st.sets(st.integers(0, 7), max_size=3), st.sampled_from([None, None, 2])), max_size=4
+    ),
+)
+def test_after_any_edits_an_incremental_run_equals_a_fresh_one(here, state, edits):
+    for name in ("kept", "fresh"):
+        shutil.rmtree(here.folder / name, ignore_errors=True)
+    for other, changed, limit in edits:
+        experiment_from(state, here.folder, "kept").run(jobs=2, limit=limit)
+        state = {key: other[key] if number in changed else state[key] for number, key in enumerate(sorted(state))}
+    outcomes = [experiment_from(state, here.folder, name).run(jobs=2) for name in ("kept", "fresh")]
+    assert [step.state for step in outcomes[0].steps] == [step.state for step in outcomes[1].steps]
+    whole = [step.name for step in outcomes[1].steps if step.state == "done"]
+    assert "merged" in whole
+    for name in whole:
+        assert here.tree(here.folder / "kept" / name) == here.tree(here.folder / "fresh" / name)

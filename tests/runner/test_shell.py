@@ -1,0 +1,126 @@
+"""Every way of running a shell stage must equal a fresh `bash -euo pipefail`."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from roost.runner.direct import direct_command
+
+ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/nowhere", "LANG": "C.UTF-8"}
+# The shell takes over its process's children, so it gets a process of its own.
+SERVER = """
+import json, os, sys
+from roost.runner import processes, shell
+from roost.runner.logs import Log
+processes.adopt_orphans()
+shell._QUICK_SECONDS = 60
+requests = os.fdopen(os.dup(0))
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+runner = shell.Shell(json.loads(sys.argv[1]), lambda: False)
+for line in requests:
+    logs = Log(), Log()
+    code = runner.run(*json.loads(line), logs)
+    print(json.dumps([code, logs[0].content().decode(errors="replace"), bool(logs[1].content())]), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scratch")
+    for name in ("a.txt", "b c.txt"):
+        (folder / name).write_text("text\n")
+    for name, text in (("bare", 'echo "no shebang $1"'),):
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+    environment = {**ENVIRONMENT, "PWD": str(folder)}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
+    with subprocess.Popen([sys.executable, "-X", "utf8", "-c", SERVER, json.dumps(environment)], **pipes) as server:
+
+        def compare(command, variables, arguments=()):
+            words = ["bash", "-euo", "pipefail", "-c", "--", command, "bash", *arguments]
+            bash = subprocess.run(words, env={**environment, **variables}, cwd=folder, capture_output=True, input=b"")
+            code = bash.returncode if bash.returncode >= 0 else 128 - bash.returncode
+            for _ in range(2):  # the second run is by the warm bash
+                print(json.dumps([command, variables, arguments]), file=server.stdin, flush=True)
+                found = json.loads(server.stdout.readline())
+                assert found[:2] == [code, bash.stdout.decode(errors="replace")]
+                assert found[2] == bool(bash.stderr) or code > 128
+
+        yield compare
+        server.stdin.close()
+
+
+values = st.text(" \t\n*?[]{}~$`\\'\"!#;|&()<>=-.,/aé0", max_size=6)
+pieces = st.sampled_from(
+    [
+        *("$x", '"$x"', "${y}", '"${x}z"', '"$x$y"', "$xy", "$unset", "'$x'", '""', "''", "a", "-n", "=", "a=b", "%s"),
+        *(
+            "*",
+            "~",
+            "{a,b}",
+            "\\ ",
+            "#",
+            "$1",
+            '"$@"',
+            "$#",
+            "$PWD",
+            "$HOME",
+            "${x:-d}",
+            "'a  b'",
+            '"a\nb"',
+            "!",
+            '"!"',
+            "é",
+        ),
+    ]
+)
+programs = st.sampled_from(
+    ["/usr/bin/printf '<%s>'", "/bin/echo", "echo", "basename", "./bare", "./a.txt", "nothing", "$x"]
+)
+words = st.lists(st.lists(pieces, min_size=1, max_size=3).map("".join), max_size=4)
+tails = st.sampled_from(
+    ["", "", "", " | cat", " > /dev/null", "; false", " && exit 3", "\necho more", " 2>&1 | wc -l", " )"]
+)
+
+
+@settings(max_examples=400, deadline=None, suppress_health_check=list(HealthCheck))
+@given(programs, words, tails, values, values, st.lists(values, max_size=2))
+def test_any_command_does_what_bash_does(both, program, arguments, tail, x, y, positional):
+    both(" ".join([program, *arguments]) + tail, {"x": "q" + x if program == "$x" else x, "y": y}, positional)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "printenv x HOME PWD",
+        "env | grep -v '^_=' | sort",
+        "cd /; pwd; leak=1; f() { :; }; umask 077",
+        'echo "${leak-gone}"; umask; type f',
+        "yes | head -n 1",
+        "sh -c 'kill -9 $$'",
+        "ls /proc/self/fd",
+        "false; echo unreachable",
+        "f() { false; echo inside; }; f || echo outside",
+        "cat <<END\n$x\nEND",
+        "return 3",
+        "exec /bin/echo replaced",
+        "echo $0 $-",
+        "echo $SHLVL; wait; jobs",
+        "trap 'echo bye' EXIT; exit 4",
+        "break; continue; echo on",
+        "read -r line || echo empty",
+    ],
+)
+def test_awkward_commands_do_what_bash_does(both, command):
+    both(command, {"x": "1"})
+
+
+def test_simple_commands_need_no_bash():
+    command = direct_command("""/bin/echo $i "a $j" 'b c'""", ENVIRONMENT)
+    assert command.arguments({"i": "1", "j": "x  y"}) == ["/bin/echo", "1", "a x  y", "b c"]
+    assert command.arguments({"i": "1 2", "j": ""}) is None
+    assert direct_command("cat x", ENVIRONMENT).path.endswith("/bin/cat")
