@@ -1,0 +1,98 @@
+"""The steps as nodes and arrows, from a file or from a run's status."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from roost.errors import RoostError
+from roost.status import Status, StepStatus
+from roost.words import counted
+
+if TYPE_CHECKING:
+    from roost.run import Run
+    from roost.spec.model import Step
+
+
+class Node(NamedTuple):
+    """In a list, each comes after those that it waits for."""
+
+    name: str
+    after: list[str]
+    detail: str
+    state: str = ""
+    is_experiment: bool = False
+
+
+def planned(run: Run) -> list[Node]:
+    return _threaded(_planned(run, ""))
+
+
+def as_run(status: Status) -> list[Node]:
+    return _threaded(
+        Node(step.name, step.after, _progress(step), step.state, step.kind == "experiment") for step in status.steps
+    )
+
+
+def _planned(run: Run, prefix: str) -> Iterator[Node]:
+    for step in run.steps:
+        after = [prefix + name for name in step.after]
+        yield Node(prefix + step.name, after, _work(run, step), is_experiment=bool(step.experiment))
+        if step.experiment and not step.skip:
+            file = Path(*run.spec.locate(step.experiment, run.layout.results))
+            if os.path.isfile(file):
+                yield from _planned(run.nest(step), f"{prefix}{step.name}/")
+
+
+def _work(run: Run, step: Step) -> str:
+    from roost.spec.sweep import sweep_points
+
+    if step.skip:
+        return "skipped"
+    if step.experiment or step.dag:
+        return f"runs {step.experiment or step.dag}"
+    if step.rounds:
+        return f"up to {counted(step.rounds.max, 'round')}"
+    if step.for_each:
+        return f"each {'winner' if step.for_each.winners_only else 'row'} of {step.for_each.step}"
+    if step.dataset or step.each_host:
+        return f"files of {step.dataset}" if step.dataset else "on each host"
+    try:
+        tasks = counted(len(sweep_points(run.spec, step, run.layout.results).points), "task")
+    except RoostError:
+        if not step.reads:
+            raise
+        tasks = "tasks not known yet"
+    return f"{tasks} on {step.on}" if step.on else tasks
+
+
+def _progress(step: StepStatus) -> str:
+    if step.total is None:
+        return step.state
+    if step.failed:
+        return f"{step.failed:,} of {step.total:,} failed"
+    return (
+        f"{step.state}, {counted(step.total, 'task')}"
+        if step.done in (0, step.total)
+        else (f"{step.state}, {step.done:,}/{step.total:,}")
+    )
+
+
+def _threaded(nodes: Iterable[Node]) -> list[Node]:
+    """A nested experiment's first steps follow its own node, and what waits for it follows its last steps."""
+    threaded: dict[str, Node] = {}
+    for node in nodes:
+        after = [last for name in node.after if name in threaded for last in _last_of(name, threaded)]
+        outer = node.name.rpartition("/")[0]
+        threaded[node.name] = node._replace(after=list(dict.fromkeys(after)) or ([outer] if outer in threaded else []))
+    return list(threaded.values())
+
+
+def _last_of(name: str, nodes: dict[str, Node]) -> list[str]:
+    if not nodes[name].is_experiment:
+        return [name]
+    inner = [node for node in nodes.values() if node.name.startswith(f"{name}/")]
+    awaited = {each for node in inner for each in node.after}
+    return [node.name for node in inner if node.name not in awaited] or [name]
