@@ -149,7 +149,7 @@ def _check_results(schedule: Schedule, layout: StepLayout, ledger: Ledger, stewa
     for task, result in ledger.outcomes():
         assert result, f"task {task} has no result"
         if result.error:
-            assert task in must_fail or _is_excused(schedule, result.error, result.host, stewards), (task, result)
+            assert task in must_fail or _is_excused(schedule, ledger, result.error, stewards), (task, result)
             continue
         assert task not in must_fail, f"task {task} can't have succeeded"
         stamp = objects_in(result.columns)["stamp"]
@@ -162,8 +162,9 @@ def _check_results(schedule: Schedule, layout: StepLayout, ledger: Ledger, stewa
     assert status["state"] == ("done" if len(done) == schedule.tasks else "failed")
 
 
-def _is_excused(schedule: Schedule, error: Record, host: str, stewards: int) -> bool:
-    """Whether a sound task may have failed."""
-    # Evidence against a host needs another host to be there, and is lost with the steward that gathered it.
-    unproven = stewards > 1 or bool(schedule.faults) or schedule.hungry_task is not None
-    return bool(schedule.black_hole) and unproven and (host == schedule.black_hole or error["kind"] == "exit")
+def _is_excused(schedule: Schedule, ledger: Ledger, error: Record, stewards: int) -> bool:
+    """Whether a sound task may have failed. That takes a bad host, and too little evidence against it."""
+    failed_there = {task for task, result in ledger.failures() if result.host == schedule.black_hole}
+    # Evidence needs three failures and another host to try, and is lost with the steward that gathered it.
+    was_disturbed = stewards > 1 or bool(schedule.faults) or schedule.hungry_task is not None
+    return bool(schedule.black_hole) and error["kind"] == "exit" and (was_disturbed or len(failed_there) < 3)

@@ -27,7 +27,8 @@ def holding(layout: Layout) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             layout.create()
-            stack.enter_context(locked(layout.lock, 0.3))
+            lock = stack.enter_context(locked(layout.lock, 0.3))
+            os.pwrite(lock, f"{this_host()} {os.getpid()}".encode().ljust(300), 0)  # for `cancel`
             earlier = read_run(layout)
             presence = presence_of(layout) if earlier and earlier["on_pool"] else Presence(False)
         except BlockingIOError:
@@ -148,28 +149,32 @@ def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
 
 def cancel(layout: Layout) -> bool:
     """Returns whether there was anything to stop."""
+    was_here = is_locked(layout.lock) and _interrupt_holder(layout)
     run = read_run(layout)
-    if run and run["on_pool"]:
-        from roost.condor.submission import jobs_of, remove_run
+    if not (run and run["on_pool"]):
+        return was_here
+    from roost.condor.submission import jobs_of, remove_run
 
-        if not jobs_of(run["id"]):
-            return False
-        remove_run(run["id"])
-        with locked(layout.lock, 10):
-            _gather_leftovers(layout)
-        return True
-    if not (run and is_locked(layout.lock)):
-        return False
-    if run["host"] != this_host():
-        raise RoostError(f"The run is process {run['pid']} on {run['host']}. Cancel it there.")
-    with suppress(ProcessLookupError):
-        os.kill(run["pid"], signal.SIGINT)
-    deadline = time.monotonic() + 120
-    while is_locked(layout.lock):
-        if time.monotonic() > deadline:
-            raise RoostError(f"Process {run['pid']} hasn't stopped.")
-        time.sleep(0.05)
+    if not jobs_of(run["id"]):
+        return was_here
+    remove_run(run["id"])
+    with holding(layout):
+        _gather_leftovers(layout)
     return True
+
+
+def _interrupt_holder(layout: Layout) -> bool:
+    time.sleep(0.05)  # it signs the lock just after taking it
+    host, pid = layout.lock.read_text().split()
+    if host != this_host():
+        raise RoostError(f"The run is process {pid} on {host}. Cancel it there.")
+    with suppress(ProcessLookupError):
+        os.kill(int(pid), signal.SIGINT)
+    try:
+        with locked(layout.lock, 120):
+            return True
+    except BlockingIOError:
+        raise RoostError(f"Process {pid} hasn't stopped.") from None
 
 
 def _gather_leftovers(layout: Layout) -> None:

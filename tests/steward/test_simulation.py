@@ -26,3 +26,9 @@ def test_a_dead_hosts_work_moves_within_a_minute(tmp_path):
         (tmp_path / str(seed)).mkdir()
         outcome = run_schedule(Schedule(seed, 40, hosts, [(5, "crash")]), tmp_path / str(seed))
         assert outcome.virtual_seconds < 5 + 60
+
+
+def test_a_bad_host_does_not_eat_the_sweep_while_long_tasks_run_elsewhere(tmp_path):
+    schedule = Schedule(3, 12, {"bad.sim": (2, 1.0), "good.sim": (2, 300.0)}, black_hole="bad.sim")
+    run_schedule(schedule, tmp_path)
+    assert (tmp_path / "results/s/results.csv").read_text().count("\n") == 13

@@ -16,6 +16,7 @@ from roost.plan.hosts import aliases
 from roost.results.ledger import NO_SETBACKS, Ledger, Record, Setbacks
 from roost.runner import failure
 from roost.runner.failure import Failure
+from roost.spec.limits import MAX_POINTS
 from roost.steward.backlog import Backlog, Place
 from roost.steward.fleet import Fleet, Loss
 from roost.steward.hosts import Hosts
@@ -57,6 +58,7 @@ class Core:
         self._avoiding_since: dict[Place, float] = {}
         self._patrol_at = now
         self._wave_pace: float | None = None
+        self._wave_limit = MAX_POINTS
 
     @property
     def unfinished(self) -> int:
@@ -179,6 +181,8 @@ class Core:
             self.hosts.pardon(runner.host)
             for host, tasks in self.suspicions.on_successes(succeeded, runner.host):
                 self._convict(host, tasks)
+        for host, tasks in self.suspicions.unsettled():
+            self._retry_elsewhere(host, tasks)
 
     def _is_final(self, runner: Runner, row: list[Any]) -> bool:
         """Deal with a failed attempt."""
@@ -215,6 +219,16 @@ class Core:
             self.suspicions.trials.setdefault(task, host)
         return before._replace(failed_on=tried)
 
+    def _retry_elsewhere(self, host: str, tasks: list[int]) -> None:
+        """Take back one failure, as a further trial of its host."""
+        for task in tasks:
+            result, homes = self.ledger.result(task), self.needs.homes(task)
+            if result and result.error and result.host == host and self.hosts.another(homes, [host]):
+                self.suspicions.trials[task] = host
+                self._record({"is": "forget", "points": [self.ledger.points[task]]})
+                self.backlog.add(Place(homes, avoid=frozenset([host])), [task])
+                return
+
     def _convict(self, host: str, tasks: list[int]) -> None:
         results = [(task, self.ledger.result(task)) for task in dict.fromkeys(tasks)]
         wronged = {task: result.error for task, result in results if result and result.error and result.host == host}
@@ -244,6 +258,10 @@ class Core:
             held = self.ledger.held.get(loss.runner.id, {})
             # Its last word on what was running may be out of date, so the next in line are suspects too.
             suspects = [*loss.runner.running, *list(held)[: 2 * loss.runner.slots]] if loss.unexplained else []
+            if loss.runner.wave and loss.unexplained:
+                # A wave says nothing of how far it got, so waves shrink until one has few enough to suspect.
+                few = len(held) <= 4 * max(1, loss.runner.slots)
+                suspects, self._wave_limit = (list(held), MAX_POINTS) if few else ([], len(held) // 4)
             for attempt in [attempt for attempt in dict.fromkeys(suspects) if attempt in held]:
                 self._blame(loss, attempt)
             self._release(loss.runner.id, list(held))
@@ -388,7 +406,11 @@ class Core:
         ask = submit.ask
         machine = self.hosts.usable.get(ask.host or "") or next(iter(self.hosts.usable.values()), None)
         slots = math.ceil(machine.slots / machine.offers) if machine else 1
-        count = min(share, slots * (4 if self._wave_pace is None else max(1, int(_WAVE_SECONDS / self._wave_pace))))
+        count = min(
+            share,
+            self._wave_limit,
+            slots * (4 if self._wave_pace is None else max(1, int(_WAVE_SECONDS / self._wave_pace))),
+        )
         tasks: list[int] = []
 
         def fits(place: Place) -> bool:
@@ -403,6 +425,7 @@ class Core:
             self._actions.append(Submit(ask, 1, len(tasks), self._assign(runner, tasks)))
 
     def _patrol(self) -> None:
+        self.hosts.suspected = frozenset(self.suspicions.trials.values())
         self._suffer(self.fleet.patrol(self.ledger.held, bool(self.backlog.size)))
         for runner in self.fleet.runners.values():
             if runner.host in self.hosts.banned or self.suspicions.paused(runner.host):
@@ -418,7 +441,13 @@ class Core:
         avoiding = [place for place in self.backlog.retries() if place.avoid]
         self._avoiding_since = {place: self._avoiding_since.get(place, self.now) for place in avoiding}
         for place, since in self._avoiding_since.items():
-            if self.now > since + _ELSEWHERE_WAIT or not self.hosts.another(place.hosts, place.avoid):
+            is_trial = not self.suspicions.trials.keys().isdisjoint(self.backlog.queues[place])
+            will_get_a_turn = any(
+                each.host not in place.avoid and self._held(each) for each in self.fleet.runners.values()
+            )
+            if is_trial and will_get_a_turn and place.hosts is None:
+                self._avoiding_since[place] = self.now  # or a bad host would eat the sweep during one long task
+            elif self.now > since + _ELSEWHERE_WAIT or not self.hosts.another(place.hosts, place.avoid):
                 tasks = self.backlog.take(place)
                 for task in tasks:
                     self.suspicions.acquit(task)
@@ -442,6 +471,6 @@ class Core:
             return self.fleet.given_up
         if self.hosts.census is None or self.hosts.usable or not any(ask.host is None for ask in self.backlog.demand):
             return None
-        all_banned = self.hosts.banned and self.hosts.census.machines.keys() <= self.hosts.banned.keys()
+        all_banned = self.hosts.banned and self.hosts.ever_seen <= self.hosts.banned.keys()
         waited = self.hosts.absent_for("", self.now) >= self.policy.host_wait
         return self.hosts.why_none() if all_banned or waited else None

@@ -14,6 +14,8 @@ class Hosts:
     def __init__(self) -> None:
         self.census: Census | None = None
         self.draining: frozenset[str] = frozenset()
+        self.ever_seen: set[str] = set()
+        self.suspected: frozenset[str] = frozenset()
         self.banned: dict[str, str] = {}  # with the cause
         self.usable: dict[str, Machine] = {}
         self._full_names: dict[str, str] = {}
@@ -24,6 +26,7 @@ class Hosts:
 
     def on_census(self, census: Census) -> None:
         self.census = census
+        self.ever_seen.update(census.machines)
         heard = {host: machine.heard for host, machine in census.machines.items()}
         self._silent = {host: last for host, last in self._silent.items() if heard.get(host) == last}
         self._refresh()

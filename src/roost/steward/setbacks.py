@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from roost.results.ledger import Record, Setbacks
 from roost.runner import failure
 from roost.steward.model import Policy
 
 _MOST_MISHAPS = 4
 _MOST_DEATHS = 4
+_MOST_TRIALS = 5
 
 
 def after_error(before: Setbacks, error: Record, host: str, policy: Policy, had: int, most: int) -> Setbacks | None:
@@ -42,6 +45,8 @@ class Suspicions:
         self.streaks: dict[str, list[int]] = {}  # by host: the tasks that have failed since its last success
         self.trials: dict[int, str] = {}  # the task that tests each suspected host
         self._proven: set[str] = set()
+        self._in_doubt: set[str] = set()
+        self._acquittals: Counter[str] = Counter()
         self._patience: dict[str, int] = {}
 
     def paused(self, host: str) -> bool:
@@ -56,8 +61,20 @@ class Suspicions:
         return len(streak) >= self._patience.get(host, 16 if host in self._proven else 3) and not self.paused(host)
 
     def acquit(self, task: int) -> None:
+        """Its trial proved nothing. A host that has yet to finish any task soon gets another."""
         if host := self.trials.pop(task, None):
-            self._patience[host] = 16 * max(4, len(self.streaks.pop(host, ())))
+            failures = len(self.streaks.get(host, ()))
+            self._patience[host] = max(64, 16 * failures) if host in self._proven else 2 * failures
+            self._acquittals[host] += 1
+            self._in_doubt.add(host)
+
+    def unsettled(self) -> list[tuple[str, list[int]]]:
+        """Acquitted hosts that have still finished nothing while others have: their trial's task may have been bad."""
+        if not (self._in_doubt and self._proven):
+            return []
+        hosts, self._in_doubt = sorted(self._in_doubt - self._proven), set()
+        hosts = [host for host in hosts if self._acquittals[host] < _MOST_TRIALS and not self.paused(host)]
+        return [(host, self.streaks.get(host, [])) for host in hosts]
 
     def on_successes(self, tasks: list[int], host: str) -> list[tuple[str, list[int]]]:
         """Hosts now known to be bad, with the tasks that failed there."""

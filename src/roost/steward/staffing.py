@@ -39,8 +39,8 @@ def jobs_wanted(
     for ask, tasks in demand.items():
         machines: dict[str, Machine]
         if ask.host is None:
-            shunned = {*ask.avoid, *filter(hosts.is_draining, hosts.usable)}
-            avoid = frozenset(shunned if hosts.usable.keys() - shunned else ()) | frozenset(hosts.banned)
+            shunned = {*ask.avoid, *hosts.suspected, *filter(hosts.is_draining, hosts.usable)}
+            avoid = frozenset(shunned if hosts.usable.keys() - shunned else ask.avoid) | frozenset(hosts.banned)
             machines = {host: machine for host, machine in hosts.usable.items() if host not in avoid}
             ask = ask._replace(avoid=avoid)
         elif host := hosts.find(ask.host):

@@ -83,12 +83,11 @@ class Steward:
         try:
             ending = self._work()
         except (Interrupted, RoostError):
-            if self.pool.is_local or not self.stop.is_set():  # else the next steward adopts the runners
-                self._wind_up()
-                conclusion.write_partial()
+            self._wind_up()
+            conclusion.write_partial()
             raise
         except BaseException:
-            if self.loop and (self.pool.is_local or not self.stop.is_set()):
+            if self.loop:
                 with suppress(OSError):
                     self.loop.close()
             raise
