@@ -87,11 +87,14 @@ class Experiment:
 
     def run(self, jobs: int | None = None, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run here, on `jobs` cores. Failed tasks raise nothing: see the status's `ok`."""
-        from roost.launch import run_here
+        from roost.local.nursery import Nursery, plain_environment
 
         if jobs is not None and jobs < 1:
             raise RoostError("The number of jobs must be at least 1.")
-        return run_here(self._origin(), self._layout, _options(options), jobs, progress)
+        with Nursery(plain_environment()) as nursery:  # first, so that it starts up while the rest loads
+            from roost.launch import run_here
+
+            return run_here(self._origin(), self._layout, _options(options), jobs, nursery, progress)
 
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run on the pool. The run goes on without this process."""

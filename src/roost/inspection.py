@@ -120,6 +120,7 @@ def follow(layout: Layout, name: str, wanted: Mapping[str, str]) -> Iterator[Tas
 def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, str] | None) -> TaskLog:
     """Run a task here, from the file and inputs as they are now, in a folder of its own. No result changes."""
     from roost.launch import conduct
+    from roost.local.nursery import Nursery
     from roost.run import Options, Origin, Run, new_lineage
     from roost.runner.folders import remove
     from roost.spec.sweep import Points
@@ -148,7 +149,8 @@ def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, 
     alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
     run.steps = [dataclasses.replace(run.steps[0], **alone, each_host=False, retries=0, skip=False)]
     run.picked = Points(tuple(ledger.names), [ledger.points[tasks[0]]])
-    conduct(run, None, None)
+    with Nursery(run.lineage.environment) as nursery:
+        conduct(run, None, nursery, None)
     if error := (read_json(trial.step(step_layout.name).status) or {}).get("error"):
         raise RoostError(error)
     return next(task_logs(trial, step_layout.name, None))

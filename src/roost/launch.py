@@ -14,6 +14,7 @@ from roost import states
 from roost.errors import RoostError
 from roost.files import is_locked, locked
 from roost.layout import Layout
+from roost.local.nursery import Nursery
 from roost.plan.hosts import this_host
 from roost.run import Options, Origin, Run, new_lineage
 from roost.status import Presence, Status, presence_of, read_run, read_status
@@ -75,17 +76,19 @@ def _check_left_out(run: Run) -> None:
                 raise RoostError(f"{step.name} needs the results of {name}, which isn't done. Add --only {name}.")
 
 
-def run_here(origin: Origin, layout: Layout, options: Options, cores: int | None, watcher: Watcher | None) -> Status:
+def run_here(
+    origin: Origin, layout: Layout, options: Options, cores: int | None, nursery: Nursery, watcher: Watcher | None
+) -> Status:
     with _begun(origin, layout, options, False, lambda run: None) as run:
-        conduct(run, cores, watcher)
+        conduct(run, cores, nursery, watcher)
         return read_status(layout, Presence(False))
 
 
-def conduct(run: Run, cores: int | None, watcher: Watcher | None) -> None:
+def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | None) -> None:
     from roost.local.conduct import Conductor
     from roost.local.pool import usable_cores
 
-    conductor, finished = Conductor(cores or usable_cores()), threading.Event()
+    conductor, finished = Conductor(cores or usable_cores(), nursery), threading.Event()
     errors: list[BaseException] = []
 
     def work() -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
 from roost.layout import Layout
+from roost.local.nursery import plain_environment
 from roost.plan.hosts import this_host
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.store import collect_garbage
@@ -21,7 +22,6 @@ from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points
 
 FORMAT = 1
-_PLAIN_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ")
 
 
 class Options(NamedTuple):
@@ -58,8 +58,7 @@ class Lineage(NamedTuple):
 
 
 def new_lineage(results: Path, on_pool: bool) -> Lineage:
-    environment = {name: os.environ[name] for name in _PLAIN_VARIABLES if name in os.environ}
-    return Lineage(os.urandom(8).hex(), on_pool, str(results), [], {}, environment)
+    return Lineage(os.urandom(8).hex(), on_pool, str(results), [], {}, plain_environment())
 
 
 class Run:

@@ -24,7 +24,8 @@ def test_a_signal_loses_no_finished_task_and_leaves_nothing_running(here, number
 def test_a_runner_that_is_killed_is_replaced(here):
     process = start_gated(here)
     eventually(lambda: here.status("a")["done"] == 6)
-    os.kill(children(process.pid)[0], signal.SIGKILL)
+    [nursery] = children(process.pid)
+    os.kill(children(nursery)[0], signal.SIGKILL)
     eventually(lambda: b'"is":"release"' in (here.results / ".roost/steps/a/journal").read_bytes())
     (here.shared / "open").touch()
     here.finish(process)

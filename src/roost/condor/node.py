@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from roost import states
@@ -16,11 +16,13 @@ from roost.condor.dag import CRASHED, PASSED_OVER, STEP_FAILED, write_dag
 from roost.condor.pool import CondorPool
 from roost.errors import RoostError
 from roost.files import read_json
+from roost.local.nursery import Nursery
 from roost.local.pool import Computer, LocalPool, usable_cores
 from roost.plan.plan import secrets_of
 from roost.run import Run
 from roost.spec.model import Step
 from roost.steward.gate import open_generated, passed_over
+from roost.steward.pools import Pool
 from roost.steward.progress import Progress
 from roost.steward.step import conduct_step
 
@@ -32,11 +34,13 @@ def steward(run: Run, step: Step, dag_job: str) -> int:
     if passed_over(run, step):
         return 0
     os.environ.update(secrets_of(run, step))  # for `publish`
-    pool: LocalPool | CondorPool = CondorPool(run, step, dag_job)
-    if step.on == "submit":
-        computer = Computer(min(usable_cores(), max(step.cpus, _MOST_SUBMIT_CORES)))
-        pool = LocalPool(computer, step, run.layout.step(step.name), run.lineage.environment)
-    state = conduct_step(run, step, pool, f"{run.id}.{dag_job}", threading.Event())
+    with ExitStack() as cleanup:
+        pool: Pool = CondorPool(run, step, dag_job)
+        if step.on == "submit":
+            cores = min(usable_cores(), max(step.cpus, _MOST_SUBMIT_CORES))
+            computer = Computer(cores, cleanup.enter_context(Nursery(run.lineage.environment)))
+            pool = LocalPool(computer, step, run.layout.step(step.name))
+        state = conduct_step(run, step, pool, f"{run.id}.{dag_job}", threading.Event())
     return 0 if state in states.LET_OTHERS_START else STEP_FAILED
 
 

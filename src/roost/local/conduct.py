@@ -7,6 +7,7 @@ from collections import defaultdict
 from queue import SimpleQueue
 
 from roost import states
+from roost.local.nursery import Nursery
 from roost.local.pool import Computer, LocalPool
 from roost.run import Run
 from roost.spec.model import Step
@@ -15,8 +16,8 @@ from roost.steward.step import conduct_step
 
 
 class Conductor:
-    def __init__(self, cores: int) -> None:
-        self.computer = Computer(cores)
+    def __init__(self, cores: int, nursery: Nursery) -> None:
+        self.computer = Computer(cores, nursery)
         self.stop = threading.Event()
         self._room = threading.Semaphore(max(8, 2 * cores))  # for stewards, which each hold some files open
 
@@ -58,6 +59,6 @@ class Conductor:
         if step.experiment:
             inner = run.nested.get(step.name) or open_generated(run, step)
             return self.conduct(inner) if inner else states.FAILED
-        pool = LocalPool(self.computer, step, run.layout.step(step.name), run.lineage.environment)
+        pool = LocalPool(self.computer, step, run.layout.step(step.name))
         with self._room:
             return states.INTERRUPTED if self.stop.is_set() else conduct_step(run, step, pool, run.id, self.stop)

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import itertools
-import json
 import os
 import select
-import signal
-import subprocess
-import sys
+import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from roost.layout import StepLayout
+from roost.local.nursery import Nursery
 from roost.plan.hosts import this_host
-from roost.runner.environment import python_arguments
 from roost.runner.folders import remove
-from roost.runner.messages import LOCAL, Message
+from roost.runner.messages import Message
 from roost.runner.seat import Seat
 from roost.spec.model import Step
 from roost.steward.model import GONE, RUNNING, Census, Job, Machine, Submit
 from roost.steward.pools import last_words
 from roost.words import counted
+
+_LONGEST_SILENCE = 60.0  # from a runner that has been told to leave
 
 
 def usable_cores() -> int:
@@ -35,7 +34,8 @@ def usable_cores() -> int:
 class Computer:
     """What is free, for all the steps of a run."""
 
-    def __init__(self, cores: int) -> None:
+    def __init__(self, cores: int, nursery: Nursery) -> None:
+        self.nursery = nursery
         self.cores = self.free_cores = cores
         self.memory = self.free_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         self.busy_gpus: set[str] = set()
@@ -46,6 +46,8 @@ class Computer:
     def gpus(self) -> list[str]:
         if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
             return [gpu for gpu in visible.split(",") if gpu]
+        import subprocess
+
         with suppress(OSError):
             listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
             return [str(number) for number in range(listing.count("GPU "))]
@@ -58,12 +60,11 @@ class Share(NamedTuple):
     gpus: list[str]
 
 
-class Child:
-    def __init__(self, process: subprocess.Popen[bytes], sandbox: str, share: Share, slots: int) -> None:
-        self.process = process
-        self.sandbox = sandbox
-        self.share = share
-        self.slots = slots
+class Child(NamedTuple):
+    bell: socket.socket
+    sandbox: str
+    share: Share
+    slots: int
 
 
 class LocalPool:
@@ -71,11 +72,10 @@ class LocalPool:
 
     is_local = True
 
-    def __init__(self, computer: Computer, step: Step, layout: StepLayout, environment: Mapping[str, str]) -> None:
+    def __init__(self, computer: Computer, step: Step, layout: StepLayout) -> None:
         self.computer = computer
         self.step = step
         self.layout = layout
-        self.environment = environment
         self._cores_each = min(step.cpus, computer.cores)
         self._children: dict[str, Child] = {}
         self._queued: dict[str, Submit] = {}
@@ -95,8 +95,6 @@ class LocalPool:
         self._lock = lock
         self._bell, self._ringer = os.pipe()
         os.set_blocking(self._ringer, False)
-        self._events = select.poll()
-        self._events.register(self._bell, select.POLLIN)
 
     def submit(self, submit: Submit) -> list[str]:
         jobs = [f"{os.urandom(4).hex()}-{next(self._numbers)}" for _ in range(submit.jobs)]
@@ -105,18 +103,15 @@ class LocalPool:
         return jobs
 
     def jobs(self) -> Sequence[Job]:
-        for job in [job for job, child in self._children.items() if child.process.poll() is not None]:
-            code = self._children[job].process.returncode
-            ended = self._reap(job)
-            self._news.append(ended._replace(cause=ended.cause or f"its runner ended with status {code}"))
+        self._news += [self._reap(job) for job, child in list(self._children.items()) if _has_ended(child.bell)]
         self._start_queued()
         news, self._news = self._news, []
         return news
 
     def remove(self, jobs: Sequence[str]) -> None:
-        children = [self._children[job].process for job in jobs if job in self._children]
-        for process in children:
-            process.terminate()
+        for job in self._children.keys() & jobs:
+            with suppress(OSError):
+                self._children[job].bell.shutdown(socket.SHUT_WR)
         for job in jobs:
             self._queued.pop(job, None)
             if job in self._children:
@@ -128,21 +123,20 @@ class LocalPool:
         if child := self._children.get(job):
             cores, memory = (amount // child.slots * (child.slots - slots) for amount in child.share[:2])
             self._give_back(Share(cores, memory, []))
-            child.share, child.slots = (
-                Share(child.share.cores - cores, child.share.memory - memory, child.share.gpus),
-                slots,
-            )
+            share = Share(child.share.cores - cores, child.share.memory - memory, child.share.gpus)
+            self._children[job] = child._replace(share=share, slots=slots)
 
     def is_contended(self) -> bool:
         return len(self.computer.waiting) > (self in self.computer.waiting)
 
     def ring(self, job: str) -> None:
-        if (child := self._children.get(job)) and child.process.stdin:
+        if child := self._children.get(job):
             with suppress(OSError):
-                os.write(child.process.stdin.fileno(), b"!")
+                child.bell.send(b"!")
 
     def wait(self, quiet_for: float) -> None:
-        if self._events.poll(100 if quiet_for < 2 else 250):
+        bells = [self._bell, *(child.bell.fileno() for child in self._children.values())]
+        if self._bell in _readable(bells, 0.1 if quiet_for < 2 else 0.25):
             os.read(self._bell, 4096)
 
     def close(self) -> None:
@@ -181,40 +175,27 @@ class LocalPool:
     def _start(self, job: str, share: Share, slots: int, memory: int) -> None:
         sandbox = f"{os.path.abspath(os.environ.get('TMPDIR') or '/tmp')}/roost-{os.urandom(6).hex()}"
         seat = Seat(this_host(), sandbox, share.cores, memory, share.gpus)
-        words = [*python_arguments("main"), LOCAL, str(self.layout.mail), job, "-", json.dumps(seat), str(self._lock)]
         try:
             os.mkdir(sandbox, 0o700)
             with (self.layout.jobs / f"{job}.err").open("wb") as errors:
-                process = subprocess.Popen(
-                    [sys.executable, "-S", "-E", *words],
-                    stdin=subprocess.PIPE,
-                    stdout=self._ringer,
-                    stderr=errors,
-                    env=self.environment,
-                    cwd=sandbox,
-                    pass_fds=[self._lock],
-                    start_new_session=True,  # Ctrl-C is for the steward, which stops runners in good order
-                )
+                arguments = [str(self.layout.mail), job, seat]
+                bell = self.computer.nursery.start_runner(arguments, errors.fileno(), self._lock)
         except OSError as error:
             self._give_back(share)
             self._news.append(Job(job, GONE, this_host(), f"a runner can't be started: {error}", fault=True))
             return
-        assert process.stdin
-        os.set_blocking(process.stdin.fileno(), False)
-        self._children[job] = Child(process, sandbox, share, slots)
+        self._children[job] = Child(bell, sandbox, share, slots)
         self._news.append(Job(job, RUNNING, this_host()))
 
     def _reap(self, job: str) -> Job:
         child = self._children.pop(job)
-        killer = threading.Timer(60, child.process.send_signal, [signal.SIGKILL])
-        killer.start()
-        if child.process.wait() < 0:
+        while not _has_ended(child.bell) and _readable([child.bell.fileno()], _LONGEST_SILENCE):
+            pass
+        child.bell.close()
+        if os.path.exists(child.sandbox):  # it was killed
             time.sleep(0.2)  # its workers are ending their tasks
-        killer.cancel()
-        assert child.process.stdin
-        child.process.stdin.close()
-        with suppress(OSError):
-            remove(child.sandbox)
+            with suppress(OSError):
+                remove(child.sandbox)
         self._give_back(child.share)
         return last_words(job, self.layout.jobs / f"{job}.err")
 
@@ -226,3 +207,18 @@ class LocalPool:
             for pool in self.computer.waiting:
                 with suppress(BlockingIOError):
                     os.write(pool._ringer, b"!")
+
+
+def _readable(descriptors: Sequence[int], seconds: float) -> list[int]:
+    events = select.poll()
+    for descriptor in descriptors:
+        events.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in events.poll(seconds * 1000)]
+
+
+def _has_ended(bell: socket.socket) -> bool:
+    """This also answers the bell."""
+    try:
+        return not bell.recv(65536)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)

@@ -5,14 +5,18 @@ from __future__ import annotations
 import marshal
 import os
 import signal
+import sys
 import time
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from typing import Any
 
-from . import failure, processes
+from . import failure, processes, worker
 from .environment import SetupFailed
+from .logs import TAIL
 from .messages import Message
 from .slot import FRAME, Slot
+from .task import Task
 
 # attempt, start (ms), duration (microseconds), peak memory (KiB), columns, stdout and stderr lengths, extras or None
 Row = tuple[int, int, int, int, str, int, int, Any]
@@ -36,18 +40,27 @@ class Member:
 
 
 class Crew:
-    def __init__(self, folder: str, command: list[str], config: Message, memory: int) -> None:
+    """Make it before any thread: its workers are forks, which wait until `release`."""
+
+    def __init__(self, folder: str, size: int, config: Message, memory: int) -> None:
         self.folder = folder
-        self.command = command
         self.config = config
         self.memory = memory
-        self.members = [Member(Slot(folder, number)) for number in range(len(config["environments"]))]
-        self._left_by_setup = processes.children(os.getpid())
+        self.members = [Member(Slot(folder, number)) for number in range(size)]
+        self._left_by_setup: list[int] = []
         self._watched_at = self._weighed_at = time.time()
-        with open(f"{folder}/config", "wb") as file:
-            marshal.dump(config, file, 4)
+        gate, self._gate = os.pipe()
         for member in self.members:
-            self._start(member, "")
+            self._start(member, "", gate)
+        os.close(gate)
+
+    def release(self, config: Message) -> None:
+        """`config` has all that workers need, with the command that starts one and each one's environment."""
+        self.config = config
+        self._left_by_setup = list({*processes.children(os.getpid())} - {member.pid for member in self.members})
+        with open(f"{self.folder}/config", "wb") as file:
+            marshal.dump(config, file, 4)
+        os.write(self._gate, bytes(len(self.members)))
 
     def running(self) -> list[tuple[int, float]]:
         """Attempts under way, and for how long."""
@@ -90,9 +103,6 @@ class Crew:
             self._weigh([(member, clock) for member, clock in busy if now > clock + 0.05], details)
 
     def live_logs(self, attempt: int) -> list[bytes]:
-        from .logs import TAIL
-        from .task import Task
-
         task = Task(attempt, "", None)
         for member in self.members:
             if member.attempt() == attempt:
@@ -129,20 +139,37 @@ class Crew:
         if member.slot.calling() and member.slot.clock() == clock:
             processes.kill(processes.family(member.pid))
 
-    def _start(self, member: Member, death: str) -> None:
+    def _start(self, member: Member, death: str, gate: int | None = None) -> None:
         member.pipe, theirs = os.pipe()
-        os.set_inheritable(theirs, True)
-        errors = f"{member.slot.folder}/worker.log"
-        streams = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-            (os.POSIX_SPAWN_OPEN, 2, errors, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
-            (os.POSIX_SPAWN_DUP2, 2, 1),
-        ]
-        words = [*self.command, self.folder, str(member.slot.number), str(theirs), death]
-        environment = self.config["environments"][member.slot.number]
-        member.pid = os.posix_spawn(words[0], words, environment, file_actions=streams, setpgroup=0)
         member.unread, member.ready = b"", False
+        member.pid = os.fork()
+        if not member.pid:
+            try:
+                self._become_worker(member.slot, theirs, death, gate)
+            except BaseException:
+                sys.__excepthook__(*sys.exc_info())
+            os._exit(1)
         os.close(theirs)
+
+    def _become_worker(self, slot: Slot, results: int, death: str, gate: int | None) -> None:
+        os.setpgid(0, 0)
+        signal.set_wakeup_fd(-1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(f"{slot.folder}/worker.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), 2)
+        os.dup2(2, 1)
+        for descriptor in {*map(int, os.listdir("/dev/fd"))} - {0, 1, 2, results, gate}:
+            with suppress(OSError):
+                os.close(descriptor)
+        if gate is not None and not os.read(gate, 1):
+            return
+        config = worker.read_config(self.folder)
+        # The user's Python needs its own interpreter, and a fork made after threads began isn't safe to go on with.
+        if gate is None or config["has_calls"]:
+            os.set_inheritable(results, True)
+            words = [*config["command"], self.folder, str(slot.number), str(results), death]
+            os.execve(words[0], words, config["environments"][slot.number])
+        os.close(gate)
+        worker.serve(self.folder, slot.number, results, death)
 
     def _replace(self, member: Member) -> list[Result]:
         os.close(member.pipe)
@@ -152,7 +179,8 @@ class Crew:
         processes.kill_children(spare=[*self._left_by_setup, *(other.pid for other in self.members)])
         if not member.ready:
             with open(f"{member.slot.folder}/worker.log", errors="replace") as log:
-                raise SetupFailed(f"{self.command[0]} can't run tasks (it must be 3.9 or newer): {log.read()[-500:]}")
+                python = self.config.get("command", ["Python"])[0]
+                raise SetupFailed(f"{python} can't run tasks (it must be 3.9 or newer): {log.read()[-500:]}")
         attempt = member.attempt()
         if attempt is None:
             self._start(member, "")

@@ -6,6 +6,7 @@ import os
 import sys
 
 from .direct import find_program
+from .entry import python_arguments
 from .messages import Message
 from .seat import Seat
 from .shell import quote
@@ -22,13 +23,6 @@ _OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
 
 class SetupFailed(Exception):
     pass
-
-
-def python_arguments(module: str) -> list[str]:
-    """Arguments with which any Python runs the `main` of one of the runner's modules."""
-    root = __file__.rsplit("/", 3)[0]
-    code = f"import sys; sys.path.insert(0, {root!r}); from roost.runner.{module} import main; del sys.path[0]; main()"
-    return ["-X", "utf8", "-c", code]
 
 
 class Environment:
@@ -81,8 +75,8 @@ class Environment:
         self._drop_momentary()
 
     def python(self) -> list[str]:
-        """The command that starts a worker."""
-        if not any(stage["call"] for stage in self.config["stages"]):
+        """The command that starts a worker afresh."""
+        if not self.config["has_calls"]:
             return [sys.executable, "-S", "-E", *python_arguments("worker")]
         name = self.config["interpreter"] or "python3"
         found = name if "/" in name else find_program(name, self.variables.get("PATH", ""))

@@ -1,13 +1,13 @@
-"""A runner's entry point: MODE MAIL_FOLDER JOB NAME_OR_DASH [SEAT_AS_JSON]."""
+"""A runner's entry point: MODE MAIL_FOLDER JOB NAME, where - asks for a fresh name."""
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from contextlib import suppress
 
 from . import processes, workspace
+from .crew import Crew
 from .folders import remove
 from .mailbox import Files, LocalFiles, Mailbox
 from .messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
@@ -17,22 +17,24 @@ from .supplies import CachedSupplies, Supplies
 
 
 def main() -> None:
-    mode, mail, job, name, *given = sys.argv[1:]
-    seat = Seat(*json.loads(given[0])) if mode == LOCAL else condor_seat()
-    mail = mail if mode == CHIRP else os.path.abspath(mail)
-    for descriptor in map(int, given[1:]):
-        os.set_inheritable(descriptor, False)  # locks that last as long as this process, and no longer
+    mode, mail, job, name = sys.argv[1:]
+    serve(mode, mail if mode == CHIRP else os.path.abspath(mail), job, name, condor_seat())
+
+
+def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
+    """Be a runner, and exit."""
     processes.adopt_orphans()
     try:
         files = _connect(mode, mail)
         mailbox = Mailbox(files, mail, os.urandom(6).hex() if name == "-" else name)
-        farewell = _serve(mode, job, seat, mailbox.config(), mailbox)
+        farewell = _work(mode, job, seat, mailbox.config(), mailbox)
     except ConnectionError as error:
         farewell = {"gone": f"the submit side can't be reached: {error}"}
     except OSError as error:
         farewell = {"fault": str(error)}
     if mode == LOCAL:
-        remove(seat.sandbox)
+        with suppress(OSError):
+            remove(seat.sandbox)
     # The steward reads this once the job has ended. Only a fault counts against the host.
     if words := f"roost: {seat.host}: {farewell['fault']}" if "fault" in farewell else farewell.get("gone"):
         print(words, file=sys.stderr, flush=True)
@@ -63,7 +65,7 @@ class _RingingFiles(LocalFiles):
             os.write(1, b"!")
 
 
-def _serve(mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox) -> Message:
+def _work(mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox) -> Message:
     parent, config["kept_folder"] = seat.sandbox, None
     if config["scratch_dir"]:
         parent = workspace.user_folder(config["scratch_dir"], workspace.RUNNERS)
@@ -72,10 +74,11 @@ def _serve(mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox) -
     folder = workspace.claim(os.path.realpath(parent), mailbox.runner)
     supplies = Supplies(f"{mailbox.folder}/blobs" if mode == WAVE else config["blobs"])
     try:
+        crew = Crew(folder, seat.slots(config["cpus"], config["memory"], config["gpus"]), config, seat.memory)
         if config["has_inputs"] and (mode == CHIRP or config["cache_dir"]):
             origin = _connect(CHIRP, mailbox.folder) if mode == CHIRP else LocalFiles()
             supplies = CachedSupplies(config, seat, folder, origin, supplies.folder)
-        return Supervisor(mode, job, seat, config, mailbox, folder, supplies).run()
+        return Supervisor(mode, job, seat, mailbox, crew, supplies).run()
     finally:
         supplies.close()
         with suppress(OSError):

@@ -15,6 +15,12 @@ class Seat(NamedTuple):
     gpus: list[str]
     address: str = ""  # where other runners can reach this one
 
+    def slots(self, cpus: int, memory: int | None, gpus: int) -> int:
+        """How many such tasks can run at once."""
+        return max(
+            1, min(self.cpus // cpus, self.memory // (memory or 1), len(self.gpus) // gpus if gpus else self.cpus)
+        )
+
 
 def condor_seat() -> Seat:
     ad = _read_ad(os.environ["_CONDOR_MACHINE_AD"])

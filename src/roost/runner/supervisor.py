@@ -13,10 +13,9 @@ from queue import SimpleQueue
 from typing import Optional
 
 from . import processes
-from .contest import Contest, Rank, rank_of
 from .crew import Crew, Result
+from .dispatch import Dispatch
 from .environment import Environment, SetupFailed
-from .folders import remove
 from .mailbox import Mailbox
 from .messages import LOCAL, WAVE, Message, Timing
 from .postman import Postman
@@ -27,22 +26,26 @@ from .taskqueue import TaskQueue
 from .tickets import Tickets
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
-_SHORTEST_SECRET = 6
 Tasks = list[tuple[int, str, Optional[Message]]]
 
 
+def _rung(bell: int) -> bool:
+    """False if the other end has closed."""
+    try:
+        return bool(os.read(bell, 4096))
+    except ConnectionError:
+        return False
+
+
 class Supervisor:
-    def __init__(
-        self, mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox, folder: str, supplies: Supplies
-    ) -> None:
+    def __init__(self, mode: str, job: str, seat: Seat, mailbox: Mailbox, crew: Crew, supplies: Supplies) -> None:
         self.mode = mode
         self.seat = seat
-        self.config = config
-        self.folder = folder
+        self.config = config = crew.config
+        self.folder = folder = crew.folder
         self.supplies = supplies
         self.timing = Timing(*config["timing"])
-        fits = [seat.cpus // config["cpus"], seat.memory // (config["memory"] or 1)]
-        self.slots = max(1, min(fits + ([len(seat.gpus) // config["gpus"]] if config["gpus"] else [])))
+        self.slots = len(crew.members)
         self.identity = {
             "run": config["run"],
             "job": job,
@@ -50,14 +53,12 @@ class Supervisor:
             "slots": self.slots,
             "memory": seat.memory,
         }
+        self.crew = crew
         self.queue = TaskQueue(folder)
         self.tickets = Tickets(f"{folder}/tickets")
         self.postman = Postman(mailbox, f"{folder}/outbox", self.timing, self._state, self._later(self._on_message))
         self.postman.has_steward = mode != WAVE
-        self.crew: Crew | None = None
-        self.contest = Contest(config["best"][2]) if config["best"] else None
-        self.bar: Rank | None = None  # what the whole step's leaders have reached
-        self.secrets = [os.fsencode(text) for text in config["secrets"].values() if len(text) >= _SHORTEST_SECRET]
+        self.dispatch = Dispatch(config, f"{folder}/outbox")
         self.bunches: set[int] = set()
         self.details: dict[int, Message] = {}
         self.unsupplied: dict[int, None] = {}
@@ -85,10 +86,9 @@ class Supervisor:
             while self.farewell is None:
                 self._turn()
         except (SetupFailed, OSError) as error:
-            self.farewell = {"left": "it can't work here", "fault": self._redacted_text(str(error))}
+            self.farewell = {"left": "it can't work here", "fault": self.dispatch.redactor.text(str(error))}
         finally:
-            if self.crew:
-                self.crew.dismiss()
+            self.crew.dismiss()
             processes.kill_children()
         if self.farewell["left"]:
             self.tickets.wanted = {}
@@ -98,7 +98,7 @@ class Supervisor:
         return self.farewell
 
     def _turn(self) -> None:
-        members = {member.pipe: member for member in self.crew.members} if self.crew else {}
+        members = {member.pipe: member for member in self.crew.members}
         events = select.poll()
         for descriptor in (self._bell, *members, *([0] if self.mode == LOCAL else [])):
             events.register(descriptor, select.POLLIN)
@@ -107,11 +107,11 @@ class Supervisor:
         for descriptor, _ in events.poll(100 if self.unfinished else 1000):
             if self.farewell:
                 return  # whatever a task reports after a signal may be cut short
-            if self.crew and descriptor in members:
+            if descriptor in members:
                 self._on_results(self.crew.read(members[descriptor]))
             elif descriptor == self.queue.writer:
                 self.queue.feed()
-            elif not os.read(descriptor, 4096):
+            elif not _rung(descriptor):
                 self._leave({"left": "its steward has gone"})
             elif descriptor == 0:
                 self.postman.look()
@@ -142,7 +142,7 @@ class Supervisor:
             **self.supplies.traffic(),
             "clock": time.time(),
             "stamp": time.monotonic(),
-            "running": self.crew.running() if self.crew else [],
+            "running": self.crew.running(),
             "tickets": self.tickets.wanted,
             "closing": self.closing,
         }
@@ -177,8 +177,8 @@ class Supervisor:
                 self.details[attempt] = each
                 if "inputs" in each:
                     each["inputs"] = bunch["input_sets"][each["inputs"]]
-        if self.contest and bunch["bar"]:
-            self.bar = tuple(bunch["bar"])
+        if bunch["bar"]:
+            self.dispatch.bar = tuple(bunch["bar"])
         self.unfinished.update(attempts)
         tasks = list(zip(attempts, bunch["points"], details))
         if bunch.get("input_sets"):
@@ -209,17 +209,18 @@ class Supervisor:
                         self.supplies.hold((task[2] or {}).get("inputs", ()))
                         self._later(self._on_supplied)({"task": task})
         except (SetupFailed, OSError) as error:
-            self._later(self._leave)({"left": "it can't work here", "fault": self._redacted_text(str(error))})
+            self._later(self._leave)({"left": "it can't work here", "fault": self.dispatch.redactor.text(str(error))})
 
     def _on_ready(self, news: Message) -> None:
         environment: Environment = news["environment"]
         config = {
             **{key: value for key, value in self.config.items() if key != "pem"},
             "blobs": self.supplies.folder,
+            "command": environment.python(),
             "task_env": environment.per_task,
             "environments": [environment.of_slot(number) for number in range(self.slots)],
         }
-        self.crew = Crew(self.folder, environment.python(), config, self.seat.memory)
+        self.crew.release(config)
 
     def _on_supplied(self, news: Message) -> None:
         attempt, _, details = news["task"]
@@ -244,47 +245,17 @@ class Supervisor:
             self.supplies.release(details.get("inputs", ()))
 
     def _on_results(self, results: list[Result]) -> None:
-        if self.secrets:
-            results = [self._redacted(result) for result in results]
-        for row, _ in results:
-            if row[7]:
-                self._inspect(row[0], row[4], row[7])
-            if self.details:
-                self._forget(row[0])
+        results = self.dispatch.prepared(results, self.details)
+        if [row for row, _ in results if row[7] and row[7].pop("altered", False)]:
+            self._close()  # the next runner verifies its cache afresh
+        for row, _ in results if self.details else ():
+            self._forget(row[0])
         self.unfinished.difference_update([row[0] for row, _ in results])
         self.unreported += len(results)
         self.postman.hungry = len(self.unfinished) <= self.slots
         urgent = self.unreported >= len(self.unfinished) - self.slots
         self.unreported *= not urgent
         self.postman.send_results(results, urgent)
-
-    def _inspect(self, attempt: int, columns: str, extra: Message) -> None:
-        if extra.pop("altered", False):
-            self._close()  # the next runner verifies its cache afresh
-        if not self.contest or "error" in extra or "parcel" not in extra or self.details[attempt].get("winner"):
-            return
-        rank = rank_of(columns, self.details[attempt]["task"], *self.config["best"][:2])
-        if not (self.contest.enter(rank) and rank and rank <= (self.bar or rank)):
-            extra["dropped"] = True
-            for number, entry in enumerate(extra["parcel"]):
-                if entry[0].startswith("outputs/"):
-                    remove(f"{self.folder}/outbox/{attempt}.{number}")
-                    extra["parcel"][number] = ["", "dropped"]
-
-    def _redacted(self, result: Result) -> Result:
-        row, logs = result
-        out, err = self._redacted_bytes(logs[: row[5]]), self._redacted_bytes(logs[row[5] :])
-        if row[7] and "error" in row[7]:
-            row[7]["error"]["message"] = self._redacted_text(row[7]["error"]["message"])
-        return (*row[:5], len(out), len(err), row[7]), out + err
-
-    def _redacted_bytes(self, data: bytes) -> bytes:
-        for secret in self.secrets:
-            data = data.replace(secret, b"[pass_env]")
-        return data
-
-    def _redacted_text(self, text: str) -> str:
-        return self._redacted_bytes(text.encode(errors="replace")).decode(errors="replace")
 
     def _close(self) -> None:
         """Finish the tasks under way, and start no more."""
@@ -298,7 +269,7 @@ class Supervisor:
         if now < self._watched_at + 0.09:
             return
         self._watched_at = now
-        if self.crew and (self.unfinished or self.tickets.wanted):
+        if self.unfinished or self.tickets.wanted:
             self._tend_tickets(now)
             self.crew.watch(self.details, self.tickets.waiting_slots(), self.tickets.lapsed_slots(now))
         if now > self._looked_at + 1:
@@ -306,7 +277,7 @@ class Supervisor:
             self._send_live_logs()
             lifetime = _WAVE_SECONDS if self.mode == WAVE else self.timing.lifetime
             # A runner that is slow to get going must still do something, or the next would fare no better.
-            expired = now > self._began + lifetime and self.crew and (self.crew.running() or not self.unfinished)
+            expired = now > self._began + lifetime and (self.crew.running() or not self.unfinished)
             if self.mode != LOCAL and (expired or host_is_closing(self.seat)):
                 self._close()
 
@@ -321,9 +292,9 @@ class Supervisor:
             self.postman.send({})
 
     def _send_live_logs(self) -> None:
-        running = dict(self.crew.running()) if self.crew and self.followed else {}
+        running = dict(self.crew.running()) if self.followed else {}
         for attempt, sent in list(self.followed.items()):
-            if self.crew and attempt in running and (logs := self.crew.live_logs(attempt)) != sent:
+            if attempt in running and (logs := self.crew.live_logs(attempt)) != sent:
                 self.followed[attempt] = logs
-                texts = [self._redacted_bytes(log).decode(errors="replace") for log in logs]
+                texts = [self.dispatch.redactor.text(log) for log in logs]
                 self.postman.send({"live": [attempt, *texts]})

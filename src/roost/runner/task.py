@@ -69,7 +69,7 @@ class Stages:
         self._task: Task | None = None
         self._saved = (0.0, 0)
         self._try = "1"
-        if any(stage["call"] for stage in self.stages):
+        if config["has_calls"]:
             from .calls import Calls
 
             self.calls = Calls(slot.call_logs)

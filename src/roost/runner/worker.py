@@ -23,10 +23,14 @@ _NEARLY_FULL = 1 << 20
 _NOT_ITS_FAULT = (failure.INTERRUPTED, failure.MISSING_FILE, failure.HOST_FAULT)
 
 
+def read_config(folder: str) -> Message:
+    with open(f"{folder}/config", "rb") as file:
+        return marshal.loads(file.read())  # type: ignore[no-any-return]
+
+
 class Worker:
     def __init__(self, folder: str, number: int, results: int) -> None:
-        with open(f"{folder}/config", "rb") as file:
-            self.config: Message = marshal.load(file)
+        self.config = read_config(folder)
         self.folder = folder
         self.results = results
         self.slot = Slot(folder, number)
@@ -34,7 +38,6 @@ class Worker:
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
         self.stages = Stages(self.config, self.slot, self.config["environments"][number])
-        self.has_calls = any(stage["call"] for stage in self.config["stages"])
         self.renewals = 0
         self.inputs: Sequence[Entry] = ()
 
@@ -70,7 +73,7 @@ class Worker:
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
         self.report(task, extra)
-        if self.has_calls and self.stages.shell.strays():
+        if self.config["has_calls"] and self.stages.shell.strays():
             self.leave(0)  # to be replaced: ending just the strays could wreck the state of the user's modules
 
     def begin(self, task: Task) -> None:
@@ -154,13 +157,17 @@ class Worker:
         os._exit(status)
 
 
-def main() -> None:
-    folder, number, results, death = sys.argv[1:]
-    del sys.argv[1:]
-    os.set_inheritable(int(results), False)
+def serve(folder: str, number: int, results: int, death: str) -> None:
+    os.set_inheritable(results, False)
     processes.adopt_orphans(die_with_parent=True)
-    worker = Worker(folder, int(number), int(results))
+    worker = Worker(folder, number, results)
     signal.signal(signal.SIGTERM, lambda *_: worker.leave(128 + signal.SIGTERM))
     os.write(worker.results, FRAME.pack(0))  # ready
     worker.work(death)
     worker.leave(0)
+
+
+def main() -> None:
+    folder, number, results, death = sys.argv[1:]
+    del sys.argv[1:]
+    serve(folder, int(number), int(results), death)

@@ -56,6 +56,7 @@ def config_of(run: Run, plan: Plan, session: str, relayed: bool) -> Message:
         "experiment": run.top.fingerprint(),
         "timing": timing(),
         "stages": stages,
+        "has_calls": any(stage.call for stage in step.stages),
         "parameters": plan.names,
         "reserved": [*plan.names, *run.spec.vars, *(["round"] if step.rounds else [])],
         "vars": "\0".join(f"{name}={value}" for name, value in run.spec.vars.items()),

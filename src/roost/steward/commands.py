@@ -16,6 +16,7 @@ from roost.plan.plan import Plan
 from roost.run import Run
 from roost.runner import processes
 from roost.runner.folders import remove
+from roost.runner.redaction import Redactor
 from roost.runner.scratch import Entry, Scratch
 from roost.runner.values import expand, names_used
 from roost.steward.loop import Interrupted
@@ -39,7 +40,7 @@ class Bench:
         }
         settings = {name: text for name, text in plan.step.env.items() if known.keys() >= set(names_used(text))}
         self.environment = {**known, **{name: expand(text, known) for name, text in settings.items()}}
-        self._secrets = plan.secrets
+        self._redactor = Redactor(plan.secrets.values())
         remove(str(self.root))
         self.root.mkdir()
         self._scratch = Scratch(str(self.folder), str(run.layout.blobs), [*plan.inputs, *files])
@@ -109,7 +110,4 @@ class Bench:
     def failure(self, what: str, log: Path) -> StepFailed:
         with log.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 3000))
-            text = f"{self.name}: {what}\n{file.read().decode(errors='replace')}".strip()
-        for secret in filter(None, self._secrets.values()):
-            text = text.replace(secret, "[pass_env]") if len(secret) >= 6 else text
-        return StepFailed(text)
+            return StepFailed(f"{self.name}: {what}\n{self._redactor.text(file.read())}".strip())

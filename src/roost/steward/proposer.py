@@ -14,7 +14,7 @@ from roost.plan.plan import Plan
 from roost.results.ledger import Ledger
 from roost.results.tables import table_of, write_csv
 from roost.run import Run
-from roost.runner.environment import python_arguments
+from roost.runner.entry import python_arguments
 from roost.runner.values import python_of
 from roost.spec.sweep import Points, proposed_csv, proposed_points
 from roost.steward.commands import Bench
