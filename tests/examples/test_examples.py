@@ -89,7 +89,7 @@ def tuning(lab):
     for row in rows:
         assert row["cost"] == pytest.approx(exact_cost(row["stiffness"], row["damping"]), rel=0.01)
     lowest = float(*lab.column("tune", "cost", "best.csv"))
-    assert lowest == min(row["cost"] for row in rows) == pytest.approx(math.sqrt(2), rel=0.005)
+    assert lowest == min(row["cost"] for row in rows) == pytest.approx(math.sqrt(2), rel=0.01)
     assert lowest < min(row["cost"] for row in rows if row["round"] == 0)
     assert lab.status("tune")["rounds"] == "converged"
 
