@@ -58,7 +58,7 @@ class SimulatedRunner:
                 self._post(self.notes.pop(0))
 
     def leave(self) -> None:
-        self.running, self.stopped = [], True
+        self.stopped = True
         self._post({"left": "it was told to stop"})
 
     def _read(self, message: Message) -> None:

@@ -68,7 +68,8 @@ class World:
         heard = {host: self._away.get(host, (self.now,))[0] for host in self.schedule.hosts}
         listed = {host: last for host, last in heard.items() if last > self.now - _AD_LIFETIME}
         return Census(
-            {host: Machine(1, self.schedule.hosts[host][0], 4 << 30, last) for host, last in listed.items()}, {}
+            {host: Machine(1, self.schedule.hosts[host][0], 4 << 30, self.now - last) for host, last in listed.items()},
+            {},
         )
 
     def open(self, config: Message, lock: int) -> None:

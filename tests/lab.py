@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -139,7 +140,7 @@ class Lab:
 
     def tally(self, clear=False):
         """The i of each task that has run, sorted."""
-        paths = [path for path in self.shared.iterdir() if path.name.count(".") >= 2]
+        paths = [path for path in self.shared.iterdir() if re.match(r"(\d+|x)\.", path.name)]
         found = sorted((path.name.partition(".")[0] for path in paths), key=lambda i: (len(i), i))
         for path in paths if clear else ():
             path.unlink()

@@ -158,6 +158,7 @@ class Run:
         facts: dict[str, Any] = {
             "id": self.id,
             "on_pool": self.lineage.on_pool,
+            "host": this_host(),
         }
         facts.update(overrides=dict(self.options.overrides), limit=self.options.limit)
         write_json(self.layout.run, {"format": FORMAT, **facts, "started": time.time(), "steps": steps})

@@ -186,13 +186,6 @@ def test_a_full_disk_on_the_submit_side_is_an_error_and_no_result(there):
         assert (there.results / f"a/i={row['i']}/out").stat().st_size == 2_500_000
 
 
-# Stands in for a cgroup: the whole job is held when a task of its is seen to be too large.
-_LIMIT = (
-    'SYSTEM_PERIODIC_HOLD = JobStatus == 2 && Greedy =?= true\nSYSTEM_PERIODIC_HOLD_REASON = "over its memory limit"'
-)
-
-
-@pytest.mark.site(config=_LIMIT)
 def test_a_task_that_takes_its_whole_job_down_fails_alone(there):
     there.experiment("""
         [steps.a]
@@ -210,7 +203,7 @@ def test_a_task_that_takes_its_whole_job_down_fails_alone(there):
         with suppress(FileNotFoundError):
             job = (there.shared / "greedy").read_text().strip()
             (there.shared / "greedy").unlink()
-            there.command("condor_qedit", job, "Greedy", "true")
+            there.command("condor_hold", "-reason", "over its memory limit", job)  # as a site's policy would
         eventually(lambda: process.poll() is not None or (there.shared / "greedy").exists())
     assert "outgrew its job's memory" in there.finish(process, expect=1).text
     assert there.column("a", "i") == ["1", "2", "4", "5", "6", "7", "8"]

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 
 import pytest
 
@@ -98,7 +99,9 @@ def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
 
 
 @pytest.mark.site(
-    hosts=1, cpus=4, config="MACHINE_RESOURCE_GPUs = GPU-a, GPU-b\nENVIRONMENT_FOR_AssignedGPUs = CUDA_VISIBLE_DEVICES"
+    hosts=1,
+    cpus=4,
+    config="MACHINE_RESOURCE_GPUs = GPU-a, GPU-b\nENVIRONMENT_FOR_AssignedGPUs = CUDA_VISIBLE_DEVICES=/CUDA//",
 )
 def test_each_task_sees_only_its_own_gpu(there):
     there.experiment("""
@@ -154,14 +157,16 @@ def test_secrets_and_scratch_are_private(there):
 
 
 def test_a_users_dag_runs_as_a_step_from_an_awkward_folder(there):
-    there.folder /= "my $(runs), 'new'"
     there.write(
         "old/hello.sub", "universe = local\nexecutable = /bin/sh\narguments = \"-c 'echo hi >> said'\"\nqueue\n"
     )
     there.write("old/old.dag", "JOB hello hello.sub\n")
+    old = there.folder / "old"
+    subprocess.run(["chown", "-R", "alice:", old], check=True)
+    there.folder /= "my $(runs), 'new'"
     there.experiment("""
         [steps.old]
-        dag = "old/old.dag"
+        dag = "../old/old.dag"
         [steps.new]
         after = ["old"]
         run = "echo 1"
@@ -169,5 +174,5 @@ def test_a_users_dag_runs_as_a_step_from_an_awkward_folder(there):
     """)
     there.go()
     there.go()
-    assert (there.folder / "old/said").read_text() == "hi\n" and there.rows("new") == [{"n": 1}]
+    assert (old / "said").read_text() == "hi\n" and there.rows("new") == [{"n": 1}]
     assert "only runs on a pool" in there.roost("run", "exp.toml", expect=2).text

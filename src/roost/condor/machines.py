@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import time
 
 from roost.condor.runners import Appetite
 from roost.condor.tools import Ad, ads
@@ -41,9 +43,9 @@ def take_census(step: Step, need: Appetite) -> Census:
         elif not fitting:
             others[host] = _shortfall(need, cpus, gpus, memory)
         else:
-            known = machines.get(host, Machine(0, 0, 0))
-            heard = max(known.heard, ad.get("LastHeardFrom", 0))
-            machines[host] = Machine(known.offers + 1, known.slots + fitting, max(known.memory, memory << 20), heard)
+            known = machines.get(host, Machine(0, 0, 0, math.inf))
+            quiet = min(known.quiet_for, time.time() - ad.get("LastHeardFrom", 0))
+            machines[host] = Machine(known.offers + 1, known.slots + fitting, max(known.memory, memory << 20), quiet)
     return Census(machines, {host: cause for host, cause in others.items() if host not in machines})
 
 

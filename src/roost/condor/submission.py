@@ -63,7 +63,7 @@ def has_chirp(host: str) -> bool:
 
 def _troubles(census: Census, names: set[str]) -> list[str]:
     hosts = Hosts()
-    hosts.on_census(census)
+    hosts.on_census(census, 0)
     if not census.machines:
         return [hosts.why_none()]
     named = sorted(full_name(name, [*census.machines, *census.others]) for name in names)

@@ -24,7 +24,7 @@ class Seat(NamedTuple):
 
 def condor_seat() -> Seat:
     ad = _read_ad(os.environ["_CONDOR_MACHINE_AD"])
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES") or ad.get("AssignedGPUs", "")
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").strip(", ") or ad.get("AssignedGPUs", "")
     address = re.match(r"<\[?([^]?>]+?)\]?:\d+[?>]", ad.get("MyAddress", ""))
     return Seat(
         host=ad["Machine"],

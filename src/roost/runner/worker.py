@@ -38,6 +38,8 @@ class Worker:
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
         self.stages = Stages(self.config, self.slot, self.config["environments"][number])
+        self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
+        self.full_mark = f"{folder}/disk-was-full"
         self.renewals = 0
         self.inputs: Sequence[Entry] = ()
 
@@ -61,6 +63,9 @@ class Worker:
                 self.stages.run(task)
             task.peak = max(task.peak, self.slot.peak(task.started))
             self.slot.set_clock(0)
+            # Many programs ignore a failed write, so success on a full disk means nothing.
+            if (task.failure or self.writes_files) and self.disk_filled_since(task.started):
+                task.failure = Failure(failure.DISK, "the disk that holds its scratch folder is full")
             if task.failure or self.config["outputs"] or self.config["keep_scratch"] == "always":
                 self.pack(task, extra)
             if cleared := self.scratch.prepare(self.inputs):
@@ -93,6 +98,14 @@ class Worker:
             locate_files(task.details, f"{self.slot.folder}/downloads")
         self.slot.set_clock(time.time())
 
+    def disk_filled_since(self, moment: float) -> bool:
+        """Whoever finds it full says so before making room, for the sake of the other workers' tasks."""
+        disk = os.fstatvfs(self.spool)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < _NEARLY_FULL:
+            os.utime(self.full_mark, (time.time(), time.time()))
+            return True
+        return os.stat(self.full_mark).st_mtime > moment
+
     def pack(self, task: Task, extra: Message) -> None:
         """Set aside what goes home."""
         keep_always = self.config["keep_scratch"] == "always"
@@ -110,9 +123,6 @@ class Worker:
             task.failure = Failure(failure.OUTPUTS, f"its outputs can't be read: {error}")
         if task.failure:
             parcel = Parcel(parcel.prefix)
-            disk = os.statvfs(self.folder)
-            if disk.f_bavail * disk.f_frsize < _NEARLY_FULL:
-                task.failure = Failure(failure.DISK, "the disk that holds its scratch folder is full")
         if keep_always or (task.failure and self.config["keep_scratch"] == "failed"):
             self.keep(task, parcel, extra)
         if parcel.entries:

@@ -31,6 +31,8 @@ def claim(parent: str, runner: str) -> str:
     fcntl.flock(os.open(f"{folder}/lock", os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
     for part in ("outbox", "tmp", "bin"):
         os.mkdir(f"{folder}/{part}")
+    os.close(os.open(f"{folder}/disk-was-full", os.O_CREAT, 0o600))
+    os.utime(f"{folder}/disk-was-full", (0, 0))
     return folder
 
 

@@ -78,7 +78,7 @@ class Core:
         self.now = now
 
     def on_census(self, census: Census) -> None:
-        self.hosts.on_census(census)
+        self.hosts.on_census(census, self.now)
         self._patrol_at = self.now
 
     def on_draining(self, hosts: frozenset[str]) -> None:

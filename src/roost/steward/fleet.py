@@ -16,7 +16,8 @@ _LINGER = 2.0  # before an idle runner or a needless job goes
 _WARM_FOR = 900.0
 _MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
 _STALL = 5.0
-_MOST_FRUITLESS = 12
+_MOST_FRUITLESS = 10
+_SAME_TROUBLE = 3.0
 
 
 class Loss(NamedTuple):
@@ -36,7 +37,8 @@ class Fleet:
         self.actions: list[Action] = []
         self.contended = False  # whether another step waits for cores that this one could spare
         self.last_trouble = ""
-        self._fruitless = 0  # jobs lost since a task last finished
+        self._fruitless = 0  # times that jobs were lost since a task last finished
+        self._trouble_at = now - _SAME_TROUBLE
         self._expelled: set[str] = set()
         self._demanded: Collection[Ask] = ()
 
@@ -44,7 +46,7 @@ class Fleet:
     def given_up(self) -> str | None:
         if self._fruitless < _MOST_FRUITLESS:
             return None
-        return f"{self._fruitless} jobs in a row ended before any task did. The last: {self.last_trouble}"
+        return f"{self._fruitless} times in a row, jobs ended before any task did. The last: {self.last_trouble}"
 
     def has_live_runner(self) -> bool:
         return bool(self.runners)
@@ -82,7 +84,10 @@ class Fleet:
             self._count_fruitless(f"on {report.host}, {report.fault}")
         if report.left is not None:
             booking.has_spoken = True
-            losses.append(self._lose(runner, report.left))
+            if runner.running and not report.fault:  # a site may stop a job gently for using too much memory
+                runner.has_left, runner.accepting = True, False
+            else:
+                losses.append(self._lose(runner, report.left))
         return runner, losses
 
     def on_submitted(self, submit: Submit, jobs: Sequence[str], refusal: str) -> list[Loss]:
@@ -110,7 +115,9 @@ class Fleet:
                 losses += self._on_ended(job, booking, runner)
                 continue
             booking.started_at = None if job.state == IDLE else booking.started_at or self.now
-            if runner and runner.wave and job.host:
+            if runner and runner.has_left and job.state == IDLE:
+                losses.append(self._lose(runner, "it was evicted"))
+            elif runner and runner.wave and job.host:
                 runner.host = job.host
         return losses
 
@@ -124,9 +131,14 @@ class Fleet:
             self.hosts.ban(job.host, cause)
         elif job.host and not (booking.has_spoken or booking.ending or job.out_of_memory):
             self.hosts.strike(job.host, cause)
-        if not (booking.ending or job.out_of_memory) and (runner or not booking.has_spoken):
+        died = bool(runner and not runner.has_left)
+        if not (booking.ending or job.out_of_memory) and (died or not booking.has_spoken):
             self._count_fruitless(f"on {job.host}, {cause}" if job.host else cause)
-        return [self._lose(runner, cause, not job.fault, job.out_of_memory)] if runner else []
+        return (
+            [self._lose(runner, cause, job.out_of_memory or (died and not job.fault), job.out_of_memory)]
+            if runner
+            else []
+        )
 
     def expel(self, name: str, cause: str, silent: bool = False) -> list[Loss]:
         runner = self.runners.get(name)
@@ -145,7 +157,9 @@ class Fleet:
             # A wave can't speak, so it is taken to live as long as its host does.
             if runner.wave and booking and (not runner.host or runner.host in self.hosts.usable):
                 runner.heard_at = self.now
-            if self.now > runner.heard_at + self.policy.silence:
+            if runner.has_left:
+                losses += [self._lose(runner, "it was told to stop")] if self.now > runner.heard_at + _STALL else []
+            elif self.now > runner.heard_at + self.policy.silence:
                 losses += self.expel(runner.id, f"it was silent for {duration(self.policy.silence)}", silent=True)
             elif runner.slots and not runner.wave:
                 losses += self._let_go_if_idle(runner, len(held.get(runner.id, ())), work_waits)
@@ -231,7 +245,7 @@ class Fleet:
         elif work_waits and self.policy.max_runners and len(self.bookings) >= self.policy.max_runners:
             reasons.append(f"max_runners allows no more than {counted(self.policy.max_runners, 'job')}")
         if self._fruitless:
-            reasons.append(f"{counted(self._fruitless, 'job')} ended early; the last: {self.last_trouble}")
+            reasons.append(f"jobs have ended early {counted(self._fruitless, 'time')}; the last: {self.last_trouble}")
         return reasons
 
     def _remove(self, job: str) -> None:
@@ -240,7 +254,9 @@ class Fleet:
             self.actions.append(Remove(job))
 
     def _count_fruitless(self, cause: str) -> None:
-        self._fruitless += 1
+        """Jobs that go together, as when a network fails, count once."""
+        if self.now >= self._trouble_at + _SAME_TROUBLE:
+            self._fruitless, self._trouble_at = self._fruitless + 1, self.now
         self.last_trouble = cause
 
     def _lose(
@@ -252,5 +268,5 @@ class Fleet:
         if booking and booking.runner == runner.id:
             booking.runner, booking.wanted_at = None, self.now
         if not any(other.host == runner.host for other in self.runners.values()):
-            self.hosts.unseat(runner.host, silent)
+            self.hosts.unseat(runner.host, runner.heard_at + self.policy.silence / 2 if silent else None)
         return Loss(runner, cause, unexplained, out_of_memory)

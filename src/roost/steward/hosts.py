@@ -20,15 +20,15 @@ class Hosts:
         self.usable: dict[str, Machine] = {}
         self._full_names: dict[str, str] = {}
         self._seated: dict[str, Machine] = {}  # hosts with a runner, which the census may not show
-        self._silent: dict[str, float] = {}  # a dead host stays in the census, but isn't heard from again
+        self._silent: dict[str, float] = {}  # since when: a dead host stays in the census for a while
         self._absent_since: dict[str, float] = {}
         self._strikes: Counter[str] = Counter()
 
-    def on_census(self, census: Census) -> None:
+    def on_census(self, census: Census, now: float) -> None:
         self.census = census
         self.ever_seen.update(census.machines)
-        heard = {host: machine.heard for host, machine in census.machines.items()}
-        self._silent = {host: last for host, last in self._silent.items() if heard.get(host) == last}
+        heard = {host: now - machine.quiet_for for host, machine in census.machines.items()}
+        self._silent = {host: since for host, since in self._silent.items() if heard.get(host, since) <= since}
         self._refresh()
 
     def seat(self, host: str, slots: int, memory: int) -> None:
@@ -37,11 +37,11 @@ class Hosts:
         if host not in self.usable:
             self._refresh()
 
-    def unseat(self, host: str, silent: bool) -> None:
+    def unseat(self, host: str, silent_since: float | None) -> None:
         self._seated.pop(host, None)
-        if silent and self.census and host in self.census.machines:
-            self._silent[host] = self.census.machines[host].heard
-        if silent or not (self.census and host in self.census.machines):
+        if silent_since:
+            self._silent[host] = silent_since
+        if silent_since or not (self.census and host in self.census.machines):
             self._refresh()
 
     def ban(self, host: str, cause: str) -> None:

@@ -117,7 +117,9 @@ class Loop:
             return
         self._looked_at = now
         demand, hosts = self.core.backlog.demand, self.core.hosts
-        waiting = any(not hosts.find(ask.host) if ask.host else not hosts.usable for ask in demand) or self.core.waves
+        seated = {runner.host for runner in self.core.fleet.runners.values()}
+        waiting = any(hosts.find(ask.host) not in seated if ask.host else not hosts.usable for ask in demand)
+        waiting |= self.core.waves  # which are only as alive as their hosts
         if now > self._census_at + (_CENSUS_WHEN_WAITING if waiting or self._pool_trouble else _CENSUS_OTHERWISE):
             self._census_at = now
             try:
@@ -125,7 +127,8 @@ class Loop:
                 self._pool_trouble = ""
             except Refused as error:
                 self._pool_trouble = f"the pool can't be asked for its hosts: {error}"
-                self.core.on_census(hosts.census or model.Census({}, {}))  # jobs may start all the same
+                if hosts.census is None:
+                    self.core.on_census(model.Census({}, {}))  # jobs may start all the same
         drains = self.run.top.drains
         self.core.on_draining(frozenset(os.listdir(drains) if drains.exists() else ()))
         for name in os.listdir(self.layout.follow):

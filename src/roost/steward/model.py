@@ -65,7 +65,7 @@ class Machine(NamedTuple):
     offers: int  # how many jobs it takes to fill it
     slots: int  # how many of the step's tasks it can run at once
     memory: int  # the most that one job can have
-    heard: float = 0.0  # changes whenever the pool hears from it
+    quiet_for: float = 0.0  # seconds since the pool last heard from it
 
 
 class Census(NamedTuple):

@@ -21,6 +21,7 @@ class Runner:
     memory: int = 0
     accepting: bool = False
     wave: bool = False
+    has_left: bool = False  # with tasks unfinished; the fate of its job will say why
     exclusive: bool = False  # it holds tasks that must have it to themselves
     giving_back: bool = False
     running: dict[int, float] = field(default_factory=dict)  # when each attempt under way began
