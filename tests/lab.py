@@ -140,7 +140,7 @@ class Lab:
 
     def tally(self, clear=False):
         """The i of each task that has run, sorted."""
-        paths = [path for path in self.shared.iterdir() if re.match(r"(\d+|x)\.", path.name)]
+        paths = [path for path in self.shared.iterdir() if re.match(r"(-?\d+|x)\.", path.name)]
         found = sorted((path.name.partition(".")[0] for path in paths), key=lambda i: (len(i), i))
         for path in paths if clear else ():
             path.unlink()

@@ -12,6 +12,7 @@ from testpool import Pool, Site
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "site(**settings): run on a pool with these testpool.Pool settings")
     config.addinivalue_line("markers", "pool: needs the test pool (set on every test that asks for it)")
+    config.addinivalue_line("markers", "newest: CI runs it on the newest HTCondor too")
     config.addinivalue_line("markers", "system: needs root and Debian packages, so it runs only with --pool")
 
 

@@ -73,8 +73,8 @@ def _details(step: StepStatus, brief: bool) -> Iterator[str]:
             own_cause = f": {example['cause']}" if example["cause"] != group["cause"] else ""
             if example["task"] or own_cause:
                 yield f"  {example['task']}{own_cause}"
-            if example["stderr"] not in shown:
-                shown.append(example["stderr"])
+            if example["stderr"][-1:] not in shown:
+                shown.append(example["stderr"][-1:])
                 yield from (f"    | {line}" for line in example["stderr"])
         if not brief and group["count"] > len(group["examples"]):
             yield f"  and {group['count'] - len(group['examples']):,} more; `roost logs` shows them all"

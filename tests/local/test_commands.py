@@ -180,3 +180,18 @@ def test_many_tasks_that_each_need_many_earlier_results(here):
     """)
     here.go()
     assert here.rows("b") == [{"i": i, "files": 300, "own": i} for i in range(1, 301)]
+
+
+@pytest.mark.parametrize("choice", ["env.PATH = '$bin:$PATH'", "interpreter = '$bin/python3'"])
+def test_calls_use_the_python_that_the_file_chooses(here, choice):
+    here.write("bin/python3", f'#!/bin/sh\nCHOSEN=yes exec {sys.executable} "$@"', 0o755)
+    here.write("f.py", "import os\ndef f(): return os.environ.get('CHOSEN')")
+    here.experiment(f"[vars]\nbin = ''\nplace = 'submit'\n[steps.a]\non = '$place'\nrun.call = 'f.py:f'\n{choice}")
+    here.go("--set", f"bin={here.folder}/bin")
+    assert here.rows("a") == [{"value": "yes"}]
+
+
+def test_each_task_has_a_temporary_folder_of_its_own(here):
+    here.experiment("[steps.a]\nsweep.i = { from = 1, to = 20 }\nrun = 'mkdir $TMPDIR/mine'")
+    here.go()
+    assert len(here.csv("a")) == 20

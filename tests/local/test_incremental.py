@@ -137,3 +137,26 @@ def test_after_any_edits_an_incremental_run_equals_a_fresh_one(here, state, edit
     assert "merged" in whole
     for name in whole:
         assert here.tree(here.folder / "kept" / name) == here.tree(here.folder / "fresh" / name)
+
+
+def test_a_changed_merge_script_merges_again_without_rerunning(here):
+    here.write("join", 'cat "$@"')
+    here.experiment("""
+        [steps.a]
+        sweep.i = [1, 2]
+        run = '@TALLY@; echo "$i" > f'
+        merge = { file = "f", shell = 'sh join "$@" > "$out"' }
+    """)
+    here.go()
+    here.write("join", 'cat "$@" | tac')
+    assert "would be merged" in here.roost("check", "exp.toml").stdout
+    here.go()
+    assert (here.results / "a/f").read_text() == "2\n1\n" and here.tally() == ["1", "2"]
+
+
+def test_an_image_rebuilt_under_its_old_name_reruns_the_tasks(here):
+    here.experiment("[steps.a]\nrun = '@TALLY@'\ncondor.container_image = 'a.sif'")
+    for content in ("one", "one", "two"):
+        here.write("a.sif", content)
+        here.go()
+    assert len(here.tally()) == 2

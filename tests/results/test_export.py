@@ -117,7 +117,7 @@ def test_excels_limits(monkeypatch):
 
 
 @pytest.mark.parametrize(("format", "package"), [("parquet", "pyarrow"), ("xlsx", "xlsxwriter")])
-def test_a_missing_package_names_its_extra(monkeypatch, format, package):
+def test_a_missing_package_is_named(monkeypatch, format, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(RoostError, match=rf"roost\[{format}\]"):
+    with pytest.raises(RoostError, match=f"pip install {package}"):
         exported(format)

@@ -115,7 +115,7 @@ def test_nothing_outside_the_results_is_published(results, tmp_path, name):
     ("url", "package", "message"),
     [
         ("s3://bucket/x", "s3fs", "Install s3fs"),
-        ("root://127.0.0.1//x", "fsspec_xrootd", r"roost\[xrootd\]"),
+        ("root://127.0.0.1//x", "fsspec_xrootd", "pip install fsspec-xrootd xrootd"),
         ("rot://x", "rot", "Protocol not known: rot"),
     ],
 )

@@ -36,7 +36,10 @@ class CondorPool:
         self.layout = run.layout.step(step.name)
         tag = literal(digest_of(run.id, str(self.layout.state)))
         self._mine = f"RoostStep == {tag}"
-        self._marks = {"+RoostRun": literal(run.id), "+RoostStep": tag, "+DAGManJobId": dag}
+        self._commands = {"+RoostRun": literal(run.id), "+RoostStep": tag, "+DAGManJobId": dag}
+        image = run.spec.folder / step.condor.get("container_image", "")
+        if os.path.isfile(image):  # HTCondor would look for a relative path in the job's own folder
+            self._commands["container_image"] = f"{plain(image.parent)}/{image.name}"
         self._config: Message | None = None
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
@@ -62,7 +65,7 @@ class CondorPool:
         assert self._config
         folder, wave = plain(self.layout.jobs), submit.wave and submit.wave.runner
         commands = {
-            **self._marks,
+            **self._commands,
             "executable": f"{folder}/launch.sh",
             "arguments": f"{WAVE} mail $(Cluster).$(Process) {wave}" if wave else f"{CHIRP} .. $(Cluster).$(Process) -",
             "initialdir": f"{folder}/{wave or ''}",

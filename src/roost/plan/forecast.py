@@ -18,6 +18,8 @@ from roost.spec.lint import lint
 from roost.spec.model import Step
 from roost.words import listed
 
+_MERGES = "but its files would be merged"
+
 
 class Forecast(NamedTuple):
     step: str
@@ -34,7 +36,7 @@ def forecast(run: Run, prefix: str = "") -> Iterator[Forecast]:
         sources = {*step.reads, *(step.for_each[:1] if step.for_each else ())}
         forecasts = list(_of_step(run, step, sorted(sources & unsettled), prefix))
         is_done = step.skip or states.last_status(run.layout, step.name)["state"] == states.DONE
-        if not is_done or any(each.to_run != 0 for each in forecasts):
+        if not is_done or any(each.to_run != 0 or each.note == _MERGES for each in forecasts):
             unsettled.add(step.name)
         yield from forecasts
 
@@ -80,6 +82,8 @@ def _of_tasks(run: Run, step: Step, awaited: list[str]) -> Forecast:
     for (before, now), count in changes.items():
         reasons[_change(ledger, plan, before, now)] += count
     note = "more rounds may follow" if step.rounds and not is_whole else ""
+    if step.merge and not reasons and (ledger.notes.get("merged") or ["", ""])[1] != plan.merge_source(ledger):
+        note = _MERGES
     return Forecast("", len(plan.points), reasons.total(), dict(reasons), note, warnings)
 
 

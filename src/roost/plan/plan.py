@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -111,6 +112,11 @@ class Plan:
         mine = (self.names, self.labels, self.round_starts, self.points, self.signatures)
         return mine == (ledger.names, ledger.labels, ledger.round_starts, ledger.points, ledger.signatures)
 
+    def merge_source(self, ledger: Ledger) -> str:
+        """A digest of all that goes into the merged file."""
+        attempts = [result.attempt for _, result in ledger.successes()]
+        return digest_of(self.step.merge, entries_digest(self.merge_files), attempts)
+
     def blobs(self) -> set[str]:
         return {
             blob
@@ -131,9 +137,21 @@ class Plan:
             "pass_env": self.secrets,
             "setup": step.setup,
             "interpreter": step.interpreter,
-            "the container image": [step.condor.get(command) for command in _IMAGE_COMMANDS],
+            "the container image": [self._image(step.condor.get(command)) for command in _IMAGE_COMMANDS],
         }
         return {name: digest_of(part) for name, part in parts.items()} | {f"input {k}": v for k, v in inputs.items()}
+
+    def _image(self, name: str | None) -> str | None:
+        """An image that is a file here is known by its contents, as it may be rebuilt under the same name."""
+
+        def read() -> str | None:
+            path = self.spec.folder / (name or "").strip('"')
+            if not os.path.isfile(path):
+                return name
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return name and self.spec.snapshot.remember(f"image {name}", read)
 
     def _files_named(self, command: str | None, key: str) -> list[Entry]:
         """The experiment's files that a submit-side command mentions, such as its script."""

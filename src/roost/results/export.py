@@ -89,7 +89,7 @@ def _parquet(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
-        raise RoostError("Parquet needs pyarrow: pip install 'roost[parquet]'") from error
+        raise RoostError("Parquet needs pyarrow: pip install pyarrow") from error
 
     columns: list[list[str]] = [[] for _ in names]
     for batch in _batches(rows):
@@ -130,7 +130,7 @@ def _xlsx(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
     try:
         import xlsxwriter
     except ImportError as error:
-        raise RoostError("Spreadsheets need XlsxWriter: pip install 'roost[xlsx]'") from error
+        raise RoostError("Spreadsheets need XlsxWriter: pip install xlsxwriter") from error
     import tempfile
 
     if len(names) > EXCEL_COLUMNS:

@@ -171,7 +171,7 @@ def _prepare_xrootd() -> None:
         importlib.import_module("fsspec_xrootd")
         client = importlib.import_module("XRootD.client")
     except ImportError:
-        raise ImportError("root:// needs fsspec-xrootd and xrootd: pip install 'roost[xrootd]'") from None
+        raise ImportError("root:// needs two more packages: pip install fsspec-xrootd xrootd") from None
     for setting, value in ("ConnectionRetry", 1), ("ConnectionWindow", 20), ("StreamErrorWindow", 1):
         client.EnvPutInt(setting, value)
 

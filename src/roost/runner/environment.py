@@ -18,6 +18,7 @@ THREAD_VARIABLES = (
     *("OMP_THREAD_LIMIT", "VECLIB_MAXIMUM_THREADS", "TF_LOOP_PARALLEL_ITERATIONS", "POLARS_MAX_THREADS"),
     *("GOMAXPROCS", "CUBACORES", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS"),
 )
+_USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
 
 
@@ -33,7 +34,7 @@ class Environment:
         self.per_task: dict[str, str] = {}  # `env` templates that only a task can fill in
         cpus = str(min(config["cpus"], seat.cpus))
         self.variables = {
-            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "PATH": _USUAL_PATH,
             "HOME": f"{folder}/tmp",
             **os.environ,
             **dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), cpus),
@@ -43,13 +44,13 @@ class Environment:
             **texts_in(config["vars"]),
         }
         self._drop_momentary()
+        self._usual_python = find_program("python3", os.environ.get("PATH", _USUAL_PATH))
         known = {name: text for name, text in self.variables.items() if name not in config["parameters"]}
         for name, template in config["env"].items():
             if all(used in known for used in names_used(template)):
                 self.variables[name] = expand(template, known)
             else:
                 self.per_task[name] = template
-        self._own_python = find_program("python3", self.variables["PATH"])
 
     def run_setup(self, inputs: str) -> None:
         import subprocess
@@ -78,9 +79,12 @@ class Environment:
         """The command that starts a worker afresh."""
         if not self.config["has_calls"]:
             return [sys.executable, "-S", "-E", *python_arguments("worker")]
-        name = self.config["interpreter"] or "python3"
+        try:
+            name = expand(self.config["interpreter"] or "python3", self.variables)
+        except KeyError as unset:
+            raise SetupFailed(f"interpreter uses ${unset.args[0]}, which is not set") from None
         found = name if "/" in name else find_program(name, self.variables.get("PATH", ""))
-        if not self.config["interpreter"] and found in (None, self._own_python):
+        if not self.config["interpreter"] and found in (None, self._usual_python):
             found = sys.executable
         if found and not found.startswith("/"):
             found = f"{self.folder}/setup/{found}"
@@ -91,6 +95,8 @@ class Environment:
     def of_slot(self, number: int) -> dict[str, str]:
         gpus = self.seat.gpus[number * self.config["gpus"] :][: self.config["gpus"]]
         own = {} if "CUDA_VISIBLE_DEVICES" in self.config["env"] else {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        if self.variables.get("TMPDIR") == f"{self.folder}/tmp":
+            own["TMPDIR"] = f"{self.folder}/{number}/tmp"
         return {
             **self.variables,
             **own,

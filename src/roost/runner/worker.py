@@ -35,6 +35,7 @@ class Worker:
         self.results = results
         self.slot = Slot(folder, number)
         self.scratch = Scratch(f"{self.slot.folder}/scratch", self.config["blobs"], self.config["inputs"])
+        self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
         self.stages = Stages(self.config, self.slot, self.config["environments"][number])
@@ -87,6 +88,7 @@ class Worker:
             self.inputs = inputs
             self.scratch.prepare(inputs)
         self.scratch.ready = False
+        self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
             self.renewals = self.scratch.renewals
             self.stages.shell.close()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from roost.errors import RoostError
+from roost.runner.values import expand, names_used
 from roost.spec import document
 from roost.spec.axes import resolved
 from roost.spec.keys import FILE
@@ -117,6 +118,10 @@ def _build(
             else:
                 inner[name] = passed_down(passed, path, values)
         steps[step.name] = dataclasses.replace(step, vars=inner)
+
+    texts = {name: value[1:] for name, value in values.items()}
+    for step in [step for step in steps.values() if step.on and texts.keys() >= set(names_used(step.on))]:
+        steps[step.name] = dataclasses.replace(step, on=expand(step.on or "", texts))  # a var may say "submit"
 
     return Spec(
         source=source,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from roost import states
 from roost.errors import StepFailed
-from roost.plan.inputs import digest_of, entries_digest
+from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.results.ledger import Result
@@ -94,7 +94,7 @@ class Conclusion:
         merge = self.step.merge
         assert merge
         results: list[Result] = [result for _, result in self.ledger.successes()]
-        source = digest_of(merge, entries_digest(self.plan.merge_files), [result.attempt for result in results])
+        source = self.plan.merge_source(self.ledger)
         if self.ledger.notes.get("merged") == [merge.file, source, self._states([merge.file])]:
             return
         self._remove_merged()
