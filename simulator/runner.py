@@ -110,7 +110,7 @@ class SimulatedRunner:
                 "slots": job.slots,
                 "memory": job.slots * (job.submit.ask.memory or 1 << 30),
             },
-            **{"clock": 0, "stamp": 0, "tickets": {}, "closing": False, **note},
+            **{"clock": 0, "stamp": 0, "tickets": {}, "ready": True, "closing": False, **note},
             "running": [[each[1], max(0, world.now - each[0] + each[4])] for each in self.running],
             "rows": [row for row, _ in self.results],
             "pieces": [[row[0], 0, 0, len(output)] for row, output in self.results if output],

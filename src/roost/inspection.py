@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -147,7 +146,7 @@ def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, 
         (trial.results / earlier).symlink_to(inner.results / earlier)
         (trial.steps / earlier).symlink_to(inner.steps / earlier)
     alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
-    run.steps = [dataclasses.replace(run.steps[0], **alone, each_host=False, retries=0, skip=False)]
+    run.steps = [run.steps[0]._replace(**alone, each_host=False, retries=0, skip=False)]
     run.picked = Points(tuple(ledger.names), [ledger.points[tasks[0]]])
     with Nursery(run.lineage.environment) as nursery:
         conduct(run, None, nursery, None)

@@ -1,6 +1,7 @@
 """Every way of running a shell stage must equal a fresh `bash -euo pipefail`."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from roost.runner.direct import direct_command
+from roost.runner.direct import direct_pipeline, expanded
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/nowhere", "LANG": "C.UTF-8"}
 # The shell takes over its process's children, so it gets a process of its own.
@@ -31,23 +32,39 @@ for line in requests:
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scratch")
-    for name in ("a.txt", "b c.txt"):
-        (folder / name).write_text("text\n")
-    for name, text in (("bare", 'echo "no shebang $1"'),):
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o755)
+
+    def reset():
+        for path in folder.iterdir():
+            path.unlink()
+        for name in ("a.txt", "b c.txt"):
+            (folder / name).write_text("text\n")
+        (folder / "link").symlink_to("/dev/stdout")
+        (folder / "bare").write_text('echo "no shebang $1"')
+        (folder / "bare").chmod(0o755)
+
+    def files():
+        """Bash words its complaints a little differently each way."""
+        contents = {path.name: path.read_text() for path in folder.iterdir() if not path.is_symlink()}
+        return {name: re.sub("bash: .*", "bash", text) for name, text in contents.items()}
+
     environment = {**ENVIRONMENT, "PWD": str(folder)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
     with subprocess.Popen([sys.executable, "-X", "utf8", "-c", SERVER, json.dumps(environment)], **pipes) as server:
 
         def compare(command, variables, arguments=()):
             words = ["bash", "-euo", "pipefail", "-c", "--", command, "bash", *arguments]
+            reset()
             bash = subprocess.run(words, env={**environment, **variables}, cwd=folder, capture_output=True, input=b"")
             code = bash.returncode if bash.returncode >= 0 else 128 - bash.returncode
+            left = files()
             for _ in range(2):  # the second run is by the warm bash
+                reset()
                 print(json.dumps([command, variables, arguments]), file=server.stdin, flush=True)
                 found = json.loads(server.stdout.readline())
-                assert found[:2] == [code, bash.stdout.decode(errors="replace")]
+                printed = [
+                    re.sub("bash: .*", "bash", text) for text in (found[1], bash.stdout.decode(errors="replace"))
+                ]
+                assert (found[0], printed[0], files()) == (code, printed[1], left)
                 assert found[2] == bool(bash.stderr) or code > 128
 
         yield compare
@@ -101,6 +118,10 @@ def test_any_command_does_what_bash_does(both, program, arguments, tail, x, y, p
         "cd /; pwd; leak=1; f() { :; }; umask 077",
         'echo "${leak-gone}"; umask; type f',
         "yes | head -n 1",
+        "printenv SHLVL | cat",
+        "printenv SHLVL 2>&1",
+        "/bin/false | /bin/true",
+        "sh -c 'exit 3' | sh -c 'exit 4' | cat",
         "sh -c 'kill -9 $$'",
         "ls /proc/self/fd",
         "false; echo unreachable",
@@ -120,7 +141,30 @@ def test_awkward_commands_do_what_bash_does(both, command):
 
 
 def test_simple_commands_need_no_bash():
-    command = direct_command("""/bin/echo $i "a $j" 'b c'""", ENVIRONMENT)
-    assert command.arguments({"i": "1", "j": "x  y"}) == ["/bin/echo", "1", "a x  y", "b c"]
-    assert command.arguments({"i": "1 2", "j": ""}) is None
-    assert direct_command("cat x", ENVIRONMENT).path.endswith("/bin/cat")
+    first, second = direct_pipeline("""/bin/echo $i "a $j" 'b c' 2>/dev/null | cat >> "$i.txt" """, ENVIRONMENT)
+    assert expanded(first.words, {"i": "1", "j": "x  y"}) == ["1", "a x  y", "b c"]
+    assert expanded(first.words, {"i": "1 2", "j": ""}) is None
+    assert second.path.endswith("/bin/cat") and [each.descriptor for each in second.redirections] == [1]
+
+
+operators = st.sampled_from(["<", ">", ">>", "2>", "2>>", "1>", "<<<", "<>", ">|", "&>", "3>"])
+files = st.sampled_from(
+    ["a.txt", "new", '"$x"', "$x", "'b c.txt'", "/dev/null", "/dev/stderr", "no/such", ".", "link", "2", ""]
+)
+openings = st.tuples(operators, st.sampled_from(["", " "]), files).map("".join)
+# Reading one's own output would never end.
+redirections = openings.filter(lambda text: not re.match("<.*(stderr|link)", text)) | st.sampled_from(["2>&1", ">&2"])
+members = st.tuples(
+    st.sampled_from(["cat", "cat a.txt gone", "/bin/echo 2", "/bin/false", "wc -c", "./bare", "./a.txt", "nothing"]),
+    st.lists(redirections, max_size=2).map(" ".join),
+).map(" ".join)
+
+
+@settings(max_examples=500, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    members,
+    st.sampled_from(["", "", " | cat", " | cat > last", "| cat", " || cat", " |& cat", " |"]),
+    st.sampled_from(["v", "v w", "*"]),
+)
+def test_pipes_and_files_are_what_bash_makes(both, first, rest, x):
+    both(first + rest, {"x": x})

@@ -32,7 +32,7 @@ anything = st.recursive(
 )
 LETTER = {
     **{"run": "s", "job": "1.0", "host": "h", "slots": 1, "memory": 1, "clock": 0.0, "stamp": 0.0},
-    **{"running": [[1, 0.5]], "tickets": {}, "closing": False, "pieces": [[1, 0, 0, 4]]},
+    **{"running": [[1, 0.5]], "tickets": {}, "ready": True, "closing": False, "pieces": [[1, 0, 0, 4]]},
     "rows": [[1, 0, 0, 0, "n=i1", 0, 0, {"parcel": [["outputs/f", "file", 0o644, 4]]}]],
 }
 

@@ -65,7 +65,7 @@ class Supervisor:
         self.unfinished: set[int] = set()
         self.unreported = 0
         self.followed: dict[int, list[bytes]] = {}
-        self.closing = False
+        self.ready = self.closing = False
         self.farewell: Message | None = None
         self.to_supply: SimpleQueue[Tasks] = SimpleQueue()
         self._chores: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -144,6 +144,7 @@ class Supervisor:
             "stamp": time.monotonic(),
             "running": self.crew.running(),
             "tickets": self.tickets.wanted,
+            "ready": self.ready,
             "closing": self.closing,
         }
 
@@ -221,6 +222,8 @@ class Supervisor:
             "environments": [environment.of_slot(number) for number in range(self.slots)],
         }
         self.crew.release(config)
+        self.ready = True
+        self.postman.send({})
 
     def _on_supplied(self, news: Message) -> None:
         attempt, _, details = news["task"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import heapq
 import re
 from collections.abc import Mapping
@@ -39,8 +38,7 @@ def _with_generated_inputs(step: Step, makers: Mapping[str, str]) -> Step:
             path = "@" + path
             reads.append(maker)
         inputs.append(path)
-    return dataclasses.replace(
-        step,
+    return step._replace(
         inputs=tuple(inputs),
         reads=tuple(dict.fromkeys([*step.reads, *reads])),
         after=tuple(dict.fromkeys([*step.after, *reads])),

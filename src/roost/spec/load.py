@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -117,11 +116,11 @@ def _build(
                 inner[name] = computed(passed["python"], path, python, values, snapshot)
             else:
                 inner[name] = passed_down(passed, path, values)
-        steps[step.name] = dataclasses.replace(step, vars=inner)
+        steps[step.name] = step._replace(vars=inner)
 
     texts = {name: value[1:] for name, value in values.items()}
     for step in [step for step in steps.values() if step.on and texts.keys() >= set(names_used(step.on))]:
-        steps[step.name] = dataclasses.replace(step, on=expand(step.on or "", texts))  # a var may say "submit"
+        steps[step.name] = step._replace(on=expand(step.on or "", texts))  # a var may say "submit"
 
     return Spec(
         source=source,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from roost.runner.values import python_of
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from roost.spec.source import Key, Source
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
+_EMPTY: Mapping[str, str] = MappingProxyType({})
 
 
 class Stage(NamedTuple):
@@ -64,8 +65,7 @@ class Allowance(NamedTuple):
         return self.tasks + int(total * self.percent / 100 + 1e-9)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     name: str
     after: tuple[str, ...] = ()  # every step it waits for: `after`, `for_each` and @STEP paths
     reads: tuple[str, ...] = ()  # the steps that its @STEP paths name
@@ -81,13 +81,13 @@ class Step:
     rounds: Rounds | None = None
     # A step without tasks
     experiment: str | None = None
-    vars: Mapping[str, str] = field(default_factory=dict)  # values for the nested experiment's vars
+    vars: Mapping[str, str] = _EMPTY  # values for the nested experiment's vars
     dag: str | None = None
     # What a task does
     stages: tuple[Stage, ...] = ()
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = _EMPTY
     pass_env: tuple[str, ...] = ()
     setup: str | None = None
     interpreter: str | None = None
@@ -95,7 +95,7 @@ class Step:
     best: Best | None = None
     merge: Merge | None = None
     publish: str | None = None
-    allow_failures: Allowance = field(default_factory=Allowance)
+    allow_failures: Allowance = Allowance()
     # Where and how it runs; sizes are bytes and times are seconds
     on: str | None = None
     cpus: int = 1
@@ -104,7 +104,7 @@ class Step:
     disk: int | None = None
     timeout: float | None = None
     retries: int = 0
-    condor: Mapping[str, str] = field(default_factory=dict)  # lower-case commands, and +Attributes
+    condor: Mapping[str, str] = _EMPTY  # lower-case commands, and +Attributes
     keep_scratch: Literal["never", "failed", "always"] = "never"
     scratch_dir: str | None = None
     cache_dir: str | None = None
@@ -113,8 +113,7 @@ class Step:
     host_wait: float = 300.0
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(NamedTuple):
     source: Source
     folder: Path  # absolute; what paths are relative to
     snapshot: Snapshot

@@ -333,7 +333,9 @@ class Core:
         left, total_rate = self.unfinished, sum(runner.rate(self.now) for runner in runners)
         # Empty slots everywhere are filled before anyone gets tasks to keep in hand.
         for filling in (True, False):
-            for runner in sorted(runners, key=lambda runner: len(self._held(runner)) - runner.slots):
+            for runner in sorted(
+                runners, key=lambda runner: (not runner.ready, len(self._held(runner)) - runner.slots)
+            ):
                 holding = len(self._held(runner))
                 runner.exclusive &= bool(holding)
                 if self.backlog.size and not runner.exclusive and runner.host not in self.hosts.banned:
@@ -368,12 +370,20 @@ class Core:
         """Tasks that it holds and has no slot for."""
         return 0 if runner.wave or not runner.slots else len(self._held(runner)) - runner.slots
 
+    def _unstarted(self, runner: Runner) -> int:
+        """Tasks that would start sooner on a runner with a free slot."""
+        is_slow_to_start = runner.accepting and not runner.ready and self.now > runner.joined_at + 1
+        return len(self._held(runner)) if is_slow_to_start else self._spare(runner)
+
     def _rebalance(self) -> None:
         runners = self.fleet.runners.values()
-        hungry = [runner for runner in runners if runner.accepting and self._spare(runner) < 0 and not runner.exclusive]
+        able = [runner for runner in runners if runner.accepting and runner.ready and not runner.exclusive]
+        hungry = [runner for runner in able if self._spare(runner) < 0]
         if not hungry:
             return
-        laden = sorted((each for each in runners if self._spare(each) > 0 and not each.giving_back), key=self._spare)
+        laden = sorted(
+            (each for each in runners if self._unstarted(each) > 0 and not each.giving_back), key=self._unstarted
+        )
         left, total_rate = self.unfinished, sum(runner.rate(self.now) for runner in runners)
         for runner in hungry if laden else ():
             holding = len(self._held(runner))
@@ -381,7 +391,7 @@ class Core:
                 continue
             for other in reversed(laden[-8:]):
                 if self._may_run(runner, holding, self._place_of(next(reversed(self._held(other).values())))):
-                    self._take_back(other, math.ceil(self._spare(other) / 2))
+                    self._take_back(other, math.ceil(self._unstarted(other) / 2))
                     laden.remove(other)
                     break
 

@@ -67,7 +67,7 @@ class Fleet:
                 self.actions.append(Dismiss(report.runner, report.job))
             return None, []
         runner = self.runners.setdefault(report.runner, Runner(report.runner, self.now))
-        booking = self.bookings.setdefault(report.job, Booking(None, self.now, self.now))
+        booking = self.bookings.setdefault(report.job, Booking(None, self.now))
         losses = []
         if booking.runner != runner.id and not runner.wave:
             if earlier := self.runners.get(booking.runner or ""):
@@ -77,6 +77,7 @@ class Fleet:
         if not runner.slots or runner.wave:
             runner.slots, runner.accepting, runner.joined_at = report.slots, not runner.wave, self.now
         runner.job, runner.host, runner.memory, runner.heard_at = report.job, report.host, report.memory, self.now
+        runner.ready = report.ready
         runner.accepting &= not report.closing
         runner.running = {int(attempt): self.now - age for attempt, age in report.running}
         if report.fault:
@@ -92,7 +93,7 @@ class Fleet:
 
     def on_submitted(self, submit: Submit, jobs: Sequence[str], refusal: str) -> list[Loss]:
         for job in jobs:
-            self.bookings[job] = Booking(submit.ask, self.now, self.now, runner=submit.wave and submit.wave.runner)
+            self.bookings[job] = Booking(submit.ask, self.now, runner=submit.wave and submit.wave.runner)
         if refusal:
             self._count_fruitless(refusal)
             self._next_staffing = self.now + 2 * self._fruitless
@@ -107,7 +108,7 @@ class Fleet:
     def on_jobs(self, jobs: Sequence[Job]) -> list[Loss]:
         losses = []
         for job in jobs:
-            booking = self.bookings.setdefault(job.id, Booking(None, self.now, self.now))
+            booking = self.bookings.setdefault(job.id, Booking(None, self.now))
             if job.wave in self.runners:
                 booking.runner, self.runners[job.wave].wave, self.runners[job.wave].job = job.wave, True, job.id
             runner = self.runners.get(booking.runner or "")

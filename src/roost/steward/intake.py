@@ -57,6 +57,7 @@ class Intake:
             returned=message.get("returned"),
             holding=message.get("holding") if message.get("roll_call") == self.ledger.epoch else None,
             cached=message.get("cached", ()),
+            ready=message["ready"],
             closing=message["closing"],
             left=message.get("left"),
             fault=message.get("fault"),

@@ -98,6 +98,7 @@ _letter = _fields(
         "stamp": _number,
         "running": _list_of(_tuple_of(_count, _number)),
         "tickets": lambda tickets: type(tickets) is dict and all(map(_text, tickets.values())),
+        "ready": _is(bool),
         "closing": _is(bool),
         "rows": _list_of(_row),
         "pieces": _list_of(_tuple_of(_count, _count, _count, _count)),

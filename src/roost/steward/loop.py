@@ -244,12 +244,8 @@ class Loop:
             f"the turnstile {name} is full, with {counted(count, 'task')} waiting"
             for name, count in self.turnstiles.waiting.items()
         ]
-        unready = [
-            each
-            for each in core.fleet.runners.values()
-            if each.id in ledger.held and not (each.running or each.finished or each.wave)
-        ]
-        if hosts := [each.host for each in unready if each.host and core.now > each.joined_at + 12]:
+        unready = [each for each in core.fleet.runners.values() if each.accepting and not each.ready]
+        if hosts := {each.host for each in unready if core.now > each.joined_at + 1}:
             waits.append(f"inputs are being fetched or setup is running on {', '.join(sorted(hosts)[:5])}")
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk
             self.progress.count(

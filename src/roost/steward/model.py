@@ -46,6 +46,7 @@ class Report(NamedTuple):
     returned: Sequence[int] | None = None
     holding: Sequence[int] | None = None  # its answer to this steward's roll call
     cached: Sequence[str] = ()
+    ready: bool = True
     closing: bool = False
     left: str | None = None
     fault: str | None = None

@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 
 _BUNCH_SECONDS = 1.5
 _LARGEST_BUNCH = 20_000
 _GROWTH = 16  # a bunch is at most this many times what the runner has done, in case later tasks are longer
 
 
-@dataclass
 class Runner:
-    id: str
-    heard_at: float
-    joined_at: float = 0.0
-    job: str = ""
-    host: str = ""
-    slots: int = 0  # 0 until it has spoken
-    memory: int = 0
-    accepting: bool = False
-    wave: bool = False
-    has_left: bool = False  # with tasks unfinished; the fate of its job will say why
-    exclusive: bool = False  # it holds tasks that must have it to themselves
-    giving_back: bool = False
-    running: dict[int, float] = field(default_factory=dict)  # when each attempt under way began
-    pace: float | None = None  # seconds a task
-    finished: int = 0
-    finished_at: float = 0.0
-    idle_since: float | None = None
+    def __init__(self, id: str, now: float, host: str = "", slots: int = 0, wave: bool = False) -> None:
+        self.id = id
+        self.host = host
+        self.slots = slots  # 0 until it has spoken
+        self.wave = wave
+        self.job = ""
+        self.memory = 0
+        self.heard_at = self.joined_at = now
+        self.accepting = False
+        self.ready = False  # it has its inputs, and has run `setup`
+        self.has_left = False  # with tasks unfinished; the fate of its job will say why
+        self.exclusive = False  # it holds tasks that must have it to themselves
+        self.giving_back = False
+        self.running: dict[int, float] = {}  # when each attempt under way began
+        self.pace: float | None = None  # seconds a task
+        self.finished = 0
+        self.finished_at = 0.0
+        self.idle_since: float | None = None
 
     def time(self, seconds: float, tasks: int, now: float) -> None:
         mean = max(seconds / tasks, 1e-5)
@@ -54,7 +53,8 @@ def top_up(runner: Runner, holding: int, left: int, total_rate: float, now: floa
     if free and _should_sit_out(runner, rate, left, total_rate, now):
         return 0
     bunch = max(runner.slots, min(int(rate * _BUNCH_SECONDS), _GROWTH * runner.finished, _LARGEST_BUNCH))
-    share = math.floor(left * rate / max(total_rate, rate) + 1e-6)
+    # Whole turns of its slots, so that none begins a task that would end after everyone else's.
+    share = runner.slots * math.floor(left * rate / max(total_rate, rate) / runner.slots + 1e-6)
     wanted = min(runner.slots + bunch, share) - holding
     return max(free, wanted if 2 * wanted >= min(bunch, share) else 0)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from roost.steward.hosts import Hosts
 from roost.steward.model import Ask, Machine
@@ -15,17 +14,16 @@ _PRESSURE = 8  # idle jobs that let a pool know it could grow
 _PRESSURE_AFTER = 60.0
 
 
-@dataclass
 class Booking:
     """A job that is in the queue."""
 
-    ask: Ask | None  # None if an earlier steward submitted it
-    since: float
-    wanted_at: float
-    started_at: float | None = None
-    runner: str | None = None
-    has_spoken: bool = False
-    ending: bool = False
+    def __init__(self, ask: Ask | None, now: float, runner: str | None = None) -> None:
+        self.ask = ask  # None if an earlier steward submitted it
+        self.since = self.wanted_at = now
+        self.started_at: float | None = None
+        self.runner = runner
+        self.has_spoken = False
+        self.ending = False
 
 
 def jobs_wanted(
