@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from roost.cli import looking, running, starting
@@ -188,7 +189,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """Only the `wanted` command is built, if it is one."""
-    raw = argparse.RawDescriptionHelpFormatter
+    raw = partial(argparse.RawDescriptionHelpFormatter, width=100)  # measuring the terminal would slow every start
     parser = _Parser(prog="roost", description=_ABOUT, formatter_class=raw)
     parser.add_argument("--version", action=starting.ShowVersion, nargs=0, help="show the version and exit")
     verbs = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
