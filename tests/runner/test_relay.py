@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from roost.runner import relay as module
+from roost.runner import relay_wire as module
 from roost.runner.cache import Cache
 from roost.runner.relay import Relay
 from roost.steward.keys import make_pem

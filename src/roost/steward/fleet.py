@@ -1,4 +1,4 @@
-"""The half of the core that keeps track of jobs and runners. It knows nothing of tasks."""
+"""The part of the core that keeps track of jobs and runners. It knows nothing of tasks."""
 
 from __future__ import annotations
 

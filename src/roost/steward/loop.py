@@ -55,7 +55,7 @@ class Loop:
             step.retries, step.memory, step.max_runners, host_wait, times.runner_silence, bool(step.rounds)
         )
         self.core = Core(journal.ledger, policy, self.briefs, time.monotonic())
-        self.core.waves = journal.ledger.notes.get("waves") == run.id
+        self.core.dealer.waves = journal.ledger.notes.get("waves") == run.id
         self.held_back = 0  # tasks that --limit leaves out
         self._traffic: dict[str, Counter[str]] = {}
         self._pool_trouble = ""
@@ -78,7 +78,7 @@ class Loop:
         self._mail_at = time.monotonic()
         while True:
             self.turn()
-            if not self.core.unfinished:
+            if not self.core.board.unfinished:
                 return
             if stop.is_set():
                 raise Interrupted
@@ -119,7 +119,7 @@ class Loop:
         demand, hosts = self.core.backlog.demand, self.core.hosts
         seated = {runner.host for runner in self.core.fleet.runners.values()}
         waiting = any(hosts.find(ask.host) not in seated if ask.host else not hosts.usable for ask in demand)
-        waiting |= self.core.waves  # which are only as alive as their hosts
+        waiting |= self.core.dealer.waves  # which are only as alive as their hosts
         if now > self._census_at + (_CENSUS_WHEN_WAITING if waiting or self._pool_trouble else _CENSUS_OTHERWISE):
             self._census_at = now
             try:
@@ -143,8 +143,8 @@ class Loop:
 
     def _news_of_jobs(self) -> list[model.Job]:
         jobs = list(self.pool.jobs())
-        if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.waves:
-            self.core.waves = True
+        if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.dealer.waves:
+            self.core.dealer.waves = True
             self.journal.commit({"is": "note", "notes": {"waves": self.run.id}})
         return [job._replace(fault=False, host="") if job.cause == NO_CHIRP else job for job in jobs]
 
@@ -245,12 +245,12 @@ class Loop:
             for name, count in self.turnstiles.waiting.items()
         ]
         unready = [each for each in core.fleet.runners.values() if each.accepting and not each.ready]
-        if hosts := {each.host for each in unready if core.now > each.joined_at + 1}:
+        if hosts := {each.host for each in unready if core.board.now > each.joined_at + 1}:
             waits.append(f"inputs are being fetched or setup is running on {', '.join(sorted(hosts)[:5])}")
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk
             self.progress.count(
                 ledger,
-                core.unfinished + self.held_back,
+                core.board.unfinished + self.held_back,
                 sum(running.values()),
                 hosts=dict(running),
                 waits=waits,
