@@ -14,11 +14,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from .changes import Changes
 from .folders import remove, size_of
 
 FILE, FOLDER, LINK = "file", "folder", "link"
 # [path, FILE, mode, [[blob, offset, length]...], digest], [path, FOLDER, mode] or [path, LINK, 0, target]
 Entry = Sequence[Any]
+_MANY = 100  # inputs, beyond which it pays to be told of changes
 
 
 class AlteredBlob(OSError):
@@ -42,7 +44,7 @@ def _state(path: str) -> tuple[int, ...] | None:
 
 
 class Scratch:
-    def __init__(self, folder: str, blobs: str, common: Sequence[Entry]) -> None:
+    def __init__(self, folder: str, blobs: str, common: Sequence[Entry], reused: bool = False) -> None:
         self.folder = folder
         self.ready = False  # whoever uses the folder sets this false again
         self.renewals = 0  # how often the folder itself has been made
@@ -53,11 +55,12 @@ class Scratch:
         self._states: dict[str, tuple[int, ...] | None] = {}
         self._past = time.time() - 3600
         self._last_blob = ("", b"")
+        self._changes = Changes() if reused and len(common) >= _MANY else None
 
     def prepare(self, own: Sequence[Entry] = ()) -> int:
         """Make the folder ready for a task with these inputs besides the common ones. Returns the bytes cleared."""
         self.ready = True
-        touched = [path for path, state in self._states.items() if _state(path) != state]
+        touched = self._touched()
         if not touched and own == self._own:
             return 0
         wanted = self._placed if own == self._own else {**self._with_parents(own), **self._common}
@@ -74,6 +77,14 @@ class Scratch:
             raise
         self._own, self._placed = own, wanted
         return cleared
+
+    def _touched(self) -> list[str]:
+        if self._changes and (suspects := self._changes.take()) is not None:
+            states = {path: (self._states[path], _state(path)) for path in suspects if path in self._states}
+            # When a folder is moved, nothing tells of what was in it.
+            if not any(old and stat.S_ISDIR(old[2]) and (not new or new[3] != old[3]) for old, new in states.values()):
+                return [path for path, (old, new) in states.items() if old != new]
+        return [path for path, state in self._states.items() if _state(path) != state]
 
     def _with_parents(self, entries: Sequence[Entry]) -> dict[str, Entry]:
         by_path = {os.path.normpath(f"{self.folder}/{entry[0]}"): entry for entry in entries}
@@ -149,3 +160,5 @@ class Scratch:
             os.chmod(path, entry[2])
             os.utime(path, (self._past, self._past))
         self._states[path] = _state(path)
+        if self._changes:
+            self._changes.watch(path, entry[1] == FOLDER)

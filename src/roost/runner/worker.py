@@ -34,7 +34,7 @@ class Worker:
         self.folder = folder
         self.results = results
         self.slot = Slot(folder, number)
-        self.scratch = Scratch(f"{self.slot.folder}/scratch", self.config["blobs"], self.config["inputs"])
+        self.scratch = Scratch(f"{self.slot.folder}/scratch", self.config["blobs"], self.config["inputs"], reused=True)
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)

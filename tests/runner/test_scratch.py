@@ -1,0 +1,65 @@
+import hashlib
+import os
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from roost.runner.scratch import AlteredBlob, Scratch
+
+BLOB = hashlib.sha256(b"content").hexdigest()
+VANDALISM = [
+    *("echo x > d/f", "echo x >> top", "chmod 600 d/e/f", "chmod 500 d", "touch d/new", "mkdir -p a/b", "rm d/e/f"),
+    *("mv d moved", "mv d/e d/other; mkdir d/e", "rm -r d; ln -s .. d", "ln top hard; echo x >> hard; rm hard"),
+    *("ln -sf top link", "mv top d/f", "rm top; mkdir top", "cp -p top copy; mv copy top", "echo x > own", "true"),
+    "cp -p top ref; printf CONTENT > top; touch -r ref top",
+    "python3 -S -c \"import mmap; f = open('top', 'r+b'); mmap.mmap(f.fileno(), 0)[0] = 88\"",
+]
+
+
+def file(path):
+    return [path, "file", 0o644, [[BLOB, 0, 7]], BLOB]
+
+
+def contents(folder):
+    found = {}
+    for path in folder.rglob("*"):
+        what = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+        found[str(path.relative_to(folder))] = (path.lstat().st_mode, what)
+    return found
+
+
+@pytest.mark.parametrize("padding", [0, 100], ids=["looked at", "watched"])
+@settings(deadline=None, max_examples=25)
+@given(
+    st.lists(
+        st.tuples(st.lists(st.sampled_from(VANDALISM), max_size=3), st.sampled_from(["own", "d/own", None])), max_size=6
+    )
+)
+def test_every_task_finds_just_its_inputs(tmp_path_factory, padding, tasks):
+    root = tmp_path_factory.mktemp("slot")
+    (root / BLOB).write_bytes(b"content")
+    common = [
+        file("top"),
+        file("d/f"),
+        file("d/e/f"),
+        ["link", "link", 0, "d/f"],
+        *(file(f"p/{n}") for n in range(padding)),
+    ]
+    scratch = Scratch(str(root / "used"), str(root), common, reused=True)
+    for number, (commands, own) in enumerate([*tasks, ([], None)]):
+        own = [file(own)] if own else []
+        scratch.prepare(own)
+        Scratch(str(root / f"fresh{number}"), str(root), common).prepare(own)
+        assert contents(root / "used") == contents(root / f"fresh{number}")
+        subprocess.run(["sh", "-c", "\n".join(commands)], cwd=root / "used", capture_output=True, check=False)
+    if scratch._changes:
+        os.close(scratch._changes._descriptor)
+
+
+def test_an_altered_blob_is_never_used(tmp_path):
+    (tmp_path / BLOB).write_bytes(b"CONTENT")
+    with pytest.raises(AlteredBlob):
+        Scratch(str(tmp_path / "scratch"), str(tmp_path), [file("f")]).prepare()
+    assert not (tmp_path / "scratch").exists()
