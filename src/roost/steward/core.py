@@ -33,7 +33,7 @@ class Core:
         self.verdicts = Verdicts(board)
         self.dealer = Dealer(board)
         self._avoiding_since: dict[Place, float] = {}
-        self._patrol_at = now
+        self._patrol_at = self._deal_at = now
 
     def add(self, tasks: Iterable[int]) -> None:
         """Queue tasks that have no result and that no runner holds."""
@@ -89,9 +89,12 @@ class Core:
         if self.board.now >= self._patrol_at:
             self._patrol_at = self.board.now + 0.5
             self._patrol()
-        self.dealer.feed()
-        self.dealer.rebalance()
-        self.dealer.staff()
+        if self.board.now >= self._deal_at:
+            # Dealing looks at every runner, so a large fleet gets it less often. Each has work in hand meanwhile.
+            self._deal_at = self.board.now + min(0.5, (len(self.fleet.runners) - 20) / 4000)
+            self.dealer.feed()
+            self.dealer.rebalance()
+            self.dealer.staff()
         return self.written()
 
     def written(self) -> list[Action]:

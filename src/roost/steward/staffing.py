@@ -47,7 +47,8 @@ def jobs_wanted(
             continue
         offers = sum(machine.offers for machine in machines.values())
         slots = sum(machine.slots for machine in machines.values())
-        taken = [each for host, sizes in seated.items() if host in machines or not (host or ask.host) for each in sizes]
+        unplaced = [] if ask.host else [""]  # waves that haven't started
+        taken = [each for host in (*machines, *unplaced) for each in seated.get(host, ())]
         if ask.alone or ask.memory:
             room, each = max(1, offers), 1.0
         else:
