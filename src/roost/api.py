@@ -188,7 +188,7 @@ class Experiment:
         """Write one self-contained HTML page about the last run."""
         from roost.report import write_report
 
-        return write_report(self._existing(), Path(path or self.folder / "report.html"))
+        return write_report(self._existing(), Path(path or self._layout.report))
 
     def graph(self, format: str = "text") -> str:
         """The steps as a picture: text, svg or dot."""

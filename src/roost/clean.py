@@ -30,7 +30,7 @@ def clean(layout: Layout, results_too: bool) -> int:
         ]
         if results_too:
             # With --dir the folder may hold the user's own files, so only what roost made goes.
-            doomed += [layout.results / name for name in _step_names(layout)] + [layout.state]
+            doomed += [layout.results / name for name in _step_names(layout)] + [layout.state, layout.report]
         for path in filter(os.path.lexists, doomed):
             freed += size_of(str(path))
             remove(str(path))

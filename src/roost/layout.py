@@ -12,6 +12,7 @@ class Layout:
     def __init__(self, results: Path) -> None:
         self.results = results
         self.state = results / STATE
+        self.report = results / "report.html"
         self.lock = self.state / "lock"
         self.run = self.state / "run.json"
         self.snapshot = self.state / "snapshot.json"

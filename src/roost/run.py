@@ -81,9 +81,10 @@ class Run:
         self.picked: Points | None = None  # in place of the sweep, to replay a task
         for flag in ("only", "rerun", "accept"):
             for name in getattr(options, flag):
-                if name not in self.spec.steps and name != "*":
+                outer = self.spec.steps.get(name.partition("/")[0])
+                if name != "*" and not (outer and (outer.experiment or "/" not in name)):
                     raise RoostError(f"--{flag} {name}: there is no such step. {suggestion(name, self.spec.steps)}")
-        self.steps = [step for step in self.spec.steps.values() if not options.only or step.name in options.only]
+        self.steps = [step for step in self.spec.steps.values() if self._is_selected(step)]
 
     @classmethod
     def stored(cls, results: Path) -> Run:
@@ -95,6 +96,10 @@ class Run:
 
     def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
         return step.name in names or "*" in names
+
+    def _is_selected(self, step: Step) -> bool:
+        only = self.options.only
+        return not only or self.is_flagged(step, tuple(name.partition("/")[0] for name in only))
 
     def freeze(self) -> None:
         """Check and freeze all that doesn't come from a step."""
@@ -130,8 +135,13 @@ class Run:
             raise self.spec.error(step, "experiment", f"experiments may be nested {MAX_NESTING} deep. Flatten some.")
         if not os.path.isfile(file):
             raise self.spec.error(step, "experiment", f"there is no file {file}. Correct the path.")
-        rerun, accept = (("*",) * self.is_flagged(step, names) for names in (self.options.rerun, self.options.accept))
-        options = self.options._replace(overrides=dict(step.vars), only=(), rerun=rerun, accept=accept)
+
+        def within(names: tuple[str, ...]) -> tuple[str, ...]:
+            inner = tuple(name.partition("/")[2] for name in names if name.startswith(f"{step.name}/"))
+            return ("*",) if self.is_flagged(step, names) else inner
+
+        only, rerun, accept = map(within, (self.options.only, self.options.rerun, self.options.accept))
+        options = self.options._replace(overrides=dict(step.vars), only=only, rerun=rerun, accept=accept)
         lineage = self.lineage._replace(files=files, turnstiles=self.turnstiles)
         inner = Run(
             Origin(file, os.path.dirname(file)), self.layout.results / step.name, options, lineage, dry=self.dry
@@ -178,7 +188,7 @@ class Run:
         elif step.on or step.each_host or step.dataset or step.experiment:
             hosts = None
         kind = "skip" if step.skip else "experiment" if step.experiment else "dag" if step.dag else "tasks"
-        selected = not self.options.only or step.name in self.options.only
+        selected = self._is_selected(step)
         outline = {"name": step.name, "kind": kind, "after": step.after, "selected": selected, "hosts": hosts}
         file = self.nested[step.name].origin.file if step.name in self.nested else None
         return {**outline, "file": file, "total": len(plan.points) if plan else None}

@@ -39,11 +39,9 @@ def last_status(layout: Layout, name: str) -> dict[str, Any]:
     inner = read_json(layout.nested(name).run)
     if not inner or (own["run"] and own["started"] > inner["started"]):
         return own
-    statuses = [last_status(layout.nested(name), step["name"]) for step in inner["steps"]]
-    return {
-        "run": inner["id"],
-        "state": overall([each["state"] if each["run"] == inner["id"] else WAITING for each in statuses]),
-    }
+    statuses = [(step["selected"], last_status(layout.nested(name), step["name"])) for step in inner["steps"]]
+    found = [each["state"] if each["run"] == inner["id"] or not selected else WAITING for selected, each in statuses]
+    return {"run": inner["id"], "state": overall(found)}
 
 
 def reason_to_postpone(layout: Layout, step: Step, run: str) -> str | None:

@@ -143,8 +143,8 @@ def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str)
         yield step._replace(name=prefix + name, after=[prefix + each for each in step.after])
         held_up = step.state in (states.WAITING, states.BLOCKED) and step.waits
         for child in children:
-            child = child._replace(selected=step.selected)
-            yield child._replace(state=step.state, waits=[]) if held_up else child
+            child = child._replace(selected=step.selected and child.selected)
+            yield child._replace(state=step.state, waits=[]) if held_up and child.selected else child
 
 
 def _described(
@@ -155,7 +155,7 @@ def _described(
     }
     step = StepStatus(**{**fields, "hosts": facts.get("hosts", {})})
     if children:
-        found = {child.state for child in children}
+        found = {child.state for child in children if child.selected}
         going = presence.active and (states.RUNNING in found or (states.WAITING in found and len(found) > 1))
         return step._replace(state=states.RUNNING if going else states.overall(found))
     if step.state == states.RUNNING and not (presence.active and step.selected):

@@ -56,6 +56,7 @@ def test_a_bad_file_is_refused_before_anything_runs(here, text, words):
         (["stauts", "exp.toml"], "Did you mean 'status'"),
         (["submit", "exp.toml"], "not on PATH"),
         (["drain", "exp.toml", "../x"], "no host"),
+        (["results", "exp.toml", "a", "-o", "exp.toml"], "would overwrite"),
         (["init"], "there already"),
     ],
 )

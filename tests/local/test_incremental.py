@@ -160,3 +160,43 @@ def test_an_image_rebuilt_under_its_old_name_reruns_the_tasks(here):
         here.write("a.sif", content)
         here.go()
     assert len(here.tally()) == 2
+
+
+def test_a_users_own_file_in_a_tasks_folder_survives(here):
+    here.experiment(
+        "[steps.a]\nsweep.i = [1, 2, 3]\nrun = '@TALLY@; echo $i | tee out'\ncolumns = ['n']\noutputs = ['out']\n"
+    )
+    here.go()
+    here.write("exp.results/a/i=1/plot.png", "mine")
+    here.go("--rerun", "a", "--limit", "1")
+    assert here.tally() == ["1", "1", "2", "3"] and len(here.csv("a")) == 3
+    here.edit("outputs", "best.max = 'n'\noutputs")
+    here.go()
+    assert [path for path, content in sorted(here.tree().items()) if content and "=" in path] == [
+        "a/i=1/plot.png",
+        "a/i=3/out",
+    ]
+
+
+def test_a_merge_that_consumes_its_files_is_no_success(here):
+    merge = """{ file = 'f', shell = 'cat "$@" > "$out"; rm "$1"' }"""
+    here.experiment(f"[steps.a]\nsweep.i = [1, 2]\nrun = 'echo $i > f'\nmerge = {merge}")
+    assert "altered the files" in here.go(expect=1).text
+
+
+def test_editing_a_module_that_the_proposer_imports_proposes_afresh(here):
+    here.write("tune.py", "from helper import NEXT\ndef propose(rows): return [{'i': NEXT}]")
+    here.experiment("[steps.a]\nsweep.i = [1]\nrun = 'true'\nrounds = { call = 'tune.py:propose', max = 2 }")
+    for following in ("2", "30"):
+        here.write("helper.py", f"NEXT = {following}")
+        here.go()
+        assert here.column("a", "i") == ["1", following]
+
+
+def test_flags_reach_into_nested_experiments(here):
+    here.experiment("[steps.inner]\nexperiment = 'inner.toml'")
+    here.experiment("[defaults]\nrun = '@TALLY@'\n[steps.a]\nsweep.i = [1]\n[steps.b]\nsweep.i = [2]", "inner.toml")
+    here.go("--only", "inner/a")
+    assert here.tally() == ["1"]
+    here.go("--rerun", "inner/a")
+    assert here.tally() == ["1", "1", "2"]

@@ -45,3 +45,12 @@ def test_a_merge_dies_with_the_run(here):
     process.kill()
     eventually(lambda: not os.path.exists(f"/proc/{(here.shared / 'pid').read_text().strip()}/cwd"), 10)
     assert not (here.results / "a/f").exists()
+
+
+def test_rounds_that_bring_nothing_new_can_be_stopped(here):
+    here.experiment("[steps.a]\nsweep.x = [1]\nrun = 'true'\nrounds = { shell = 'echo x; echo 1', max = 1000000 }")
+    process = here.start()
+    journal = here.results / ".roost/steps/a/journal"
+    eventually(lambda: journal.exists() and journal.read_bytes().count(b'"is":"round"') > 3)
+    process.send_signal(signal.SIGINT)
+    here.finish(process, expect=130, timeout=20)

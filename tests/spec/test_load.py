@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from roost.errors import RoostError
 from roost.spec import load_dict, load_file
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds, Stage
 from roost.spec.snapshot import Snapshot
@@ -219,3 +220,17 @@ def test_a_plain_file_loads_only_what_it_needs(folder):
 def test_a_nested_file_may_use_the_outer_turnstiles(folder):
     folder.write("inner.toml", 'steps.a.run = { shell = "true", turnstile = "nfs" }')
     assert load_file(Path("inner.toml"), {}, Snapshot(), {"nfs": 2}).steps["a"].stages[0].turnstile == "nfs"
+
+
+@pytest.mark.parametrize(
+    ("original", "typed", "value"),
+    [("true", "False", "bfalse"), ("1", "1_000", "i1000"), ("1.5", "inf", "finf"), ("1", "auto", "sauto")],
+)
+def test_an_override_keeps_its_vars_kind(folder, original, typed, value):
+    assert folder.load(f"[vars]\nv = {original}\n[steps.a]\nrun = 'true'", v=f"?{typed}").vars["v"] == value
+
+
+@pytest.mark.parametrize(("original", "typed"), [("true", "no"), ("1", "1,5"), ("1", ""), ("[1]", "3")])
+def test_an_override_that_would_be_misread_is_refused(folder, original, typed):
+    with pytest.raises(RoostError, match="this var is"):
+        folder.load(f"[vars]\nv = {original}\n[steps.a]\nrun = 'true'", v=f"?{typed}")

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from roost import states
 from roost.api import Untyped
 from roost.cli.running import experiment_of
 from roost.cli.terminal import live, show
@@ -37,15 +38,26 @@ def _format(options: Namespace, known: Collection[str], default: str) -> str:
     return str(options.format or (ending if ending in known else default))
 
 
+def _output(options: Namespace) -> Path:
+    if Path(options.output).resolve() == Path(options.file).resolve():
+        raise RoostError(f"-o {options.output} would overwrite the experiment file. Give another name.")
+    return Path(options.output)
+
+
 def results(options: Namespace) -> int:
     experiment, format = experiment_of(options), _format(options, ("json", "parquet", "xlsx"), "csv")
     if options.output:
-        with replacing(Path(options.output)) as file:
+        with replacing(_output(options)) as file:
             experiment.export(options.step, file, format, options.all)
     elif format in ("parquet", "xlsx") and sys.stdout.isatty():
         raise RoostError(f"{format} isn't for a terminal. Add -o {options.step.replace('/', '-')}.{format}.")
     else:
         experiment.export(options.step, sys.stdout.buffer, format, options.all)
+    state = next((step.state for step in experiment.status().steps if step.name == options.step), None)
+    if state in (states.BLOCKED, states.POSTPONED, states.WAITING):
+        print(
+            f"roost: these rows are from an earlier run; in the last one, {options.step} is {state}.", file=sys.stderr
+        )
     return 0
 
 
@@ -108,14 +120,14 @@ def replay(options: Namespace) -> int:
 
 
 def report(options: Namespace) -> int:
-    print(experiment_of(options).report(options.output))
+    print(experiment_of(options).report(options.output and _output(options)))
     return 0
 
 
 def graph(options: Namespace) -> int:
     picture = experiment_of(options).graph(_format(options, ("svg", "dot"), "text"))
     if options.output:
-        Path(options.output).write_text(picture + "\n")
+        _output(options).write_text(picture + "\n")
     else:
         print(picture)
     return 0

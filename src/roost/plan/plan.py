@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roost.plan import seeds as seeding
@@ -39,6 +40,17 @@ def secrets_of(run: Run, step: Step) -> dict[str, str]:
 def points_come_later(step: Step) -> bool:
     paths = [step.table or "", *(axis.glob or "" for axis in step.axes)]
     return bool(step.for_each) or step.each_host or any(path.startswith("@") for path in paths)
+
+
+def _imported_beside(folder: Path, file: str) -> list[str]:
+    """The modules next to a Python file that it names in an import, however indirectly."""
+    found = [file]
+    for path in found:
+        text = (folder / path).read_text(errors="replace") if os.path.isfile(folder / path) else ""
+        lines = re.findall(r"^\s*(?:import|from)\s.*", text, re.MULTILINE)
+        beside = [os.path.join(os.path.dirname(file), f"{name}.py") for name in re.findall(r"\w+", " ".join(lines))]
+        found += [each for each in dict.fromkeys(beside) if each not in found and os.path.isfile(folder / each)]
+    return found[1:]
 
 
 class Plan:
@@ -158,7 +170,10 @@ class Plan:
         if not command:
             return []
         if key == "rounds" and self.step.rounds and self.step.rounds.call:
-            return self.freezer.entries(command.rpartition(":")[0], self._vars, key)
+            file = command.rpartition(":")[0]
+            own = self.freezer.entries(file, self._vars, key)
+            helpers = self.spec.snapshot.remember(f"imports {file}", partial(_imported_beside, self.spec.folder, file))
+            return [*own, *(entry for path in helpers for entry in self.freezer.entries(path, {}, key))]
 
         def find() -> list[str]:
             words = dict.fromkeys(re.findall(r"[\w./+-]+", command))

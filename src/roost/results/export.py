@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from roost.errors import RoostError, suggestion
+from roost.runner.values import is_true
 
 Rows = Iterable[Mapping[str, str]]
 
@@ -72,7 +73,7 @@ def _json_value(value: str) -> str:
         return repr(number) if math.isfinite(number := float(text)) else "null"
     if tag == "j" and value != _NULL:
         return _json_text(json.loads(text, parse_constant=lambda _: None, parse_float=_finite))
-    return text
+    return text.lower()
 
 
 def _finite(text: str) -> float | None:
@@ -113,7 +114,7 @@ def _typed(column: list[str]) -> tuple[str, list[Any]]:
 
     tags = {value[0] for value in column if value != _NULL}
     if tags == {"b"}:
-        return "bool", cells("true".__eq__)
+        return "bool", cells(is_true)
     if tags == {"i"}:
         integers = cells(int)
         low, high = min(filter(None, integers), default=0), max(filter(None, integers), default=0)
@@ -159,7 +160,7 @@ def _xlsx(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
                 if tag in "if" and abs(real := float(text)) < (1e15 if tag == "i" else math.inf):
                     sheet.write_number(number, place, real)
                 elif tag == "b":
-                    sheet.write_boolean(number, place, text == "true")
+                    sheet.write_boolean(number, place, is_true(text))
                 elif value != _NULL:
                     _excel_text(sheet, number, place, text)
     out.write(buffer.getbuffer())

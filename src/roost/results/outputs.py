@@ -53,7 +53,10 @@ def is_intact(folder: Path, result: Result) -> bool:
 
 
 class Outputs:
-    """Outputs that the plan no longer has are retired, not deleted, and return with their point."""
+    """Outputs that the plan no longer has are retired, not deleted, and return with their point.
+
+    Whatever else a user has put in a task's folder stays where it is.
+    """
 
     def __init__(self, layout: StepLayout) -> None:
         self.layout = layout
@@ -89,8 +92,9 @@ class Outputs:
 
     def discard(self, point: str, result: Result) -> None:
         folder = self.where(point, result)
-        for path in [folder] if folder != self.layout.results else [folder / name for name in top_level(result)]:
-            remove(str(path))
+        for name in top_level(result):
+            remove(str(folder / name))
+        self._tidy(folder)
 
     def retire(self, journal: Journal, points: Iterable[str]) -> None:
         changes = {}
@@ -99,7 +103,7 @@ class Outputs:
             if result and result.get("outputs") and not result.get("retired"):
                 self.layout.retired.mkdir(parents=True, exist_ok=True)
                 if self.where(point, result).exists():
-                    _move(self.where(point, result), self._retired(point), self._loose(result, result.get("folder")))
+                    self._move(self.where(point, result), self._retired(point), top_level(result))
                 changes[point] = {"retired": True}
         if changes:
             journal.commit({"is": "amend", "changes": changes})
@@ -117,7 +121,7 @@ class Outputs:
             if not is_intact(self.where(point, result), result):
                 lost.append(point)
             elif result.get("retired"):
-                _move(self._retired(point), self.layout.results / folder, self._loose(result, folder))
+                self._move(self._retired(point), self.layout.results / folder, top_level(result))
                 changes[point] = {"retired": False, "folder": folder}
         self.retire(journal, lost)
         if losers_may_lack:
@@ -127,36 +131,36 @@ class Outputs:
         if changes:
             journal.commit({"is": "amend", "changes": changes})
 
-    def _loose(self, result: Result, folder: str) -> list[str] | None:
-        """The outputs of a task that has no folder of its own."""
-        return None if folder else top_level(result)
+    def _move(self, source: Path, target: Path, names: list[str]) -> None:
+        """Move some of a folder's entries, replacing any of the same names."""
+        if source != self.layout.results and not os.path.lexists(target) and {*os.listdir(source)} == {*names}:
+            source.rename(target)
+            return
+        target.mkdir(exist_ok=True)
+        for name in names:
+            remove(str(target / name))
+            with suppress(FileNotFoundError):
+                (source / name).rename(target / name)
+        self._tidy(source)
+
+    def _tidy(self, folder: Path) -> None:
+        if folder != self.layout.results:
+            with suppress(OSError):
+                folder.rmdir()
 
     def _retired(self, point: str) -> Path:
         return self.layout.retired / _digest(point)
 
     def _place(self, staged: str, folder: str) -> None:
-        names = None if folder else os.listdir(staged)
-        if clash := set(names or ()).intersection(RESULT_FILES):
+        names = os.listdir(staged)
+        if not folder and (clash := set(names).intersection(RESULT_FILES)):
             raise UnusableOutput(f"its output {clash.pop()} has the name of one of roost's own files; rename it")
-        _move(Path(staged), self.layout.results / folder, names)
+        self._move(Path(staged), self.layout.results / folder, names)
 
 
 def _wanted_folders(ledger: Ledger) -> dict[str, str]:
     points = (ledger.points[task] for task, result in ledger.successes() if result.get("outputs"))
     return {point: folder_name(point, ledger.labels) for point in points}
-
-
-def _move(source: Path, target: Path, names: list[str] | None) -> None:
-    """Move a folder, or just some of its entries, replacing what is there."""
-    if names is None:
-        remove(str(target))
-        source.rename(target)
-        return
-    target.mkdir(exist_ok=True)
-    for name in names:
-        remove(str(target / name))
-        with suppress(FileNotFoundError):
-            (source / name).rename(target / name)
 
 
 def _assemble(root: str, parcel: Sequence[Entry]) -> set[str]:

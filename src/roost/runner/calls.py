@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -50,6 +51,7 @@ class Calls:
         self._streams = (sys.stdout, sys.stderr)
         self._logs: Sequence[Log] = ()
         self._lock = threading.Lock()
+        self._flush_c_streams = ctypes.CDLL(None).fflush
         self._pid = os.getpid()
         for number, file in enumerate(self._files):
             os.dup2(file, 1 + number)
@@ -80,6 +82,7 @@ class Calls:
         sys.stdout, sys.stderr = self._streams
         sys.stdout.flush()
         sys.stderr.flush()
+        self._flush_c_streams(None)
         with self._lock:
             for file, log in zip(self._files, logs):
                 if size := os.lseek(file, 0, os.SEEK_END):

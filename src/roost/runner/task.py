@@ -18,9 +18,13 @@ from .messages import Message
 from .shell import Shell
 from .slot import Slot
 from .tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
-from .values import expand, objects_in, texts_in
+from .values import expand, objects_in, record_of, texts_in, values_in
 
 _NO_DETAILS: Message = {}
+_HINTS = {
+    127: " (a command wasn't found; is it in inputs?)",
+    141: " (a program wrote to a pipe that its reader had closed, as `head` does, and stages run with pipefail)",
+}
 _CODES = {failure.TIMEOUT: 124, failure.MEMORY: 137, failure.INTERRUPTED: 143}
 
 
@@ -65,6 +69,7 @@ class Stages:
         self.stages: list[Message] = config["stages"]
         self.shell = Shell(environment, self._watch)
         self._vars = objects_in(config["vars"])
+        self._list_vars = record_of({name: each for name, each in values_in(config["vars"]).items() if each[0] == "j"})
         self._reserved = frozenset(config["reserved"])
         self._task: Task | None = None
         self._saved = (0.0, 0)
@@ -132,7 +137,7 @@ class Stages:
             held = {HELD_VARIABLE: stage["turnstile"]} if stage["turnstile"] else {}
             code = self._shell(task, stage["shell"], held)
             if stage["ok_exit"] != "any" and code not in stage["ok_exit"]:
-                raise Failure(failure.EXIT, f"exit code {code}", code)
+                raise Failure(failure.EXIT, f"exit code {code}{_HINTS.get(code, '')}", code)
             if not stage["columns"]:
                 return
             columns = printed_columns(stage["columns"], task.logs[0].last_line(printed))
@@ -159,6 +164,8 @@ class Stages:
 
     def _call(self, task: Task, index: int, stage: Message) -> Any:
         parameters = {**self._vars, **objects_in(task.point)} if self._vars else objects_in(task.point)
+        if self._list_vars:  # afresh, as the last call may have changed them
+            parameters.update(objects_in(self._list_vars))
         if task.details or self.config["task_env"] or self._try != "1" or stage["turnstile"] or index:
             self._ready_for_call(task, index, stage, parameters)
         self.slot.enter(index, True)

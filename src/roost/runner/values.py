@@ -21,7 +21,14 @@ FLOAT = r"[+-]?(?i:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|inf
 _INTEGER = re.compile(INTEGER)
 _FLOAT = re.compile(FLOAT, re.ASCII)
 _VARIABLE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
-_READERS: dict[str, Callable[[str], Any]] = {"i": int, "f": float, "s": str, "b": "true".__eq__, "j": json.loads}
+
+
+def is_true(text: str) -> bool:
+    """Spreadsheets and pandas spell it with capitals."""
+    return text.lower() == "true"
+
+
+_READERS: dict[str, Callable[[str], Any]] = {"i": int, "f": float, "s": str, "b": is_true, "j": json.loads}
 
 
 def value_of(thing: Any) -> str:
@@ -41,7 +48,7 @@ def value_of(thing: Any) -> str:
 
 def _listed(thing: Any) -> Any:
     if not hasattr(thing, "tolist"):
-        raise TypeError(f"a {type(thing).__name__} can't be stored in a column")
+        raise TypeError(f"a value of type {type(thing).__name__} can't be stored; use numbers, text, lists or dicts")
     return thing.tolist()
 
 

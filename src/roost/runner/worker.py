@@ -41,7 +41,7 @@ class Worker:
         self.stages = Stages(self.config, self.slot, self.config["environments"][number])
         self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
         self.full_mark = f"{folder}/disk-was-full"
-        self.renewals = 0
+        self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = ()
 
     def work(self, death: str) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from roost.errors import suggestion
 from roost.runner.values import expand, names_used, values_in
-from roost.spec.literals import inferred, shown
+from roost.spec.literals import inferred, is_dressed_number, shown
 from roost.spec.model import Spec, Step
 from roost.spec.names import BASH_VARIABLES, TASK_VARIABLES
 from roost.spec.parameters import fixed_seed_names
@@ -203,16 +203,13 @@ def _disguised_cells(step: Step, samples: Mapping[str, list[str]]) -> Iterator[F
     """Columns of a table that a spreadsheet, or one odd cell, has turned into text."""
     swept = {name for axis in step.axes for name in axis.names}
     typed = step.only_if or any(stage.call for stage in step.stages)
-    dressed = re.compile(r"[-+(\u2212]?[$\xa3\u20ac]? ?[0-9][0-9,.' \xa0\u202f]* ?[%\xa3\u20ac)-]?").fullmatch
     for name, values in samples.items():
         if not step.table or name in swept or values[0][0] != "s":
             continue
         texts = list(dict.fromkeys(value[1:] for value in values))
         odd = [text for text in texts if inferred([text])[0][0] not in "if"]
-        if typed and {text.lower() for text in texts} <= {"true", "false"}:
-            yield "table", f"{name} is text, so Python takes {shown(texts[0])} as a string. Write true and false."
-        elif (marked := [text for text in odd if not re.fullmatch(r"[0-9.]+", text)]) and (
-            all(map(dressed, marked)) or (typed and len(odd) == 1 and len(texts) > 2)
+        if (marked := [text for text in odd if not re.fullmatch(r"[0-9.]+", text)]) and (
+            all(map(is_dressed_number, marked)) or (typed and len(odd) == 1 and len(texts) > 2)
         ):
             problem = f"{shown(marked[0])} is not a plain number, so all of {name} is text."
             yield "table", f"{problem} If it holds numbers, write them like -1234.5."

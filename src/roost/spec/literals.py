@@ -79,10 +79,16 @@ def inferred(cells: Sequence[str]) -> list[str]:
     values = []
     for cell in cells:
         if not (found := number(cell)):
-            tag = "b" if {"true", "false"}.issuperset(cells) else "s"
+            tag = "b" if {"true", "false"}.issuperset(map(str.lower, cells)) else "s"
             return [tag + cell for cell in cells]
         values.append(("f" if found.lastindex else "i") + cell)
     return values
+
+
+def is_dressed_number(text: str) -> bool:
+    """Whether it is a number as a spreadsheet shows it, like 1,234 or (3) or 5%. One like 007 is just a label."""
+    dressed = r"[-+(\u2212]?[$\xa3\u20ac]? ?\d[\d,.' \xa0\u202f]* ?[%\xa3\u20ac)-]?"
+    return bool(re.fullmatch(dressed, text)) and not re.fullmatch(r"[0-9.]+", text) and inferred([text])[0][0] == "s"
 
 
 def shown(thing: Any) -> str:

@@ -13,7 +13,7 @@ from roost.errors import RoostError
 from roost.runner.values import SEPARATOR, point_of, python_of, values_in
 from roost.spec.axes import Axis, first_repeat, resolved
 from roost.spec.limits import MAX_POINTS, MAX_TABLE_BYTES
-from roost.spec.literals import shown, tagged
+from roost.spec.literals import inferred, is_dressed_number, shown, tagged
 from roost.spec.model import Spec, Step
 from roost.spec.names import parameter_problem
 from roost.spec.parameters import check_clashes, check_templates, origins, seed_key
@@ -159,10 +159,28 @@ def load_table(spec: Spec, step: Step, results: Path) -> Table:
     # A step that generates a table may have found nothing to do; a person has made a slip.
     if not table.lines and step.table[0] != "@":
         raise spec.error(step, "table", f"{step.table} has no rows under its header. Add some, or set skip = true.")
+    if (step.only_if or any(stage.call for stage in step.stages)) and not text.lstrip().startswith("{"):
+        _refuse_dressed_numbers(step.table, table)
     if pair := first_repeat(table.columns):
         first, second = (table.lines[index] for index in pair)
         raise RoostError(f"{step.table}:{second}: this row repeats line {first}. Remove one, or add a seed column.")
     return table
+
+
+def _refuse_dressed_numbers(label: str, table: Table) -> None:
+    """Python would get the whole column as text, and compute nonsense with it."""
+    for name, column in zip(table.names, table.columns, strict=True):
+        cells = dict.fromkeys(column) if column and column[0][0] == "s" else {}
+        odd = (cell for cell in cells if inferred([cell[1:]])[0][0] not in "if")
+        if (
+            (first := next(odd, None))
+            and is_dressed_number(first[1:])
+            and all(is_dressed_number(each[1:]) for each in odd)
+        ):
+            mend = "Write numbers like -1234.5, or use JSON Lines if it is meant as text."
+            raise RoostError(
+                f"{label}:{table.lines[column.index(first)]}: {name}: {shown(first[1:])} isn't a plain number. {mend}"
+            )
 
 
 def proposed_points(spec: Spec, step: Step, rows: Iterable[Mapping[str, Any]]) -> Points:

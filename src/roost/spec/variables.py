@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from roost.errors import suggestion
-from roost.runner.values import expand, names_used, python_of
+from roost.runner.values import expand, names_used, printed_number, python_of
 from roost.spec.literals import inferred, shown, tagged
 from roost.spec.prelude import Prelude, described
 from roost.spec.snapshot import Snapshot
@@ -31,11 +31,21 @@ def overridden(given: Mapping[str, Given], overrides: Mapping[str, str]) -> dict
 
 
 def _typed(text: str, original: Given) -> str:
+    """A boolean stays one, as any text would be true. A number may give way to a word, but not to a misspelt number."""
     tag = original[0] if isinstance(original, str) else None
     as_text = tagged(text)
+    if tag == "b":
+        if text.lower() not in ("true", "false"):
+            raise ValueError(f"this var is true or false, and {shown(text)} is neither. Set one of those.")
+        return "b" + text.lower()
+    if tag in ("i", "f") and inferred([text])[0][0] == "s" and not re.match(r"0\d+$", text):
+        if number := printed_number(re.sub(r"(?<=\d)_(?=\d)", "", text)):
+            return number
+        if not re.search(r"[^\W\d_]", text):
+            raise ValueError(f"this var is a number, and {shown(text)} is not. Write it like 1000 or 2.5.")
     if tag == "j" and original != "jnull":
         try:
-            return tagged(json.loads(text))
+            return tagged(json.loads(text if text.lstrip().startswith("[") else ""))
         except ValueError:
             raise ValueError(f'this var is a list, and {shown(text)} is not. Set it like [1, "two"].') from None
     return as_text if tag == "s" else inferred([text])[0]

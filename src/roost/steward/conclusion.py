@@ -12,6 +12,7 @@ from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.results.ledger import Result
+from roost.results.outputs import is_intact
 from roost.results.tables import column_names, table_of, winners, write_csv
 from roost.run import Run
 from roost.runner.folders import remove
@@ -102,6 +103,11 @@ class Conclusion:
             self.journal.commit({"is": "note", "notes": {"merged": [merge.file, "", None]}})
             files = [f"{self.folder}/{result.get('folder')}/{merge.file}" for result in results]
             merge_files(self.run, self.plan, merge, files, self.folder / merge.file, self.stop)
+            if not all(is_intact(self.folder / result.get("folder"), result) for result in results):
+                self._remove_merged()
+                raise StepFailed(
+                    'merge: its command altered the files in "$@", so their tasks must run again. Copy them instead.'
+                )
             self.journal.commit({"is": "note", "notes": {"merged": [merge.file, source, self._states([merge.file])]}})
 
     def _publish(self, destination: str) -> None:

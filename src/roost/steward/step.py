@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import threading
 from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 from roost import states
 from roost.errors import RoostError, StepFailed
@@ -44,13 +46,18 @@ def conduct_step(run: Run, step: Step, pool: Pool, session: str, stop: threading
     except (RoostError, Refused, OSError) as error:
         if isinstance(error, OSError):
             remove(str(layout.mail))  # on a full disk, this makes room to say so
-        message = f"{layout.results.parent} can't be written: {error}" if isinstance(error, OSError) else str(error)
+        message = _explained(error, layout.results.parent)
         bad_file = isinstance(error, RoostError) and not isinstance(error, StepFailed)
         with suppress(OSError):
             progress.write(state=states.FAILED, error=message, bad_file=bad_file, waits=[], running=0)
             return states.FAILED
         raise StepFailed(f"{step.name}: {message}") from None
     return str(progress.facts["state"])
+
+
+def _explained(error: Exception, results: Path) -> str:
+    is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return f"the disk that holds {results} is full: {error}" if is_full else str(error)
 
 
 class Steward:
@@ -114,14 +121,15 @@ class Steward:
         rerun = flags_are_new and run.is_flagged(step, run.options.rerun)
         accept = flags_are_new and run.is_flagged(step, run.options.accept)
         notes = self._notes()
-        if rerun or not resume_rounds(plan, ledger, accept):
+        if (rerun and run.options.limit is None) or not resume_rounds(plan, ledger, accept):
             notes["converged"] = False
         if not plan.matches(ledger):
             facts = {"round_starts": plan.round_starts, "digest": plan.digest, "definition": plan.definition}
             self.journal.commit({"is": "plan", "epoch": ledger.epoch, **plan.record(), **facts})
         if rerun:
-            self.outputs.retire(self.journal, list(ledger.results))
-            self.journal.commit({"is": "forget", "points": list(ledger.results)})
+            points = list(ledger.results) if run.options.limit is None else plan.points[: run.options.limit]
+            self.outputs.retire(self.journal, points)
+            self.journal.commit({"is": "forget", "points": points})
         elif accept:
             self.journal.commit({"is": "accept"})
         changed = {key: value for key, value in notes.items() if key == "hosts" or ledger.notes.get(key) != value}
@@ -184,6 +192,8 @@ class Steward:
         with ExitStack() as cleanup:
             proposer = None
             while len(plan.round_starts) < self.step.rounds.max:
+                if self.stop.is_set():
+                    raise Interrupted
                 if ledger.notes.get("converged") == ledger.plan_mark():
                     return states.CONVERGED
                 if self.held_back or (limit is not None and len(plan.points) >= limit):

@@ -1,0 +1,34 @@
+"""Nothing of one call reaches the next, although they share an interpreter."""
+
+
+def run_calls(lab, source, extra=""):
+    lab.write("m.py", source)
+    lab.experiment(f"[vars]\nlisted = [0]\n[steps.a]\nsweep.i = [1, 2, 3, 4]\nrun.call = 'm.py:f'\n{extra}")
+    lab.go("-j1")
+    return [row["value"] for row in lab.rows("a")]
+
+
+def test_a_list_var_is_fresh_each_time(here):
+    assert run_calls(here, "def f(i, listed):\n    listed.append(i)\n    return len(listed)") == [2] * 4
+
+
+def test_a_call_may_leave_a_process_behind(here):
+    source = "import os, subprocess\ndef f():\n    subprocess.Popen(['sleep', '99'])\n    return ' '.join(os.listdir())"
+    assert run_calls(here, source) == ["m.py"] * 4
+
+
+def test_what_compiled_code_prints_is_in_its_own_tasks_log(here):
+    run_calls(here, "import ctypes\ndef f(i): return ctypes.CDLL(None).printf(b'from C %d', i)")
+    assert here.roost("logs", "exp.toml", "a", "i=3").stdout.endswith("-- stdout\nfrom C 3\n")
+
+
+def test_a_spreadsheets_booleans_are_booleans_and_its_dressed_numbers_are_refused(here):
+    here.write("m.py", "def f(x, on): return x * 2 if on else 0")
+    here.write("t.csv", "x,on\n1.5,TRUE\n-3,False\n")
+    here.experiment("[steps.a]\ntable = 't.csv'\nrun.call = 'm.py:f'")
+    here.go()
+    assert here.rows("a") == [{"x": 1.5, "on": True, "value": 3.0}, {"x": -3, "on": False, "value": 0}]
+    here.edit("-3", "\N{MINUS SIGN}3", "t.csv")
+    assert "t.csv:3: x:" in here.go(expect=2).stderr
+    here.edit("run.call = 'm.py:f'", "run = 'true'")
+    assert "not a plain number" in here.roost("check", "exp.toml").stderr
