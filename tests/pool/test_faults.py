@@ -54,6 +54,7 @@ def test_a_host_that_is_cut_off_and_comes_back_adds_nothing_twice(there):
     assert_right(there, process)
 
 
+@pytest.mark.newest
 def test_a_killed_steward_and_a_restarted_schedd_keep_their_runners(there):
     process = start_gated(there, env={})
     runners = {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2}
@@ -73,6 +74,7 @@ def test_the_access_point_is_rebooted(there):
     assert_right(there, there.popen("roost", "status", "exp.toml", "--watch"))
 
 
+@pytest.mark.newest
 def test_jobs_are_vacated_held_and_removed_by_hand(there):
     process = start_gated(there)
     jobs = [f"{job['ClusterId']}.{job['ProcId']}" for job in there.runners() if job["JobStatus"] == 2]
@@ -98,6 +100,7 @@ def test_removing_the_dag_leaves_nothing_and_plain_dagman_resumes(there):
 @pytest.mark.parametrize(
     "tool", [("condor_off", "-peaceful", "-startd", "-name"), ("condor_drain",)], ids=lambda t: t[0]
 )
+@pytest.mark.newest
 def test_an_administrator_gets_a_host_back_promptly(there, tool):
     there.experiment("""
         [steps.a]

@@ -12,6 +12,7 @@ STRICT = "ENABLE_CHIRP_IO = false\nSUBMIT_ALLOW_GETENV = false\nSTART_LOCAL_UNIV
 
 
 @pytest.mark.site(config=STRICT, nobody=True)
+@pytest.mark.newest
 def test_a_strict_site_runs_the_same_file(there):
     there.pool.firewall()
     there.write("data", os.urandom(3 << 20))
@@ -76,6 +77,7 @@ def test_static_slots_are_all_used_and_share_their_inputs(there):
         assert after[host]["received"] - before[host]["received"] < 1.3 * (20 << 20)
 
 
+@pytest.mark.newest
 def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
     there.experiment("""
         [defaults]

@@ -38,7 +38,7 @@ def condor_seat() -> Seat:
 
 def host_is_closing(seat: Seat) -> bool:
     """Whether an administrator is waiting for this host's jobs to end."""
-    for folder in (seat.sandbox, os.path.dirname(os.environ["_CONDOR_MACHINE_AD"])):
+    for folder in (f"{seat.sandbox}/../htcondor", seat.sandbox):  # it moved in 25.4
         try:
             ad = _read_ad(f"{folder}/.update.ad")
         except OSError:
