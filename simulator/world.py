@@ -91,7 +91,8 @@ class World:
         cause = {HELD: "held"}
         queued = self.queue.values()
         return gone + [
-            Job(j.id, j.state, j.host, cause.get(j.state, ""), False, j.out_of_memory, j.wave) for j in queued
+            Job(j.id, j.state, j.host, cause.get(j.state, ""), False, j.out_of_memory, j.wave, j.submit.ask)
+            for j in queued
         ]
 
     def remove(self, jobs: Sequence[str]) -> None:

@@ -120,6 +120,7 @@ def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
 def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None]) -> None:
     from roost.condor import submission, tools
     from roost.condor.dag import write_dag
+    from roost.condor.headstart import give_head_start
 
     def check(run: Run) -> None:
         tools.require()
@@ -127,7 +128,9 @@ def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str
             warn(warning)
 
     with _begun(origin, layout, options, True, check) as run:
-        submission.submit_dag(write_dag(run), f"roost-{layout.results.stem}")
+        with submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job:
+            if dag_job:
+                give_head_start(run, dag_job)
 
 
 def wait_for(layout: Layout, watcher: Watcher | None) -> Status:

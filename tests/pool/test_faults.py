@@ -59,10 +59,11 @@ def test_a_killed_steward_and_a_restarted_schedd_keep_their_runners(there):
     process = start_gated(there, env={})
     runners = {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2}
     steward = next(each for each in there.pool.processes("ap") if "roost.condor.node" in each.command)
+    starts = (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"')
     os.kill(steward.pid, signal.SIGKILL)
-    eventually(lambda: (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"') == 2)
+    eventually(lambda: (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"') == starts + 1)
     there.pool.restart_schedd()
-    eventually(lambda: (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"') == 3)
+    eventually(lambda: (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"') == starts + 2)
     assert {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2} == runners
     assert_right(there, process)
     assert there.tally() == [str(i) for i in range(1, 41)], "no task ran twice"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -20,18 +21,27 @@ from roost.run import Run
 from roost.runner.folders import remove
 from roost.runner.messages import CHIRP, WAVE, Message
 from roost.spec.model import Step
-from roost.steward.model import HELD, IDLE, RUNNING, Census, Job, Submit
+from roost.steward.model import HELD, IDLE, RUNNING, Ask, Census, Job, Submit
 from roost.steward.pools import Refused, last_words
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
 _OUT_OF_RESOURCES, _OUT_OF_DISK, _HELD_BY_USER = 34, 104, 1
-_ATTRIBUTES = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "RemoteHost", "LastRemoteHost", "RoostWave")
+_ATTRIBUTES = (
+    "HoldReason",
+    "HoldReasonCode",
+    "HoldReasonSubCode",
+    "RemoteHost",
+    "LastRemoteHost",
+    "RoostWave",
+    "RoostAsk",
+)
 
 
 class CondorPool:
     is_local = False
 
-    def __init__(self, run: Run, step: Step, dag: str) -> None:
+    def __init__(self, run: Run, step: Step, dag: str, prompts: bool = True) -> None:
+        self._submit_words = [*([] if prompts else tools.WITHOUT_PROMPT), "condor_submit", "-terse", "-"]
         self.step = step
         self.layout = run.layout.step(step.name)
         tag = literal(digest_of(run.id, str(self.layout.state)))
@@ -73,11 +83,12 @@ class CondorPool:
             "transfer_output_files": "mail/up" if wave else '""',
             "error": f"{folder}/$(Cluster).$(Process).err",
             "log": f"{folder}/events",
+            "+RoostAsk": literal(json.dumps(submit.ask, default=sorted)),
             "+RoostWave": literal(wave or ""),
         }
         try:
             answer = tools.call(
-                "condor_submit", "-terse", "-", text=describe(self.step, self._config, submit, commands), cwd=folder
+                *self._submit_words, text=describe(self.step, self._config, submit, commands), cwd=folder
             )
         except CondorError as error:
             self._ask_at = 0  # it may have gone through all the same
@@ -165,7 +176,9 @@ def _job_of(job: str, ad: tools.Ad) -> Job:
     host = str(ad.get("RemoteHost") or ad.get("LastRemoteHost") or "").rpartition("@")[2].lower()
     if ad["JobStatus"] != tools.HELD:
         state = IDLE if ad["JobStatus"] == tools.IDLE else RUNNING
-        return Job(job, state, host if state == RUNNING else "", wave=ad.get("RoostWave", ""))
+        wanted, avoid, *needs = json.loads(ad["RoostAsk"])
+        ask = Ask(wanted, frozenset(avoid), *needs)
+        return Job(job, state, host if state == RUNNING else "", wave=ad.get("RoostWave", ""), ask=ask)
     code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))
     out_of_memory = "memory" in reason.lower() or (
         code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK

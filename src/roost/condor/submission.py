@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.condor import tools
@@ -82,10 +83,20 @@ def _try_submitting(run: Run, step: Step) -> None:
             raise run.spec.error(step, "condor", f"{error} Correct these commands.") from None
 
 
-def submit_dag(dag: Path, name: str) -> None:
-    tools.call(
-        "condor_submit_dag", "-batch-name", re.sub(r"[^\w.-]", "_", name, flags=re.ASCII), str(dag), cwd=dag.parent
-    )
+@contextmanager
+def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
+    """Gives the id of DAGMan's job, if it is told. The schedd is only prompted to start it afterwards.
+
+    A schedd heeds one prompt every few seconds, so jobs submitted meanwhile would otherwise hold up the first node.
+    """
+    batch = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+    words = ["condor_submit_dag", "-batch-name", batch, "-insert_env", f"{tools.PROMPT}=true", str(dag)]
+    cluster = re.search(r"submitted to cluster (\d+)", tools.call(*tools.WITHOUT_PROMPT, *words, cwd=dag.parent))
+    try:
+        yield cluster[1] if cluster else None
+    finally:
+        with suppress(CondorError):
+            tools.call("condor_reschedule")
 
 
 def jobs_of(run: str) -> list[tools.Ad]:

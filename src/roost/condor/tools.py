@@ -15,6 +15,9 @@ from roost.errors import RoostError
 
 Ad = dict[str, Any]
 IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
+# Whether a submission prompts the schedd to look for jobs to start.
+PROMPT = "_CONDOR_SUBMIT_SEND_RESCHEDULE"
+WITHOUT_PROMPT = ("env", f"{PROMPT}=false")
 
 
 class CondorError(RoostError):

@@ -93,7 +93,8 @@ class Postman(threading.Thread):
             self._check_beacon()
             if not (self._notes or farewell or (self._results and self._urgent)):
                 self._wake.wait(min(pause, _GATHER / 2) if self._results else pause)
-                pause = min(pause * 1.6, _HUNGRY_POLL if self.hungry else _BUSY_POLL)
+                longest = min(_HUNGRY_POLL, 0.02 + quiet / 25) if self.hungry else _BUSY_POLL
+                pause = min(pause * 1.6, longest)
 
     def _post(self, note: Message) -> None:
         self._urgent = False

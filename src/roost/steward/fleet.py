@@ -108,7 +108,7 @@ class Fleet:
     def on_jobs(self, jobs: Sequence[Job]) -> list[Loss]:
         losses = []
         for job in jobs:
-            booking = self.bookings.setdefault(job.id, Booking(None, self.now))
+            booking = self.bookings.setdefault(job.id, Booking(job.ask, self.now))
             if job.wave in self.runners:
                 booking.runner, self.runners[job.wave].wave, self.runners[job.wave].job = job.wave, True, job.id
             runner = self.runners.get(booking.runner or "")
@@ -206,7 +206,7 @@ class Fleet:
         room = (self.policy.max_runners or 10**9) - len(self.bookings)
         submits = []
         for ask, (jobs, slots) in wanted.items():
-            if (count := min(jobs - queued[ask] - (queued[None] if ask == Ask() else 0), room)) > 0:
+            if (count := min(jobs - queued[ask], room)) > 0:
                 submits.append(Submit(ask, count, slots))
                 room -= count
         return submits

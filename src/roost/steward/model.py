@@ -60,6 +60,7 @@ class Job(NamedTuple):
     fault: bool = False  # its host can't run runners
     out_of_memory: bool = False
     wave: str = ""  # the runner whose bunch it carries
+    ask: Ask | None = None  # if known
 
 
 class Machine(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 _BUNCH_SECONDS = 1.5
+_REPORTING_LAG = 0.5
 _LARGEST_BUNCH = 20_000
 _GROWTH = 16  # a bunch is at most this many times what the runner has done, in case later tasks are longer
 
@@ -41,7 +42,7 @@ class Runner:
         if self.pace is None:
             return 0.0
         overdue = now - max(self.running.values()) if len(self.running) >= self.slots else 0.0
-        return self.slots / max(self.pace, overdue)
+        return self.slots / max(self.pace, overdue - _REPORTING_LAG)
 
 
 def top_up(runner: Runner, holding: int, left: int, total_rate: float, now: float) -> int:

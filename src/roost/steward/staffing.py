@@ -18,7 +18,7 @@ class Booking:
     """A job that is in the queue."""
 
     def __init__(self, ask: Ask | None, now: float, runner: str | None = None) -> None:
-        self.ask = ask  # None if an earlier steward submitted it
+        self.ask = ask  # None if it spoke before the pool reported it
         self.since = self.wanted_at = now
         self.started_at: float | None = None
         self.runner = runner

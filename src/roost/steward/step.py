@@ -78,20 +78,22 @@ class Steward:
         self.loop: Loop | None = None
         self.held_back = 0
 
+    def ask_for_runners(self, session: str) -> None:
+        """Only submit the first jobs, and leave them to the next steward."""
+        self._begin(session)
+        if pending := [task for task, result in self.ledger.outcomes() if result is None]:
+            loop = self._ensure_loop()
+            loop.core.add(self._within_limit(pending))
+            loop.turn()
+            loop.office.close()
+
     def conduct(self, session: str) -> None:
-        if session != self.ledger.session:
-            salvage(self.layout, self.journal)
-        ready = self.run.ready_plans.pop(self.step.name, None)
-        self.plan: Plan = ready or Plan(self.run, self.step, self._hosts)
-        self.layout.results.mkdir(exist_ok=True)
-        self.journal.commit({"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session})
-        self._adopt_plan()
-        conclusion = self.conclusion = Conclusion(self.run, self.plan, self.journal, self.stop)
+        self._begin(session)
         try:
             ending = self._work()
         except (Interrupted, RoostError):
             self._wind_up()
-            conclusion.write_partial()
+            self.conclusion.write_partial()
             raise
         except BaseException:
             if self.loop:
@@ -101,9 +103,19 @@ class Steward:
         self._wind_up()
         self.progress.write(waits=["its results are being written"], rounds=ending)
         whole = not (self.held_back or ending == states.CUT_SHORT or states.follows_a_trial(self.run.layout, self.step))
-        state = conclusion.conclude(whole)
+        state = self.conclusion.conclude(whole)
         self.journal.sync()
         self.progress.write(state=state, waits=[])
+
+    def _begin(self, session: str) -> None:
+        if session != self.ledger.session:
+            salvage(self.layout, self.journal)
+        ready = self.run.ready_plans.pop(self.step.name, None)
+        self.plan: Plan = ready or Plan(self.run, self.step, self._hosts)
+        self.layout.results.mkdir(exist_ok=True)
+        self.journal.commit({"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session})
+        self._adopt_plan()
+        self.conclusion = Conclusion(self.run, self.plan, self.journal, self.stop)
 
     def _hosts(self) -> Collection[str]:
         if self.ledger.notes.get("hosts", [""])[0] != self.run.id:  # a steward that is started again finds the same
@@ -176,9 +188,12 @@ class Steward:
         self.loop.held_back = self.held_back
         return self.loop
 
-    def _settle(self, tasks: list[int]) -> None:
+    def _within_limit(self, tasks: list[int]) -> list[int]:
         limit = self.run.options.limit
-        within = tasks if limit is None else [task for task in tasks if task < limit]
+        return tasks if limit is None else [task for task in tasks if task < limit]
+
+    def _settle(self, tasks: list[int]) -> None:
+        within = self._within_limit(tasks)
         self.held_back += len(tasks) - len(within)
         if within or self.ledger.held:
             self._ensure_loop().settle(within, self.stop)
@@ -199,7 +214,7 @@ class Steward:
                 if self.held_back or (limit is not None and len(plan.points) >= limit):
                     return states.CUT_SHORT
                 if plan.points and len(ledger.failed) == len(plan.points):
-                    return states.CUT_SHORT  # there is nothing to go on
+                    raise StepFailed("rounds: every task so far has failed, so there is nothing to propose from.")
                 self.conclusion.withdraw()
                 proposer = proposer or cleanup.enter_context(
                     closing(Proposer(self.run, plan, self.stop, self._meanwhile))
