@@ -100,7 +100,7 @@ class Experiment:
         """Run on the pool. The run goes on without this process."""
         from roost.launch import submit
 
-        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6))
+        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6), wait)
         return self.wait(progress) if wait else self.status()
 
     def compile(self, **options: Unpack[RunOptions]) -> Path:

@@ -117,20 +117,26 @@ def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
         return write_dag(run)
 
 
-def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None]) -> None:
+def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None], stay: bool) -> None:
+    """With `stay`, the caller has a few seconds to spare."""
     from roost.condor import submission, tools
     from roost.condor.dag import write_dag
-    from roost.condor.headstart import give_head_start
+    from roost.condor.headstart import StandIns
 
     def check(run: Run) -> None:
         tools.require()
         for warning in submission.preflight(run):
             warn(warning)
 
-    with _begun(origin, layout, options, True, check) as run:
-        with submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job:
+    with StandIns() as stand_ins:
+        with (
+            _begun(origin, layout, options, True, check) as run,
+            submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job,
+        ):
             if dag_job:
-                give_head_start(run, dag_job)
+                stand_ins.ask_for_runners(run, dag_job)
+        if stay:
+            stand_ins.stay()
 
 
 def wait_for(layout: Layout, watcher: Watcher | None) -> Status:

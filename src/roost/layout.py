@@ -45,6 +45,7 @@ class StepLayout:
         self.retired = experiment.results / RETIRED / name
         self.state = experiment.steps / name
         self.lock = self.state / "lock"
+        self.claim = self.state / "claim"  # held by a steward even while it waits for the lock
         self.journal = self.state / "journal"
         self.logs = self.state / "logs"
         self.status = self.state / "status.json"

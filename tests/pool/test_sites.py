@@ -178,3 +178,26 @@ def test_a_users_dag_runs_as_a_step_from_an_awkward_folder(there):
     there.go()
     assert (old / "said").read_text() == "hi\n" and there.rows("new") == [{"n": 1}]
     assert "only runs on a pool" in there.roost("run", "exp.toml", expect=2).text
+
+
+def test_two_users_and_two_runs_share_a_host(there):
+    text = """
+        [steps.a]
+        on = "ep1"
+        inputs = ["data"]
+        scratch_dir = "/scratch"
+        cache_dir = "/scratch"
+        run = 'cp data mine; sleep 1; cat mine'
+        columns = ["n"]
+    """
+    runs = []
+    for number, user in enumerate(["alice", "alice", "bob"]):
+        folder = there.pool.workdir(user=user)
+        (folder / "exp.toml").write_text(text)
+        (folder / "data").write_text(str(number))
+        runs.append((folder, there.pool.popen(["roost", "submit", "--wait", "exp.toml"], user=user, cwd=folder)))
+    for number, (folder, process) in enumerate(runs):
+        there.finish(process)
+        assert (folder / "exp.results/a/results.csv").read_text() == f"n\n{number}\n"
+    assert len(list((there.pool.disk("ep1") / "scratch").iterdir())) == 2
+    there.assert_tidy()

@@ -57,12 +57,11 @@ def run(options: Namespace) -> int:
 
 def submit(options: Namespace) -> int:
     experiment = experiment_of(options)
-    with warnings.catch_warnings(record=True) as caught:
-        experiment.submit(**_flags(options))
-    for warning in caught:
-        print(f"warning: {warning.message}", file=sys.stderr)
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     if options.wait:
-        return _to_the_end(experiment.wait, f"The run goes on. `{_command('cancel', options)}` stops it.")
+        goes_on = f"If the run was submitted, it goes on. `{_command('cancel', options)}` stops it."
+        return _to_the_end(lambda watcher: experiment.submit(True, watcher, **_flags(options)), goes_on)
+    experiment.submit(**_flags(options))
     print(f"Submitted; you may log out. `{_command('status', options)}` shows how it is going.")
     return 0
 

@@ -64,6 +64,7 @@ class Ledger:
         self.held: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by runner: each attempt's task
         self.setbacks: dict[int, Setbacks] = {}
         self.next_attempt = 1
+        self.first_attempt = 1  # of this session
         self.notes: Record = {}
         self._planned_in = 0
         self.revision = 0  # changes whenever the rows may have
@@ -95,7 +96,7 @@ class Ledger:
         self.epoch = record["epoch"]
         self.next_attempt = (self.epoch << 32) + 1  # clear of any that a lost end of the journal gave out
         if record["session"] != self.session:
-            self.session = record["session"]
+            self.session, self.first_attempt = record["session"], self.next_attempt
             self._start_afresh()
 
     def _on_plan(self, record: Record) -> None:

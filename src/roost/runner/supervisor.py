@@ -151,7 +151,7 @@ class Supervisor:
     def _on_message(self, message: Message) -> None:
         if "gone" in message or "stop" in message:
             self._leave({"left": "", "gone": message.get("gone")})
-        if "peers" in message:
+        if "peers" in message and not self.bunches:  # a second steward's could close a circle
             self.supplies.set_peers([tuple(peer) for peer in message["peers"]])
         if "first" in message and message["first"] not in self.bunches:
             self._on_bunch(message)

@@ -104,8 +104,10 @@ class Briefs:
         names = [file.name for file in self.plan.files[task]] if self.plan.files else []
         return f"{', '.join(names[:20])}{', ...' * (len(names) > 20)} can't be reached: " if names else ""
 
-    def note_relay(self, runner: str, host: str, address: list[object]) -> None:
+    def note_relay(self, runner: str, host: str, address: list[object], is_fetching: bool) -> None:
         self._relays[runner] = (host, address)
+        if is_fetching:  # an earlier steward gave it its peers
+            self._chain[runner] = None
 
     def bunch(self, assign: Assign, live: Container[str], bar: object) -> Message:
         plan = self.plan

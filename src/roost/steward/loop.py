@@ -56,6 +56,7 @@ class Loop:
         )
         self.core = Core(journal.ledger, policy, self.briefs, time.monotonic())
         self.core.dealer.waves = journal.ledger.notes.get("waves") == run.id
+        self.is_stand_in = False  # if so, it leaves all trouble to the next steward, which couldn't inherit its doubts
         self.held_back = 0  # tasks that --limit leaves out
         self._traffic: dict[str, Counter[str]] = {}
         self._pool_trouble = ""
@@ -142,7 +143,7 @@ class Loop:
                 (self.layout.follow / str(task)).unlink(missing_ok=True)
 
     def _news_of_jobs(self) -> list[model.Job]:
-        jobs = list(self.pool.jobs())
+        jobs = [] if self.is_stand_in else list(self.pool.jobs())
         if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.dealer.waves:
             self.core.dealer.waves = True
             self.journal.commit({"is": "note", "notes": {"waves": self.run.id}})
@@ -154,8 +155,12 @@ class Loop:
             try:
                 message, body = read_letter(data)
             except Damaged as error:
+                if self.is_stand_in:
+                    raise Interrupted from None
                 self.core.on_garbled(runner, f"a message from it was damaged: {error}")
                 continue
+            if self.is_stand_in and not _is_routine(message):
+                raise Interrupted
             if message["run"] != self.journal.ledger.session:
                 self.office.send(runner, {"stop": True})
                 continue
@@ -169,7 +174,7 @@ class Loop:
         if known or not message["tickets"]:
             self.turnstiles.hear(report.runner, message["tickets"], message["stamp"])
         if message.get("relay"):
-            self.briefs.note_relay(report.runner, report.host, message["relay"])
+            self.briefs.note_relay(report.runner, report.host, message["relay"], is_fetching=bool(report.holding))
         if "from_submit" in message:
             self._traffic[report.runner] = Counter({key: message.get(key, 0) for key in ("from_submit", "from_peers")})
         if "live" in message and (task := self.core.task_of(report.runner, message["live"][0])) is not None:
@@ -257,3 +262,8 @@ class Loop:
                 needed={name: core.needs_host(name) for name in core.hosts.draining},
                 **self.facts(),
             )
+
+
+def _is_routine(message: Message) -> bool:
+    failed = any(row[7] and "error" in row[7] for row in message["rows"])
+    return not (failed or message["pieces"] or message["tickets"] or "left" in message)

@@ -37,7 +37,11 @@ def conduct_step(run: Run, step: Step, pool: Pool, session: str, stop: threading
     progress = Progress(layout, run.id)
     try:
         progress.write(waits=["it is being planned"])
-        with locked(layout.lock, _LAST_STEWARD_GOES) as lock, closing(Journal(layout.journal)) as journal:
+        with (
+            locked(layout.claim, _LAST_STEWARD_GOES),
+            locked(layout.lock, _LAST_STEWARD_GOES) as lock,
+            closing(Journal(layout.journal)) as journal,
+        ):
             Steward(run, step, pool, journal, progress, stop, lock).conduct(session)
     except BlockingIOError:
         raise RoostError(f"Another steward still holds {layout.lock}.") from None
@@ -78,14 +82,16 @@ class Steward:
         self.loop: Loop | None = None
         self.held_back = 0
 
-    def ask_for_runners(self, session: str) -> None:
-        """Only submit the first jobs, and leave them to the next steward."""
+    def stand_in(self, session: str) -> Loop | None:
+        """A loop for the caller to turn until the step's own steward comes. None if no task is to run."""
         self._begin(session)
-        if pending := [task for task, result in self.ledger.outcomes() if result is None]:
-            loop = self._ensure_loop()
-            loop.core.add(self._within_limit(pending))
-            loop.turn()
-            loop.office.close()
+        pending = self._within_limit([task for task, result in self.ledger.outcomes() if result is None])
+        if not pending:
+            return None
+        loop = self._ensure_loop()
+        loop.is_stand_in = True
+        loop.core.add(pending)
+        return loop
 
     def conduct(self, session: str) -> None:
         self._begin(session)
@@ -169,7 +175,8 @@ class Steward:
     def _work(self) -> str | None:
         """Returns how the rounds ended, if the step has any."""
         pending = [task for task, result in self.ledger.outcomes() if result is None]
-        self.progress.facts["reused"] = len(self.ledger.points) - len(pending) - len(self.ledger.failed)
+        first = self.ledger.first_attempt
+        self.progress.facts["reused"] = sum(result.attempt < first for _, result in self.ledger.successes())
         held = {task for attempts in self.ledger.held.values() for task in attempts.values()}
         if self.layout.mail.exists():
             self._ensure_loop()  # an earlier steward's jobs must be dealt with
