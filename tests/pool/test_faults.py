@@ -111,7 +111,8 @@ def test_an_administrator_gets_a_host_back_promptly(there, tool):
     """)
     process = there.start()
     eventually((there.shared / "at-ep3.pool.test").exists)
-    there.pool.run([*tool, "ep3.pool.test"], user="root", check=True)
+    # Just after the pool has started, the collector may not know the host's master yet.
+    eventually(lambda: there.pool.run([*tool, "ep3.pool.test"], user="root").returncode == 0, 20)
     eventually(lambda: not there.pool.processes("ep3"), 40)
     assert there.status("a")["pending"] > 500
     (there.shared / "open").touch()
