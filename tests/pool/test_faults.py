@@ -29,6 +29,12 @@ def start_gated(lab, env=IMPATIENT):
     return process
 
 
+def steward_of(lab):
+    """Once it has taken over from its stand-in."""
+    eventually(lambda: lab.status("a").get("running"))
+    return next(each for each in lab.pool.processes("ap") if "roost.condor.node" in each.command)
+
+
 def assert_right(lab, process, hosts=None):
     (lab.shared / "open").touch()
     text = lab.finish(process).text
@@ -58,7 +64,7 @@ def test_a_host_that_is_cut_off_and_comes_back_adds_nothing_twice(there):
 def test_a_killed_steward_and_a_restarted_schedd_keep_their_runners(there):
     process = start_gated(there, env={})
     runners = {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2}
-    steward = next(each for each in there.pool.processes("ap") if "roost.condor.node" in each.command)
+    steward = steward_of(there)
     starts = (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"')
     os.kill(steward.pid, signal.SIGKILL)
     eventually(lambda: (there.results / ".roost/steps/a/journal").read_bytes().count(b'"is":"start"') == starts + 1)
@@ -189,6 +195,19 @@ def test_a_full_disk_on_the_submit_side_is_an_error_and_no_result(there):
     assert "No space left" in there.go(expect=1, env=IMPATIENT).text
     for row in there.rows("a"):
         assert (there.results / f"a/i={row['i']}/out").stat().st_size == 2_500_000
+
+
+def test_runners_that_find_the_submit_side_full_give_their_slots_back(there):
+    there.folder = there.pool.workdir(size="12m")
+    process = start_gated(there)
+    steward = steward_of(there)
+    os.kill(steward.pid, signal.SIGSTOP)  # or it would notice first, and remove them
+    with suppress(OSError):
+        (there.folder / "ballast").write_bytes(bytes(12 << 20))
+    eventually(lambda: not any(list(there.pool.execute_dir(host).glob("dir_*")) for host in there.pool.hosts), 30)
+    (there.folder / "ballast").unlink()
+    os.kill(steward.pid, signal.SIGCONT)
+    assert_right(there, process)
 
 
 def test_a_task_that_takes_its_whole_job_down_fails_alone(there):

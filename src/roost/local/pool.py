@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -81,6 +81,7 @@ class LocalPool:
         self._queued: dict[str, Submit] = {}
         self._news: list[Job] = []
         self._numbers = itertools.count()
+        self._cleanup = ExitStack()
 
     def census(self) -> Census:
         gpus = self.computer.gpus if self.step.gpus else []
@@ -95,6 +96,8 @@ class LocalPool:
         self._lock = lock
         self._bell, self._ringer = os.pipe()
         os.set_blocking(self._ringer, False)
+        for descriptor in (self._bell, self._ringer):
+            self._cleanup.callback(os.close, descriptor)
 
     def submit(self, submit: Submit) -> list[str]:
         jobs = [f"{os.urandom(4).hex()}-{next(self._numbers)}" for _ in range(submit.jobs)]
@@ -141,8 +144,7 @@ class LocalPool:
 
     def close(self) -> None:
         self.remove([*self._queued, *self._children])
-        os.close(self._bell)
-        os.close(self._ringer)
+        self._cleanup.close()
 
     def _fitting(self, free: Share, memory_each: int) -> int:
         fits = [free.cores // self._cores_each, *([len(free.gpus) // self.step.gpus] if self.step.gpus else [])]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import threading
 import time
@@ -16,6 +17,7 @@ from .scratch import FILE
 _BODY_LIMIT = 2 << 20
 _FIRST_POLL, _HUNGRY_POLL, _BUSY_POLL = 0.004, 0.4, 1.0
 _GATHER = 0.25  # how long results may wait for company
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # Chirp has no code for a quota
 
 
 class Postman(threading.Thread):
@@ -73,7 +75,10 @@ class Postman(threading.Thread):
         try:
             self._serve()
         except (OSError, Damaged) as error:
-            self.receive({"gone": f"its messages can't be exchanged with the submit side: {error}"})
+            # Last words go to the same disk, and a job whose output HTCondor can't deliver keeps its slot for minutes.
+            has_no_room = getattr(error, "errno", None) in _NO_ROOM
+            words = "" if has_no_room else f"its messages can't be exchanged with the submit side: {error}"
+            self.receive({"gone": words})
 
     def _serve(self) -> None:
         pause = _FIRST_POLL

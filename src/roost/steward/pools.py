@@ -52,4 +52,4 @@ class Pool(Protocol):
         """Until there may be mail. There has been none for `quiet_for` seconds."""
 
     def close(self) -> None:
-        """End every job. Runners send what they have finished as they go."""
+        """End every job. Runners send what they have finished as they go. Safe to call at any time, or twice."""

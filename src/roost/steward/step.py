@@ -48,6 +48,7 @@ def conduct_step(run: Run, step: Step, pool: Pool, session: str, stop: threading
     except Interrupted:
         progress.write(state=states.INTERRUPTED, waits=[], running=0)
     except (RoostError, Refused, OSError) as error:
+        pool.close()  # it may not have been opened, and yet hold an earlier steward's jobs
         if isinstance(error, OSError):
             remove(str(layout.mail))  # on a full disk, this makes room to say so
         message = _explained(error, layout.results.parent)
