@@ -98,10 +98,10 @@ class Experiment:
 
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run on the pool. The run goes on without this process."""
-        from roost.launch import submit
+        from roost.launch import submit, wait_for
 
         submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6), wait)
-        return self.wait(progress) if wait else self.status()
+        return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
 
     def compile(self, **options: Unpack[RunOptions]) -> Path:
         """Write the DAG, and return its path for condor_submit_dag."""

@@ -21,6 +21,7 @@ from roost.status import Presence, Status, presence_of, read_run, read_status
 
 Watcher = Callable[[Status], None]
 _REFRESH = 0.5
+_SHORT_RUN = 120.0
 
 
 @contextmanager
@@ -139,8 +140,9 @@ def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str
             stand_ins.stay()
 
 
-def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
+def wait_for(layout: Layout, watcher: Watcher | None, is_ours: bool = False) -> Status:
     """Until the run has ended. The queue is asked when DAGMan's own log grows, and now and then."""
+    ending = _Ending(layout) if is_ours else None
     log, size = layout.dag / "roost.dag.dagman.log", 0
     presence, is_local = presence_of(layout), not (read_run(layout) or {}).get("on_pool")
     ask_at = show_at = 0.0
@@ -148,6 +150,8 @@ def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
     while presence.active:
         time.sleep(0.05)
         now = time.monotonic()
+        if ending and ending.hasten():
+            ending, ask_at = None, now
         with suppress(FileNotFoundError):
             if size != (size := log.stat().st_size):
                 ask_at, pause = now, 0.05  # the queue can lag the log
@@ -157,6 +161,29 @@ def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
             show_at = now + _REFRESH
             watcher(read_status(layout, presence))
     return read_status(layout, presence)
+
+
+class _Ending:
+    """DAGMan may take 5 s to see that the last step has succeeded. In a short run that counts, so it is removed."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._run = read_run(layout) or {}
+        self._awaited = [step["name"] for step in self._run["steps"] if step["selected"]]
+
+    def hasten(self) -> bool:
+        from roost.condor.submission import remove_run
+
+        if time.time() > self._run["started"] + _SHORT_RUN:
+            return False
+        while self._awaited:
+            status = states.last_status(self._layout, self._awaited[-1])
+            if status["run"] != self._run["id"] or status["state"] not in states.LET_OTHERS_START:
+                return False
+            self._awaited.pop()
+        with suppress(RoostError):  # it leaves by itself soon enough
+            remove_run(self._run["id"])
+        return True
 
 
 def cancel(layout: Layout) -> bool:
