@@ -49,9 +49,9 @@ def diagnose(wait: float = 300) -> Iterator[Finding]:
 
 
 def _access_point() -> Iterator[Finding]:
-    version = tools.call("condor_version").split()[1]
-    recent = int(version.partition(".")[0]) >= 23
-    yield Finding("version", f"HTCondor {version}", "roost is tested on 23.9 and 25.x.", recent)
+    version = tools.version()
+    fact = f"HTCondor {'.'.join(map(str, version))}"
+    yield Finding("version", fact, "roost is tested on 23.9 and 25.x.", version[0] >= 23)
     tools.queued("false")
     local = _setting("START_LOCAL_UNIVERSE") != "false"
     consequence = "Stewards run in the scheduler universe, like DAGMan, so it isn't needed."

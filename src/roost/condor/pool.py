@@ -9,6 +9,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from roost.condor import tools
 from roost.condor.bundle import SOURCES, write_bundle
@@ -80,12 +81,13 @@ class CondorPool:
             "arguments": f"{WAVE} mail $(Cluster).$(Process) {wave}" if wave else f"{CHIRP} .. $(Cluster).$(Process) -",
             "initialdir": f"{folder}/{wave or ''}",
             "transfer_input_files": f"{folder}/runner.pyz" + ", mail" * bool(wave),
-            "transfer_output_files": "mail/up" if wave else '""',
             "error": f"{folder}/$(Cluster).$(Process).err",
             "log": f"{folder}/events",
             "+RoostAsk": literal(json.dumps(submit.ask, default=sorted)),
             "+RoostWave": literal(wave or ""),
         }
+        if wave or not (submit.ask.host and _may_stall_at_start()):
+            commands["transfer_output_files"] = "mail/up" if wave else '""'
         try:
             answer = tools.call(
                 *self._submit_words, text=describe(self.step, self._config, submit, commands), cwd=folder
@@ -170,6 +172,17 @@ class CondorPool:
         for letter in sorted((folder / "up").glob(f"{wave}.*")):
             letter.rename(self.layout.mail / "up" / letter.name)
         remove(str(folder))
+
+
+@cache
+def _may_stall_at_start() -> bool:
+    """Whether a starter that has its inputs before the shadow knows so is told to ask again in 5 s.
+
+    Without a list of outputs, a starter pauses for 1 s instead. That pays for a job whose host the step must wait for.
+    """
+    with suppress(CondorError):
+        return tools.version()[0] >= 25
+    return False
 
 
 def _job_of(job: str, ad: tools.Ad) -> Job:

@@ -48,6 +48,10 @@ def call(*words: str, cwd: Path | None = None, text: str = "", timeout: float = 
     return done.stdout
 
 
+def version() -> tuple[int, ...]:
+    return tuple(map(int, call("condor_version").split()[1].split(".")))
+
+
 def ads(tool: str, attributes: Sequence[str], *options: str) -> list[Ad]:
     answer = call(tool, *options, "-json", "-attributes", ",".join(attributes), timeout=25)
     try:

@@ -24,6 +24,7 @@ def main() -> None:
 def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
     """Be a runner, and exit."""
     processes.adopt_orphans()
+    given = set(os.listdir(seat.sandbox))
     try:
         files = _connect(mode, mail)
         mailbox = Mailbox(files, mail, os.urandom(6).hex() if name == "-" else name)
@@ -32,9 +33,10 @@ def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
         farewell = {"gone": f"the submit side can't be reached: {error}"}
     except OSError as error:
         farewell = {"fault": str(error)}
-    if mode == LOCAL:
-        with suppress(OSError):
-            remove(seat.sandbox)
+    with suppress(OSError):
+        # HTCondor would bring home any new file in the sandbox of a job that lists no outputs.
+        for litter in [""] if mode == LOCAL else set(os.listdir(seat.sandbox)) - given:
+            remove(f"{seat.sandbox}/{litter}")
     # The steward reads this once the job has ended. Only a fault counts against the host.
     if words := f"roost: {seat.host}: {farewell['fault']}" if "fault" in farewell else farewell.get("gone"):
         print(words, file=sys.stderr, flush=True)
