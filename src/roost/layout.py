@@ -52,6 +52,7 @@ class StepLayout:
         self.input_index = self.state / "inputs.json"
         self.host_folders = self.state / "host_folders.json"
         self.mail = self.state / "mail"
+        self.chain = self.mail / "chain"
         self.staging = self.mail / "staging"
         self.jobs = self.mail / "jobs"
         self.follow = self.mail / "follow"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container
 from functools import cache
 
 from roost.plan.hosts import aliases
@@ -20,7 +19,6 @@ _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this
 _WORTH_RELAYING = 1 << 20
 _OWN_INPUTS_KEPT = 4 << 30
 _DEFAULT_CACHE = 20 << 30
-_PEERS = 4
 
 
 def timing() -> Timing:
@@ -84,8 +82,6 @@ class Briefs:
         self.ledger = ledger
         self.winners: set[int] = set()  # tasks that run again for their outputs
         self._large_input = cache(lambda number: _largest_blob(plan.input_sets[number]))
-        self._relays: dict[str, tuple[str, list[object]]] = {}  # by runner: its host and address
-        self._chain: dict[str, None] = {}  # runners in the order in which they began to fetch
 
     @property
     def uniform(self) -> bool:
@@ -104,24 +100,13 @@ class Briefs:
         names = [file.name for file in self.plan.files[task]] if self.plan.files else []
         return f"{', '.join(names[:20])}{', ...' * (len(names) > 20)} can't be reached: " if names else ""
 
-    def note_relay(self, runner: str, host: str, address: list[object], is_fetching: bool) -> None:
-        self._relays[runner] = (host, address)
-        if is_fetching:  # an earlier steward gave it its peers
-            self._chain[runner] = None
-
-    def bunch(self, assign: Assign, live: Container[str], bar: object) -> Message:
+    def bunch(self, assign: Assign, bar: object) -> Message:
         plan = self.plan
         message: Message = {"first": assign.first, "points": [plan.points[task] for task in assign.tasks], "bar": bar}
         if plan.input_set_of or plan.files or self.ledger.setbacks or (plan.step.best and plan.step.outputs):
             sets: dict[int, int] = {}
             message["details"] = [self._details(task, assign.host, sets) for task in assign.tasks]
             message["input_sets"] = [plan.input_sets[number] for number in sets]
-        if assign.runner in self._relays and assign.runner not in self._chain:
-            self._chain = {runner: None for runner in self._chain if runner in live}
-            latest_first = list(reversed(self._chain))
-            nearest = sorted(latest_first, key=lambda runner: self._relays[runner][0] != assign.host)
-            message["peers"] = [self._relays[runner][1] for runner in nearest[:_PEERS]]
-            self._chain[assign.runner] = None
         return message
 
     def _details(self, task: int, host: str, sets: dict[int, int]) -> Message | None:

@@ -14,6 +14,7 @@ from roost.words import counted, duration, size
 
 _LINGER = 2.0  # before an idle runner or a needless job goes
 _WARM_FOR = 900.0
+_SERVES_FOR = 30.0  # while others may be fetching inputs from it
 _MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
 _STALL = 5.0
 _MOST_FRUITLESS = 10
@@ -153,6 +154,8 @@ class Fleet:
 
     def patrol(self, held: Mapping[str, Collection[int]], work_waits: bool) -> list[Loss]:
         losses = []
+        is_relaying = self.policy.relays and any(each.accepting and not each.ready for each in self.runners.values())
+        linger = _SERVES_FOR if is_relaying else _LINGER
         for runner in list(self.runners.values()):
             booking = self.bookings.get(runner.job)
             # A wave can't speak, so it is taken to live as long as its host does.
@@ -163,7 +166,7 @@ class Fleet:
             elif self.now > runner.heard_at + self.policy.silence:
                 losses += self.expel(runner.id, f"it was silent for {duration(self.policy.silence)}", silent=True)
             elif runner.slots and not runner.wave:
-                losses += self._let_go_if_idle(runner, len(held.get(runner.id, ())), work_waits)
+                losses += self._let_go_if_idle(runner, len(held.get(runner.id, ())), work_waits, linger)
         for job, booking in list(self.bookings.items()):
             if booking.ending and self.now > booking.wanted_at + self.policy.silence:
                 self._remove(job)
@@ -172,7 +175,7 @@ class Fleet:
                 self._remove(job)
         return losses
 
-    def _let_go_if_idle(self, runner: Runner, holding: int, work_waits: bool) -> list[Loss]:
+    def _let_go_if_idle(self, runner: Runner, holding: int, work_waits: bool, linger: float) -> list[Loss]:
         if holding:
             runner.idle_since = None
             if self.contended and not work_waits and holding < runner.slots:
@@ -181,7 +184,7 @@ class Fleet:
             return []
         runner.idle_since = runner.idle_since or self.now
         warm = self.policy.keep_warm and not work_waits and not self.hosts.is_draining(runner.host)
-        patience = 0 if self.contended or not runner.accepting else _WARM_FOR if warm else _LINGER
+        patience = 0 if self.contended or not runner.accepting else _WARM_FOR if warm else linger
         # One that sits out the last tasks may yet be needed.
         if self.now < max(runner.idle_since, runner.finished_at + min(runner.pace or 0, 10) * work_waits) + patience:
             return []

@@ -17,6 +17,7 @@ from roost.runner.messages import NO_CHIRP, Damaged, Message
 from roost.runner.scratch import blobs_in
 from roost.steward import model
 from roost.steward.briefs import Briefs, config_of, host_folders, timing
+from roost.steward.chain import Chain
 from roost.steward.core import Core
 from roost.steward.intake import Intake
 from roost.steward.leaders import Leaders
@@ -47,12 +48,19 @@ class Loop:
         self.leaders = leaders
         self.layout = run.layout.step(step.name)
         self.briefs = Briefs(plan, journal.ledger)
+        self.chain = Chain(self.layout.chain)
         self.intake = Intake(self.layout, journal, leaders.wants_outputs if leaders else None)
         self.office = PostOffice(self.layout, journal.ledger.epoch)
         self.turnstiles = Turnstiles(run.top.turnstiles, run.turnstiles, times.lease)
-        host_wait = 0 if pool.is_local else step.host_wait
+        config = self.office.open(config_of(run, plan, journal.ledger.session, not pool.is_local), times.heartbeat)
         policy = model.Policy(
-            step.retries, step.memory, step.max_runners, host_wait, times.runner_silence, bool(step.rounds)
+            retries=step.retries,
+            memory=step.memory,
+            max_runners=step.max_runners,
+            host_wait=0 if pool.is_local else step.host_wait,
+            silence=times.runner_silence,
+            keep_warm=bool(step.rounds),
+            relays=bool(config["pem"]),
         )
         self.core = Core(journal.ledger, policy, self.briefs, time.monotonic())
         self.core.dealer.waves = journal.ledger.notes.get("waves") == run.id
@@ -64,9 +72,7 @@ class Loop:
         self._mail_at = time.monotonic()
         if leaders:
             self.briefs.winners = leaders.recalled
-        pool.open(
-            self.office.open(config_of(run, plan, journal.ledger.session, not pool.is_local), times.heartbeat), lock
-        )
+        pool.open(config, lock)
         if folders := [[not pool.is_local, *pair] for pair in host_folders(run, step).items() if pair[1]]:
             known = read_json(self.layout.host_folders) or []  # for `roost clean`, whatever the file says by then
             write_json(self.layout.host_folders, known + [each for each in folders if each not in known])
@@ -174,7 +180,7 @@ class Loop:
         if known or not message["tickets"]:
             self.turnstiles.hear(report.runner, message["tickets"], message["stamp"])
         if message.get("relay"):
-            self.briefs.note_relay(report.runner, report.host, message["relay"], is_fetching=bool(report.holding))
+            self.chain.note_relay(report.runner, report.host, message["relay"])
         if "from_submit" in message:
             self._traffic[report.runner] = Counter({key: message.get(key, 0) for key in ("from_submit", "from_peers")})
         if "live" in message and (task := self.core.task_of(report.runner, message["live"][0])) is not None:
@@ -207,7 +213,9 @@ class Loop:
 
     def _bunch(self, assign: model.Assign) -> Message:
         self._mail_at = time.monotonic()
-        return self.briefs.bunch(assign, self.core.fleet.runners, self.leaders.bar() if self.leaders else None)
+        bunch = self.briefs.bunch(assign, self.leaders.bar() if self.leaders else None)
+        peers = self.chain.link(assign.runner, self.core.fleet.runners)
+        return bunch if peers is None else {**bunch, "peers": peers}
 
     def _send(self, runner: str, message: Message) -> None:
         self.office.send(runner, message)

@@ -18,6 +18,7 @@ class Policy(NamedTuple):
     host_wait: float = 300.0
     silence: float = 45.0
     keep_warm: bool = False  # more tasks may follow these
+    relays: bool = False  # runners fetch inputs from each other
 
 
 class Ask(NamedTuple):
