@@ -94,15 +94,6 @@ def test_an_altered_blob_is_never_served(cache, tmp_path):
     hold(cache, 1)
     assert cache.read(digest) == blob(1)[1]
 
-    held = Path(cache.held_folder, digest)
-    held.write_bytes(b"altered while held")
-    cache.discard(digest)
-    hold(cache, 1)
-    cache.release(digest)
-    assert held.read_bytes() == blob(1)[1]
-    cache.release(digest)
-    assert not held.exists()
-
 
 def test_the_least_recently_used_go_and_those_in_use_stay(cache, tmp_path):
     with other_process(tmp_path, "cache.hold(digest, lambda: data); pause()"):

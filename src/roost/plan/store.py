@@ -14,8 +14,9 @@ from typing import Any
 
 from roost.files import read_json, replacing, write_json
 from roost.layout import Layout
+from roost.runner.scratch import BLOB_SIZE
 
-BLOB_SIZE = 2 << 20
+_READERS = 4  # of a large file
 _SMALL = BLOB_SIZE // 8
 _SETTLED_NS = 2 * 10**9  # a file changed more lately could change again without its times showing it
 
@@ -73,15 +74,22 @@ class Store:
 
     def _read(self, path: str) -> tuple[str, Pieces]:
         with open(path, "rb") as file:
-            data = file.read(BLOB_SIZE)
+            data = file.read(_SMALL + 1)
             if len(data) <= _SMALL:
                 digest = hashlib.sha256(data).hexdigest()
                 return digest, self._add_to_pack(digest, data) if data else []
-            pieces: Pieces = []
-            while data:
-                pieces.append([self._keep(data), 0, len(data)])
-                data = file.read(BLOB_SIZE)
+            pieces = self._cut(file.fileno())
         return "+" + hashlib.sha256("".join(piece[0] for piece in pieces).encode()).hexdigest(), pieces
+
+    def _cut(self, file: int) -> Pieces:
+        from concurrent.futures import ThreadPoolExecutor
+
+        def piece_at(offset: int) -> list[Any]:
+            data = os.pread(file, BLOB_SIZE, offset)
+            return [self._keep(data), 0, len(data)]
+
+        with ThreadPoolExecutor(_READERS) as threads:
+            return list(threads.map(piece_at, range(0, os.fstat(file).st_size, BLOB_SIZE)))
 
     def _add_to_pack(self, digest: str, data: bytes) -> Pieces:
         if digest not in self._packed:

@@ -20,7 +20,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-BLOB_SIZE = 2 << 20  # the largest
 FILL_PATIENCE = 30.0  # how long to wait for another process's fetch; it may be suspended
 
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -46,7 +45,7 @@ class Cache:
 
         self._changed = threading.Condition()
         self._holds: dict[str, int] = {}
-        self._linked: dict[str, int] = {}  # the sizes of what is in held_folder: all that is held and not discarded
+        self._linked: dict[str, int] = {}  # the sizes of what is in held_folder
         self._taking: set[str] = set()
 
         self._trimming = threading.Lock()
@@ -88,13 +87,6 @@ class Cache:
         _check(digest)
         data = _verified(self._held(digest), digest)
         return _verified(self._blob(digest), digest) if data is None else data
-
-    def discard(self, digest: str) -> None:
-        """Drop an altered blob, so that the next hold fetches it. Holds on it still need their releases."""
-        _check(digest)
-        with self._changed:
-            self._let_go(digest)
-            _remove(self._blob(digest))
 
     def digests(self) -> list[str]:
         with self._changed:

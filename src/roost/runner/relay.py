@@ -12,9 +12,10 @@ from functools import partial
 from itertools import islice
 
 from . import relay_wire as wire
-from .cache import BLOB_SIZE, Cache, Corrupt
+from .cache import Cache, Corrupt
 from .relay_peer import Peer, PeerFailed, Switch
 from .relay_server import Server
+from .scratch import BLOB_SIZE
 
 
 class Relay:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from . import relay_wire as wire
-from .cache import BLOB_SIZE
+from .scratch import BLOB_SIZE
 
 
 class Switch(Exception):

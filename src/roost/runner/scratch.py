@@ -20,6 +20,7 @@ from .folders import remove, size_of
 FILE, FOLDER, LINK = "file", "folder", "link"
 # [path, FILE, mode, [[blob, offset, length]...], digest], [path, FOLDER, mode] or [path, LINK, 0, target]
 Entry = Sequence[Any]
+BLOB_SIZE = 2 << 20  # the largest
 _MANY = 100  # inputs, beyond which it pays to be told of changes
 
 
