@@ -6,8 +6,8 @@ import heapq
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from roost.runner.mailbox import LocalFiles, Mailbox
-from roost.runner.messages import Message, Timing
+from roost.runner.mail.mailbox import LocalFiles, Mailbox
+from roost.runner.mail.messages import Message, Timing
 from roost.runner.values import objects_in
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from roost.results.journal import Journal, line_of, records_in, replay
 from roost.results.ledger import Ledger, Record
 from roost.run import Options, Origin, Run, new_lineage
 from roost.runner.values import objects_in
-from roost.steward.mail import PostOffice
+from roost.steward.mail.office import PostOffice
 from roost.steward.step import conduct_step
 from simulator.schedule import Schedule
 from simulator.world import World

@@ -7,9 +7,9 @@ from copy import copy
 from dataclasses import dataclass
 
 from roost.layout import StepLayout
-from roost.runner.mailbox import Mailbox
-from roost.runner.messages import NO_CHIRP, Message
-from roost.steward.model import GONE, HELD, IDLE, RUNNING, Census, Job, Machine, Submit
+from roost.runner.mail.mailbox import Mailbox
+from roost.runner.mail.messages import NO_CHIRP, Message
+from roost.steward.core.model import GONE, HELD, IDLE, RUNNING, Census, Job, Machine, Submit
 from simulator.runner import SimulatedRunner
 from simulator.schedule import Schedule
 

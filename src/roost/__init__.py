@@ -4,13 +4,13 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from roost.api import Experiment, Rows, load
-    from roost.doctor import diagnose
+    from roost.control.doctor import diagnose
     from roost.errors import RoostError
-    from roost.status import Status, StepStatus
+    from roost.view.status import Status, StepStatus
 
 __all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
 
-_HOMES = {"RoostError": "errors", "Status": "status", "StepStatus": "status", "diagnose": "doctor"}
+_HOMES = {"RoostError": "errors", "Status": "view.status", "StepStatus": "view.status", "diagnose": "control.doctor"}
 
 
 def __getattr__(name: str) -> object:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
 from roost.layout import Layout
-from roost.status import Status, read_status
+from roost.view.status import Status, read_status
 
 if TYPE_CHECKING:
     import pandas
 
-    from roost.inspection import TaskLog
     from roost.plan.forecast import Forecast
     from roost.results.tables import Table
     from roost.run import Options, Origin
+    from roost.view.logs import TaskLog
 
 StrPath = str | os.PathLike[str]
 Watcher = Callable[[Status], None]
@@ -92,20 +92,20 @@ class Experiment:
         if jobs is not None and jobs < 1:
             raise RoostError("The number of jobs must be at least 1.")
         with Nursery(plain_environment()) as nursery:  # first, so that it starts up while the rest loads
-            from roost.launch import run_here
+            from roost.control.launch import run_here
 
             return run_here(self._origin(), self._layout, _options(options), jobs, nursery, progress)
 
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run on the pool. The run goes on without this process."""
-        from roost.launch import submit, wait_for
+        from roost.control.launch import submit, wait_for
 
         submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6), wait)
         return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
 
     def compile(self, **options: Unpack[RunOptions]) -> Path:
         """Write the DAG, and return its path for condor_submit_dag."""
-        from roost.launch import compile_dag
+        from roost.control.launch import compile_dag
 
         return compile_dag(self._origin(), self._layout, _options(options))
 
@@ -120,7 +120,7 @@ class Experiment:
 
     def wait(self, progress: Watcher | None = None) -> Status:
         """Wait until the current run, if any, has ended."""
-        from roost.launch import wait_for
+        from roost.control.launch import wait_for
 
         return wait_for(self._existing(), progress)
 
@@ -142,37 +142,37 @@ class Experiment:
 
     def logs(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """Of the tasks with these parameters; by default of the failed ones."""
-        from roost.inspection import task_logs
+        from roost.view.logs import task_logs
 
         return task_logs(self._existing(), step, _texts(where))
 
     def follow(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """One task's log so far, each time that it grows."""
-        from roost.inspection import follow
+        from roost.view.logs import follow
 
         return follow(self._existing(), step, _texts(where) or {})
 
     def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
         """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
-        from roost.inspection import replay_task
+        from roost.view.logs import replay_task
 
         return replay_task(self._origin(), self._existing(), step, _texts(where))
 
     def cancel(self) -> bool:
         """Stop the current run, keeping what has finished. Returns whether there was one."""
-        from roost.launch import cancel
+        from roost.control.launch import cancel
 
         return cancel(self._existing())
 
     def clean(self, results: bool = False) -> int:
         """Delete kept scratch, caches and frozen inputs, and with `results` all else. Returns the bytes freed."""
-        from roost.clean import clean
+        from roost.control.clean import clean
 
         return clean(self._existing(), results)
 
     def drain(self, host: str, wait: bool = False) -> list[str]:
         """From now on, give the host only tasks that no other can run. Returns the steps that still need it."""
-        from roost.drain import mark, steps_needing
+        from roost.control.drain import mark, steps_needing
 
         host = mark(self._existing(), host, draining=True)
         while (needing := list(steps_needing(self._layout, host))) and wait:
@@ -180,7 +180,7 @@ class Experiment:
         return needing
 
     def undrain(self, host: str) -> None:
-        from roost.drain import mark
+        from roost.control.drain import mark
 
         mark(self._existing(), host, draining=False)
 
@@ -211,9 +211,9 @@ class Experiment:
         return self._layout
 
     def _table(self, step: str, all: bool) -> Table:
-        from roost.inspection import find_step
         from roost.results.journal import replay
         from roost.results.tables import table_of
+        from roost.view.logs import find_step
 
         ledger = replay(find_step(self._existing(), step)[1].journal)
         return table_of(ledger, list(ledger.outcomes() if all else ledger.successes()), details=all)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from roost.catalog import Catalog
 from roost.catalog.scans import rescanned
 from roost.errors import RoostError
-from roost.runner import scan as script
+from roost.runner.programs import scan as script
 
 
 def listings(hosts):

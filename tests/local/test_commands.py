@@ -1,5 +1,6 @@
 """The command line and the Python interface, beyond running tasks."""
 
+import contextlib
 import io
 import json
 import os
@@ -114,8 +115,12 @@ def test_a_terminal_gets_progress_and_a_pipe_does_not(here, no_color):
     process = here.popen(
         "roost", "run", "exp.toml", "-j1", stdout=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": no_color}
     )
+    os.close(theirs)
+    shown = ""
+    with contextlib.suppress(OSError), open(ours) as terminal:  # it reads as an error once the other end has closed
+        for line in terminal:
+            shown += line
     process.wait()
-    shown = os.read(ours, 65536).decode()
     assert "running" in shown and "3 of 3 done" in shown and ("\x1b[32m" in shown) == (not no_color)
     piped = here.go("--rerun", "a").text
     assert "running" not in piped and "\x1b" not in piped

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from roost.runner import cache as module
-from roost.runner.cache import Cache, Corrupt, empty_cache
+from roost.runner.supply import cache as module
+from roost.runner.supply.cache import Cache, Corrupt, empty_cache
 
 
 def blob(number, size=1000):
@@ -45,7 +45,7 @@ def other_process(folder, code):
     digest, data = blob(0)
     script = f"""
 import sys
-from roost.runner.cache import Cache
+from roost.runner.supply.cache import Cache
 cache, digest, data = Cache({str(folder)!r}, None), {digest!r}, {data!r}
 def pause():
     print(flush=True)

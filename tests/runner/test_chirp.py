@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from roost.runner import chirp as module
-from roost.runner.chirp import Chirp, ChirpDisabled
+from roost.runner.mail import chirp as module
+from roost.runner.mail.chirp import Chirp, ChirpDisabled
 
 
 class Starter:

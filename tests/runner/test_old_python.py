@@ -24,7 +24,8 @@ def python39():
 
 def test_every_module_imports_with_only_the_standard_library(python39, tmp_path):
     write_bundle(tmp_path / "runner.pyz")
-    modules = ", ".join(f"roost.runner.{path.stem}" for path in SOURCES.glob("[a-z]*.py"))
+    paths = [path.relative_to(SOURCES).with_suffix("") for path in SOURCES.rglob("[a-z]*.py")]
+    modules = ", ".join(".".join(["roost.runner", *path.parts]) for path in paths)
     code = f"import sys; sys.path.insert(0, 'runner.pyz'); import {modules}; print(roost.runner.main.__file__)"
     assert "runner.pyz" in subprocess.check_output([python39, "-I", "-S", "-c", code], cwd=tmp_path, text=True)
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from roost.runner import relay_wire as module
-from roost.runner.cache import Cache
-from roost.runner.relay import Relay
-from roost.steward.keys import make_pem
+from roost.runner.supply import wire as module
+from roost.runner.supply.cache import Cache
+from roost.runner.supply.relay import Relay
+from roost.steward.mail.keys import make_pem
 
 HERE = "127.0.0.1"
 PEM = make_pem()

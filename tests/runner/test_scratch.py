@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost.runner.scratch import AlteredBlob, Scratch
+from roost.runner.work.scratch import AlteredBlob, Scratch
 
 BLOB = hashlib.sha256(b"content").hexdigest()
 VANDALISM = [

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from roost.runner.direct import direct_pipeline, expanded
+from roost.runner.work.direct import direct_pipeline, expanded
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/nowhere", "LANG": "C.UTF-8"}
 # The shell takes over its process's children, so it gets a process of its own.
 SERVER = """
 import json, os, sys
-from roost.runner import processes, shell
-from roost.runner.logs import Log
+from roost.runner import processes
+from roost.runner.work import shell
+from roost.runner.work.logs import Log
 processes.adopt_orphans()
 shell._QUICK_SECONDS = 60
 requests = os.fdopen(os.dup(0))

@@ -14,10 +14,10 @@ from roost.layout import Layout
 from roost.results.journal import Journal, line_of, replay
 from roost.results.outputs import folder_name
 from roost.results.tables import table_of
-from roost.runner.messages import Damaged, seal
+from roost.runner.mail.messages import Damaged, seal
 from roost.runner.values import point_of, python_of
-from roost.steward.intake import Intake
-from roost.steward.letters import read_letter
+from roost.steward.mail.intake import Intake
+from roost.steward.mail.letters import read_letter
 
 relaxed = settings(deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
 anything = st.recursive(

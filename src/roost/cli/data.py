@@ -111,7 +111,7 @@ def _scan(arguments: argparse.Namespace) -> int:
     from pathlib import Path
 
     from roost.errors import RoostError
-    from roost.runner import scan
+    from roost.runner.programs import scan
 
     pattern = os.path.expanduser(arguments.glob)
     if not os.path.isabs(pattern):
@@ -121,7 +121,7 @@ def _scan(arguments: argparse.Namespace) -> int:
     pattern = os.path.normpath(pattern)
     found: dict[str, list[dict[str, Any]]] = {}
     if arguments.pool:
-        from roost.errands import on_every_host
+        from roost.control.errands import on_every_host
 
         for host, output in on_every_host(Path(scan.__file__), [pattern]).items():
             try:

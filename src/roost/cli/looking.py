@@ -18,7 +18,7 @@ from roost.files import replacing
 from roost.words import duration
 
 if TYPE_CHECKING:
-    from roost.inspection import TaskLog
+    from roost.view.logs import TaskLog
 
 
 def status(options: Namespace) -> int:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from roost.api import Experiment, RunOptions, Untyped, Watcher
 from roost.cli.terminal import live, show
 from roost.errors import RoostError
-from roost.status import Status
+from roost.view.status import Status
 from roost.words import counted, listed, size
 
 

@@ -30,7 +30,7 @@ def init(options: argparse.Namespace) -> int:
 
 
 def doctor(options: argparse.Namespace) -> int:
-    from roost.doctor import diagnose
+    from roost.control.doctor import diagnose
 
     healthy = True
     for finding in diagnose(options.wait):

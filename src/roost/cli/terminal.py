@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from roost.display import status_text
-from roost.status import Status
+from roost.view.display import status_text
+from roost.view.status import Status
 
 
 def _is_terminal(stream: TextIO) -> bool:

@@ -17,10 +17,11 @@ def write_bundle(path: Path, module: str = "main") -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
         bundle.writestr("__main__.py", f"from roost.runner.{module} import main\n\nmain()\n")
         bundle.writestr("roost/__init__.py", "")
-        for source in sorted(SOURCES.glob("*.py")):
-            bundle.writestr(f"roost/runner/{source.name}", source.read_bytes())
+        for source in sorted(SOURCES.rglob("*.py")):
+            name = f"roost/runner/{source.relative_to(SOURCES)}"
+            bundle.writestr(name, source.read_bytes())
             if bytecode := _bytecode(source):
-                bundle.writestr(f"roost/runner/{source.stem}.pyc", bytecode)
+                bundle.writestr(f"{name}c", bytecode)
 
 
 def _bytecode(source: Path) -> bytes | None:

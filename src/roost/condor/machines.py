@@ -9,7 +9,7 @@ import time
 from roost.condor.runners import Appetite
 from roost.condor.tools import Ad, ads
 from roost.spec.model import Step
-from roost.steward.model import Census, Machine
+from roost.steward.core.model import Census, Machine
 from roost.words import counted, size
 
 _RESOURCES = ("Cpus", "GPUs", "Memory", "Disk")

@@ -20,9 +20,9 @@ from roost.condor.tools import CondorError, literal
 from roost.plan.inputs import digest_of
 from roost.run import Run
 from roost.runner.folders import remove
-from roost.runner.messages import CHIRP, WAVE, Message
+from roost.runner.mail.messages import CHIRP, WAVE, Message
 from roost.spec.model import Step
-from roost.steward.model import HELD, IDLE, RUNNING, Ask, Census, Job, Submit
+from roost.steward.core.model import HELD, IDLE, RUNNING, Ask, Census, Job, Submit
 from roost.steward.pools import Refused, last_words
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred

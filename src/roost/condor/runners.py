@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from roost.condor.tools import literal
-from roost.runner.messages import Message, Timing
-from roost.runner.scratch import bytes_in
+from roost.runner.mail.messages import Message, Timing
+from roost.runner.work.scratch import bytes_in
 from roost.spec.model import Step
-from roost.steward.model import Submit
+from roost.steward.core.model import Submit
 
 _LEAST_MEMORY, _AMPLE_MEMORY = 128, 2048  # MB a core, for a step that doesn't say
 _OWN_DISK, _AMPLE_DISK = 4 << 10, 4 << 20  # KB

@@ -14,10 +14,10 @@ from roost.condor.runners import appetite_of, describe
 from roost.condor.tools import CondorError, literal
 from roost.plan.hosts import full_name
 from roost.run import Run
-from roost.runner.messages import Timing
+from roost.runner.mail.messages import Timing
 from roost.spec.model import Step
-from roost.steward.hosts import Hosts
-from roost.steward.model import Ask, Census, Submit
+from roost.steward.core.hosts import Hosts
+from roost.steward.core.model import Ask, Census, Submit
 
 _HOSTS_ASKED = 5
 

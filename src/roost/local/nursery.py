@@ -25,7 +25,7 @@ class Nursery:
         self._requests, theirs = socket.socketpair()
         with theirs:
             streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-            words = [sys.executable, "-S", "-E", *python_arguments("nursery")]
+            words = [sys.executable, "-S", "-E", *python_arguments("programs.nursery")]
             # In a session of its own: Ctrl-C is for the steward, which stops runners in good order.
             self._pid = os.posix_spawn(words[0], words, environment, file_actions=streams, setsid=True)
 

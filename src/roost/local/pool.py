@@ -17,10 +17,10 @@ from roost.layout import StepLayout
 from roost.local.nursery import Nursery
 from roost.plan.hosts import this_host
 from roost.runner.folders import remove
-from roost.runner.messages import Message
+from roost.runner.mail.messages import Message
 from roost.runner.seat import Seat
 from roost.spec.model import Step
-from roost.steward.model import GONE, RUNNING, Census, Job, Machine, Submit
+from roost.steward.core.model import GONE, RUNNING, Census, Job, Machine, Submit
 from roost.steward.pools import last_words
 from roost.words import counted
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from roost.layout import KEPT, RETIRED, STATE
 from roost.plan.store import Store
 from roost.runner.folders import link_stays_inside
-from roost.runner.scratch import FILE, FOLDER, LINK, Entry
 from roost.runner.values import expand
+from roost.runner.work.scratch import FILE, FOLDER, LINK, Entry
 from roost.spec.model import Spec, Step
 
 

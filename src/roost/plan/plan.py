@@ -15,8 +15,8 @@ from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest, scratch_path
 from roost.plan.store import Store
 from roost.results.ledger import Ledger, Record
-from roost.runner.scratch import FOLDER, Entry, blobs_in
 from roost.runner.values import expand, names_used, texts_in
+from roost.runner.work.scratch import FOLDER, Entry, blobs_in
 from roost.spec.model import Step
 from roost.spec.sweep import Points, sweep_points
 

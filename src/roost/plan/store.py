@@ -14,7 +14,7 @@ from typing import Any
 
 from roost.files import read_json, replacing, write_json
 from roost.layout import Layout
-from roost.runner.scratch import BLOB_SIZE
+from roost.runner.work.scratch import BLOB_SIZE
 
 _READERS = 4  # of a large file
 _SMALL = BLOB_SIZE // 8

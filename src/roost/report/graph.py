@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.errors import RoostError
-from roost.status import Status, StepStatus
+from roost.view.status import Status, StepStatus
 from roost.words import counted
 
 if TYPE_CHECKING:

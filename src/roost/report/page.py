@@ -17,7 +17,7 @@ from roost.report.scatter import Results, results_of
 from roost.report.svg import asset, printable, shortened
 from roost.report.tasks import Spans, Tasks
 from roost.report.timeline import timeline
-from roost.status import StepStatus, read_run, read_status
+from roost.view.status import StepStatus, read_run, read_status
 
 _PLOTS_IN_ALL, _MOST_OPEN = 240, 12
 

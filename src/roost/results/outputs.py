@@ -13,8 +13,8 @@ from roost.layout import StepLayout
 from roost.results.journal import Journal
 from roost.results.ledger import Ledger, Record, Result
 from roost.runner.folders import link_stays_inside, remove
-from roost.runner.scratch import FILE, FOLDER, LINK, Entry
 from roost.runner.values import texts_in
+from roost.runner.work.scratch import FILE, FOLDER, LINK, Entry
 from roost.spec.model import RESULT_FILES
 
 _LONGEST_NAME = 200

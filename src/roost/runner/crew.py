@@ -11,12 +11,13 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import failure, processes, worker
+from . import failure, processes
 from .environment import SetupFailed
-from .logs import TAIL
-from .messages import Message
+from .mail.messages import Message
 from .slot import FRAME, Slot
-from .task import Task
+from .work import worker
+from .work.logs import TAIL
+from .work.task import Task
 
 # attempt, start (ms), duration (microseconds), peak memory (KiB), columns, stdout and stderr lengths, extras or None
 Row = tuple[int, int, int, int, str, int, int, Any]

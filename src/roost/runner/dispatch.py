@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .contest import Contest, Rank, rank_of
 from .crew import Result
 from .folders import remove
-from .messages import Message
+from .mail.messages import Message
 from .redaction import Redactor
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 
-from .direct import find_program
 from .entry import python_arguments
-from .messages import Message
+from .mail.messages import Message
 from .seat import Seat
-from .shell import quote
 from .tickets import FOLDER_VARIABLE
 from .values import expand, names_used, texts_in
+from .work.direct import find_program
+from .work.shell import quote
 
 THREAD_VARIABLES = (
     *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "JULIA", "TF", "RAYON")),
@@ -78,7 +78,7 @@ class Environment:
     def python(self) -> list[str]:
         """The command that starts a worker afresh."""
         if not self.config["has_calls"]:
-            return [sys.executable, "-S", "-E", *python_arguments("worker")]
+            return [sys.executable, "-S", "-E", *python_arguments("work.worker")]
         try:
             name = expand(self.config["interpreter"] or "python3", self.variables)
         except KeyError as unset:
@@ -90,7 +90,7 @@ class Environment:
             found = f"{self.folder}/setup/{found}"
         if not found or not os.access(found, os.X_OK):
             raise SetupFailed(f"the interpreter {name!r} isn't there")
-        return [found, *python_arguments("worker")]
+        return [found, *python_arguments("work.worker")]
 
     def of_slot(self, number: int) -> dict[str, str]:
         gpus = self.seat.gpus[number * self.config["gpus"] :][: self.config["gpus"]]
@@ -107,7 +107,7 @@ class Environment:
         }
 
     def install_roost_cp(self) -> None:
-        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("copy")]))
+        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("programs.copy")]))
         with open(os.open(f"{self.folder}/bin/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
             script.write(f'#!/bin/sh\nexec {command} "$@"\n')
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from . import processes, workspace
 from .crew import Crew
 from .folders import remove
-from .mailbox import Files, LocalFiles, Mailbox
-from .messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
+from .mail.mailbox import Files, LocalFiles, Mailbox
+from .mail.messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
 from .seat import Seat, condor_seat
 from .supervisor import Supervisor
-from .supplies import CachedSupplies, Supplies
+from .supply.supplies import CachedSupplies, Supplies
 
 
 def main() -> None:
@@ -46,7 +46,7 @@ def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
 def _connect(mode: str, mail: str) -> Files:
     if mode != CHIRP:
         return _RingingFiles() if mode == LOCAL else LocalFiles()
-    from .chirp import Chirp, ChirpDisabled
+    from .mail.chirp import Chirp, ChirpDisabled
 
     chirp = Chirp.connect()
     if chirp is None:

@@ -16,14 +16,14 @@ from . import processes
 from .crew import Crew, Result
 from .dispatch import Dispatch
 from .environment import Environment, SetupFailed
-from .mailbox import Mailbox
-from .messages import LOCAL, WAVE, Message, Timing
-from .postman import Postman
-from .scratch import Scratch
+from .mail.mailbox import Mailbox
+from .mail.messages import LOCAL, WAVE, Message, Timing
+from .mail.postman import Postman
 from .seat import Seat, host_is_closing
-from .supplies import Supplies
+from .supply.supplies import Supplies
 from .taskqueue import TaskQueue
 from .tickets import Tickets
+from .work.scratch import Scratch
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
 Tasks = list[tuple[int, str, Optional[Message]]]

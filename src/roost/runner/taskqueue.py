@@ -7,7 +7,7 @@ import os
 import select
 from contextlib import suppress
 
-from .messages import Message
+from .mail.messages import Message
 from .slot import TOKEN
 
 _ATOMIC_WRITE = select.PIPE_BUF // TOKEN.size * TOKEN.size

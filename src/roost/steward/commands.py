@@ -17,8 +17,8 @@ from roost.run import Run
 from roost.runner import processes
 from roost.runner.folders import remove
 from roost.runner.redaction import Redactor
-from roost.runner.scratch import Entry, Scratch
 from roost.runner.values import expand, names_used
+from roost.runner.work.scratch import Entry, Scratch
 from roost.steward.loop import Interrupted
 
 # The command ends when its lifeline does, so that it can't outlive a steward that is killed outright.

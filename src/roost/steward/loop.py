@@ -13,16 +13,16 @@ from roost.files import read_json, write_json
 from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.run import Run
-from roost.runner.messages import NO_CHIRP, Damaged, Message
-from roost.runner.scratch import blobs_in
-from roost.steward import model
-from roost.steward.briefs import Briefs, config_of, host_folders, timing
-from roost.steward.chain import Chain
-from roost.steward.core import Core
-from roost.steward.intake import Intake
+from roost.runner.mail.messages import NO_CHIRP, Damaged, Message
+from roost.runner.work.scratch import blobs_in
+from roost.steward.core import model
+from roost.steward.core.core import Core
 from roost.steward.leaders import Leaders
-from roost.steward.letters import read_letter
-from roost.steward.mail import PostOffice
+from roost.steward.mail.briefs import Briefs, config_of, host_folders, timing
+from roost.steward.mail.chain import Chain
+from roost.steward.mail.intake import Intake
+from roost.steward.mail.letters import read_letter
+from roost.steward.mail.office import PostOffice
 from roost.steward.pools import Pool, Refused
 from roost.steward.progress import Progress
 from roost.steward.turnstiles import Turnstiles

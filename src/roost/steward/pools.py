@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from roost.runner.messages import Message
-from roost.steward.model import GONE, Census, Job, Submit
+from roost.runner.mail.messages import Message
+from roost.steward.core.model import GONE, Census, Job, Submit
 
 
 class Refused(Exception):

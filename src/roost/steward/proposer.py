@@ -63,7 +63,7 @@ class Proposer:
         file, _, function = (self.rounds.call or "").rpartition(":")
         folder, rest = self.spec.locate(file, self.plan.freezer.results)
         frozen = self.bench.folder / self.plan.proposer_files[0][0]
-        words = [sys.executable, *python_arguments("proposing"), str(folder / rest), str(frozen), function]
+        words = [sys.executable, *python_arguments("programs.proposing"), str(folder / rest), str(frozen), function]
         log = self._cleanup.enter_context(self._log.open("wb"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         return self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))

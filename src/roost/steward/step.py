@@ -22,9 +22,9 @@ from roost.spec.limits import MAX_POINTS
 from roost.spec.model import Step
 from roost.spec.sweep import Points
 from roost.steward.conclusion import Conclusion
-from roost.steward.intake import salvage
 from roost.steward.leaders import Leaders
 from roost.steward.loop import Interrupted, Loop
+from roost.steward.mail.intake import salvage
 from roost.steward.pools import Pool, Refused
 from roost.steward.progress import Progress
 

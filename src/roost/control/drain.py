@@ -1,0 +1,56 @@
+"""Draining a host: a marker that every steward of the experiment heeds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from roost import states
+from roost.errors import RoostError, suggestion
+from roost.files import read_json
+from roost.layout import Layout
+from roost.plan.hosts import aliases, full_name, this_host
+from roost.view.status import read_run, read_status
+
+
+def mark(layout: Layout, name: str, draining: bool) -> str:
+    """Returns the host's full name."""
+    run = read_run(layout)
+    if run is None:
+        raise RoostError(f"Nothing has run in {layout.results} yet.")
+    marked = [path.name for path in layout.drains.iterdir()] if layout.drains.exists() else []
+    known = marked if not draining else _pool_hosts() if run["on_pool"] else [this_host()]
+    host = full_name(name, known)
+    if host not in known or not re.fullmatch(r"\w[\w.-]*", host):
+        problem = f"There is no host {name!r}" if draining else f"{name} isn't being drained"
+        raise RoostError(f"{problem}. {suggestion(name, known)}")
+    layout.drains.mkdir(exist_ok=True)
+    if draining:
+        (layout.drains / host).touch()
+    else:
+        (layout.drains / host).unlink()
+    return host
+
+
+def _pool_hosts() -> list[str]:
+    from roost.condor.tools import ads
+
+    return sorted({ad["Machine"].lower() for ad in ads("condor_status", ["Machine"])})
+
+
+def steps_needing(layout: Layout, host: str) -> Iterator[str]:
+    """Steps with tasks under way on the host, and those that have, or may yet have, tasks that only it can run."""
+    status = read_status(layout)
+    on_pool = status.on_pool
+    only_host = status.active and not (on_pool and {*_pool_hosts()} - {path.name for path in layout.drains.iterdir()})
+    for step in status.steps if status.active else ():
+        *outers, name = step.name.split("/")
+        inner = Layout(layout.results.joinpath(*outers))
+        if step.state == states.RUNNING and step.kind == "tasks":
+            needed = (read_json(inner.step(name).status) or {}).get("needed", {})
+            if needed.get(host, True):  # until its steward has seen the marker
+                yield step.name
+        elif step.state == states.WAITING and step.selected:
+            hosts = next(each["hosts"] for each in (read_run(inner) or {})["steps"] if each["name"] == name)
+            if hosts is None or not set(hosts).isdisjoint(aliases(host)) or (only_host and step.kind == "tasks"):
+                yield step.name

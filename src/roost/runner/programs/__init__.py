@@ -1,0 +1,1 @@
+"""Small programs that share the runner's code, each started by itself."""

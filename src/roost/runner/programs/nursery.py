@@ -1,0 +1,51 @@
+"""The process that local runners are forked from, so that none has to wait for Python to start.
+
+Each request on standard input, a socket, brings three descriptors: the runner's doorbell, the file for its errors,
+and a lock to hold for as long as it lives. The doorbell's first line has its arguments.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+
+from ..mail.messages import LOCAL
+from ..main import serve
+from ..seat import Seat
+
+
+def main() -> None:
+    importlib.import_module("ctypes")  # once, for every runner and worker
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=0)
+    while descriptors := socket.recv_fds(requests, 1, 3)[1]:
+        if not os.fork():
+            try:
+                requests.detach()
+                _become_runner(*descriptors)
+            except BaseException:
+                sys.__excepthook__(*sys.exc_info())
+            os._exit(1)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _become_runner(bell: int, errors: int, lock: int) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.setsid()
+    for source, target in ((bell, 0), (bell, 1), (errors, 2)):
+        os.dup2(source, target)
+    os.close(bell)
+    os.close(errors)
+    os.set_inheritable(lock, False)
+    line = b""
+    while b"\n" not in line and (more := os.read(0, 65536)):
+        line += more
+    mail, job, seat = json.loads(line.partition(b"\n")[0])
+    os.set_blocking(0, False)  # a steward that is too busy to answer its bell mustn't hold up the mail
+    os.chdir(seat[1])
+    serve(LOCAL, mail, job, "-", Seat(*seat))

@@ -1,0 +1,1 @@
+"""Getting inputs onto a host: its cache, and the relay between runners."""

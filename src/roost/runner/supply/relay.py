@@ -1,0 +1,210 @@
+"""Passing blobs from runner to runner, while later ones are still arriving."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from ..work.scratch import BLOB_SIZE
+from . import wire
+from .cache import Cache, Corrupt
+from .peer import Peer, PeerFailed, Switch
+from .server import Server
+
+
+class Relay:
+    def __init__(self, pem: str, folder: str, cache: Cache, address: str) -> None:
+        serving, self._context = wire.contexts(pem, folder)
+        self._cache = cache
+        self._server = Server(serving, cache, address)
+        self.port = self._server.port
+        self.from_peers = 0
+        self._addresses: list[tuple[str, int]] = []
+        self._fetching = threading.Lock()  # there is one link to fill; this also guards what follows
+        self._peers: dict[tuple[str, int], Peer] = {}
+        self._origin_rate = math.inf
+        self._origin_measured = -math.inf
+
+    def expect(self, digests: Iterable[str]) -> None:
+        """Make peers that ask for these blobs wait for them, until an `obtain` of them ends."""
+        self._server.expect(digests)
+
+    def set_peers(self, peers: list[tuple[str, int]]) -> None:
+        """Name the runners to fetch from, best first. None of them may fetch from this one, even indirectly."""
+        self._addresses = list(dict.fromkeys((host, port) for host, port in peers))
+
+    def obtain(
+        self, digests: list[str], origin: Callable[[str], bytes], size_of: Mapping[str, int] | None = None
+    ) -> None:
+        """Hold each distinct blob once. If the origin or the cache raises, none stays held."""
+        order = _Order(digests, size_of or {}, self._cache, self._server)
+        try:
+            order.take_cached()  # first, so that what arrives doesn't evict them
+            if order.missing:
+                with self._fetching:
+                    order.take_cached()
+                    self._fetch(order, origin)
+        except BaseException:
+            order.cancel()
+            raise
+        finally:
+            if self._server.closed:
+                self._hang_up()
+
+    def close(self) -> None:
+        self._server.close()
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        if self._fetching.acquire(blocking=False):  # or else `obtain` does it on its way out
+            while self._peers:
+                self._peers.popitem()[1].hang_up()
+            self._fetching.release()
+
+    def _fetch(self, order: _Order, origin: Callable[[str], bytes]) -> None:
+        try:
+            while order.missing:
+                self._server.hops = 1  # the delay of connecting is no reason to leave this runner
+                peer = self._choose(order)
+                while peer is not None:
+                    successor = self._stream(peer, order)
+                    if successor is peer:
+                        break
+                    peer = successor
+                else:
+                    self._from_origin(order, origin)
+        finally:
+            self._server.hops = 0
+
+    def _listed(self) -> list[Peer]:
+        addresses = self._addresses
+        for address in self._peers.keys() - addresses:
+            if not self._peers[address].streaming:
+                self._peers.pop(address).hang_up()
+        for address in addresses:
+            if address not in self._peers:
+                self._peers[address] = Peer(address, self._context)
+        return [self._peers[address] for address in addresses]
+
+    def _choose(self, order: _Order) -> Peer | None:
+        """The source of the next blob: the first peer that offers it, unless that is slow. None is the origin."""
+        if self._server.closed:
+            raise ConnectionAbortedError("The relay was closed")
+        peers = self._listed()
+        for peer in peers:
+            peer.dial()  # all at once, so that unreachable ones cost one wait between them
+        batch = order.batch()
+        current = next((peer for peer in peers if peer.streaming), None)
+        best = None
+        for peer in peers:
+            if current and not current.pace.slow and peer.pace.slow and not peer.pace.hops:
+                continue  # even asking it may be slow
+            if peer is not current and not peer.offers(batch, needed=best is None and current is None):
+                continue
+            if best is None or peer.promise(best.pace.rate) > wire.PEER_MARGIN * best.pace.rate:
+                best = peer
+            if not best.pace.slow:
+                return best
+        if best is None or best.pace.starved:
+            return None
+        if best.pace.rate >= wire.FAST_ENOUGH or not best.pace.to_blame:
+            return best
+        return None if self._origin_untried() or self._origin_rate > wire.ORIGIN_MARGIN * best.pace.rate else best
+
+    def _origin_untried(self) -> bool:
+        return time.monotonic() - self._origin_measured > wire.MEMORY
+
+    def _stream(self, peer: Peer, order: _Order) -> Peer | None:
+        """Take what a peer has offered. Returns a better source if one turns up, and otherwise the same peer."""
+
+        def review() -> None:
+            self._server.hops = peer.waiting
+            if peer.pace.judge(order.weight(order.missing[0]), order.remaining):
+                better = self._choose(order)
+                if better is not peer:
+                    raise Switch(better)
+
+        try:
+            for _ in range(peer.request(order.batch())):
+                data = peer.receive(order.missing[0], review)
+                if data is None:
+                    break
+                order.take(partial(bytes, data))
+                self.from_peers += len(data)
+        except Switch as switch:
+            peer.hang_up()  # the only way to take back a request
+            peer.pace.restart()
+            peer.streaming = False
+            peer.dial()  # to be ready if the other source is worse
+            return switch.source
+        except (PeerFailed, Corrupt):
+            peer.shun()
+        except BaseException:
+            peer.hang_up()
+            raise
+        finally:
+            peer.streaming = False
+        return peer
+
+    def _from_origin(self, order: _Order, origin: Callable[[str], bytes]) -> None:
+        """Fetch enough to measure the origin; more if it takes long to ask the peers whether they can do better."""
+        peers = self._listed()
+        # A mere trial of the origin must not set off another in the runner behind.
+        self._server.hops = int(self._origin_untried() and any(peer.pace.slow for peer in peers))
+        offered = {digest for peer in peers if not peer.pace.slow for digest in peer.offered}
+        least = 10 * sum(peer.lag for peer in peers)
+        started = time.monotonic()
+        before = order.remaining
+        while True:
+            order.take(lambda: origin(order.missing[0]))
+            now = time.monotonic()
+            measured = before - order.remaining >= BLOB_SIZE or now - started >= wire.PERIOD
+            if measured:
+                self._origin_rate = (before - order.remaining) / max(now - started, 1e-6)
+                self._origin_measured = now
+            if not order.missing or order.missing[0] in offered or (measured and now - started >= least):
+                return
+
+
+class _Order:
+    """One call of `obtain`: what it holds so far, and what is missing."""
+
+    def __init__(self, digests: list[str], sizes: Mapping[str, int], cache: Cache, server: Server) -> None:
+        self._sizes, self._cache, self._server = sizes, cache, server
+        self._held: list[str] = []
+        self.missing = deque(dict.fromkeys(digests))
+        self.remaining = sum(map(self.weight, self.missing))
+        server.expect(self.missing)
+
+    def weight(self, digest: str) -> int:
+        return max(self._sizes.get(digest, BLOB_SIZE), wire.LEAST_WEIGHT)
+
+    def batch(self) -> list[str]:
+        return list(islice(self.missing, wire.BATCH))
+
+    def take(self, fetch: Callable[[], bytes]) -> None:
+        """Hold the next blob. Only the origin may be waited for in `fetch`: a peer might share this cache's lock."""
+        digest = self.missing[0]
+        self._cache.hold(digest, fetch)
+        self._held.append(self.missing.popleft())
+        self.remaining -= self.weight(digest)
+        self._server.settle([digest])
+
+    def take_cached(self) -> None:
+        for _ in range(len(self.missing)):
+            if self.missing[0] in self._cache:
+                with suppress(Corrupt):  # from the empty fetch, if it was altered or has just been evicted
+                    self.take(lambda: b"")
+                    continue
+            self.missing.rotate(-1)
+
+    def cancel(self) -> None:
+        self._server.settle(self.missing)
+        for digest in self._held:
+            self._cache.release(digest)

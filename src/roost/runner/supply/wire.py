@@ -1,0 +1,55 @@
+"""What both ends of the relay agree on: its frames, its timing and its TLS.
+
+A request is a letter, a count and that many digests. ASK is answered by a byte for each: ABSENT, COMING or HERE.
+GET is answered for each by any number of WAIT frames and then a BLOB, or by a SORRY, which ends the reply.
+
+A WAIT says how many runners further up the chain are waiting too. The more there are, the longer its receiver is
+patient: so the runner next to a fault goes round it first, and those behind find that their own peer has recovered.
+"""
+
+from __future__ import annotations
+
+import os
+import ssl
+import struct
+
+from ..work.scratch import BLOB_SIZE
+
+PERIOD = 1.0  # a source's rate is judged this often
+SILENCE = 3.0  # a peer that says nothing for this long is dead; it also bounds connecting
+GRACE = 2.0  # a new runner makes peers wait this long for it to learn what it will fetch
+FAST_ENOUGH = 8e6  # bytes a second at which a peer is never left for the origin
+MAX_CONNECTIONS = 64
+
+LONG_HAUL = 15.0  # with more seconds than this to go, even a fast peer is compared with other peers
+STARVED = 30.0  # the longest wait for a blob, whoever is to blame
+MEMORY = 60.0  # how long a measured rate is believed
+SHUN = 300.0  # how long a failed peer is left alone
+IDLE = 60.0  # an unused connection is remade after this long, and dropped by its server after twice that
+PEER_MARGIN, ORIGIN_MARGIN = 1.5, 4.0  # how much faster a less preferred source has to be
+LEAST_WEIGHT = BLOB_SIZE // 8  # small blobs count as this many bytes, or latency would pass for a slow link
+BATCH = 256
+
+HEADER = struct.Struct("!cI")
+ASK, GET = b"?", b"G"
+WAIT, BLOB, SORRY = b"W", b"B", b"S"
+ABSENT, COMING, HERE = range(3)
+
+
+def contexts(pem: str, folder: str) -> tuple[ssl.SSLContext, ssl.SSLContext]:
+    """For serving and for calling. Both present the run's certificate and accept no other."""
+    contexts = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    path = os.path.join(folder, f"relay-{os.urandom(8).hex()}.pem")  # ssl loads keys only from files
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        with open(descriptor, "w", encoding="ascii") as file:
+            file.write(pem)
+        for context in contexts:
+            context.minimum_version = ssl.TLSVersion.TLSv1_3 if ssl.HAS_TLSv1_3 else ssl.TLSVersion.TLSv1_2
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_REQUIRED
+            context.load_cert_chain(path)
+            context.load_verify_locations(path)
+    finally:
+        os.unlink(path)
+    return contexts

@@ -1,0 +1,92 @@
+"""Taking a task's outputs from its scratch folder, which is the current folder."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+
+from ..failure import OUTPUTS, Failure
+from ..folders import link_stays_inside
+from ..values import expand
+from .scratch import FILE, FOLDER, LINK, Entry
+
+
+def find_outputs(patterns: Sequence[str], texts: Mapping[str, str]) -> list[str]:
+    """The paths that the patterns match, without those that lie inside another."""
+    found = set()
+    for pattern in patterns:
+        literal = expand(pattern, texts)
+        if os.path.exists(literal):
+            matches = [literal]
+        else:
+            import glob
+
+            matches = [
+                path for path in glob.glob(expand(pattern, texts, glob.escape), recursive=True) if os.path.exists(path)
+            ]
+        if not matches:
+            raise Failure(OUTPUTS, f"it left no output {literal!r}")
+        for path in map(os.path.normpath, matches):
+            if os.path.isabs(path) or path.split("/")[0] == "..":
+                raise Failure(OUTPUTS, f"output {path!r} lies outside the scratch folder")
+            found.update(os.listdir(".") if path == "." else [path])
+    return sorted(path for path in found if not _inside_any(path, found))
+
+
+def _inside_any(path: str, others: set[str]) -> bool:
+    while path := os.path.dirname(path):
+        if path in others:
+            return True
+    return False
+
+
+class Parcel:
+    """Files set aside for sending, under numbered names. An entry has a file's size in place of its pieces."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.entries: list[Entry] = []
+        self._moves: list[tuple[str, str]] = []
+
+    def add(self, path: str, under: str, move: bool, lenient: bool = False) -> None:
+        """Links that stay inside `path` are kept, and others followed. `lenient` leaves out what can't be sent."""
+        self._add(path, path, under, move and os.path.realpath(path) == os.path.abspath(path), lenient, 0)
+
+    def close(self) -> None:
+        """Files are moved last, since links to them may have had to be followed."""
+        for source, target in self._moves:
+            os.rename(source, target)
+
+    def _add(self, path: str, top: str, under: str, move: bool, lenient: bool, links: int) -> None:
+        name = os.path.normpath(f"{under}/{path}")
+        found = os.lstat(path)
+        if stat.S_ISLNK(found.st_mode):
+            if path != top and not links and link_stays_inside(path, top):
+                self.entries.append([name, LINK, 0, os.readlink(path)])
+                return
+            if lenient:
+                return
+            if links > 8 or not os.path.exists(path):
+                raise Failure(OUTPUTS, f"output {path!r} is a link that leads nowhere")
+            found, move, links = os.stat(path), False, links + (path != top)
+        if stat.S_ISDIR(found.st_mode):
+            self.entries.append([name, FOLDER, found.st_mode & 0o777])
+            if move or lenient:
+                os.chmod(path, 0o700)
+            for child in sorted(os.listdir(path)):
+                self._add(f"{path}/{child}", top, under, move, lenient, links)
+        elif stat.S_ISREG(found.st_mode):
+            self._add_file(path, name, found, move)
+        elif not lenient:
+            raise Failure(OUTPUTS, f"output {path!r} is neither a file nor a folder")
+
+    def _add_file(self, path: str, name: str, found: os.stat_result, move: bool) -> None:
+        target = f"{self.prefix}.{len(self.entries)}"
+        self.entries.append([name, FILE, found.st_mode & 0o777, found.st_size])
+        if move and found.st_nlink == 1 and found.st_mode & 0o400:
+            self._moves.append((path, target))
+        else:
+            import shutil
+
+            shutil.copyfile(path, target)

@@ -1,0 +1,114 @@
+"""Tasks that no runner holds, grouped by where they may run."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from roost.plan.hosts import aliases
+from roost.steward.core.model import NOWHERE, Ask
+
+
+class Place(NamedTuple):
+    hosts: frozenset[str] | None = None  # None: anywhere
+    input: str = ""  # a large input that some hosts may hold already
+    avoid: frozenset[str] = NOWHERE
+    memory: int = 0
+    alone: bool = False
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether its tasks need a runner that has no others."""
+        return self.alone or bool(self.memory)
+
+
+Lane = OrderedDict[Place, None]
+
+
+class Backlog:
+    """A host looks first at retries, then at what only it can run, what few can, what it has the inputs for, and
+    what nobody has them for. Lanes may still list places that have emptied."""
+
+    def __init__(self) -> None:
+        self.queues: dict[Place, deque[int]] = {}
+        self.demand: Counter[Ask] = Counter()
+        self.size = 0
+        self._retries: Lane = OrderedDict()
+        self._sole: defaultdict[str, Lane] = defaultdict(OrderedDict)
+        self._shared: defaultdict[str, Lane] = defaultdict(OrderedDict)
+        self._liked: defaultdict[str, Lane] = defaultdict(OrderedDict)
+        self._unclaimed: Lane = OrderedDict()
+        self._anywhere: Lane = OrderedDict()
+        self._holders: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, place: Place, tasks: list[int], first: bool = False) -> None:
+        if place not in self.queues:
+            self.queues[place] = deque()
+            for lane in self._lanes_of(place):
+                lane[place] = None
+        if first:
+            self.queues[place].extendleft(reversed(tasks))
+        else:
+            self.queues[place].extend(tasks)
+        self._count(place, len(tasks))
+
+    def take(self, place: Place, count: int | None = None) -> list[int]:
+        queue = self.queues[place]
+        if count is None or count >= len(queue):
+            tasks = list(self.queues.pop(place))
+        else:
+            tasks = [queue.popleft() for _ in range(count)]
+        self._count(place, -len(tasks))
+        return tasks
+
+    def next_for(self, host: str, allowed: Callable[[Place], bool]) -> Place | None:
+        names = aliases(host)
+        pinned = [lanes[name] for lanes in (self._sole, self._shared) for name in names if name in lanes]
+        for lane in (self._retries, *pinned, self._liked[host], self._unclaimed):
+            if place := self._first(lane, iter(lane), allowed):
+                return place
+        return self._first(self._anywhere, reversed(self._anywhere), allowed)  # from the end, out of its holder's way
+
+    def note_held(self, host: str, inputs: Iterable[str]) -> None:
+        for key in inputs:
+            self._holders[key].add(host)
+            if (place := Place(input=key)) in self.queues:
+                self._liked[host][place] = None
+                self._unclaimed.pop(place, None)
+
+    def pinned_to(self, name: str) -> list[Place]:
+        lanes = (self._retries, self._sole.get(name, ()), self._shared.get(name, ()))
+        return [place for lane in lanes for place in lane if place in self.queues and name in (place.hosts or ())]
+
+    def retries(self) -> list[Place]:
+        return [place for place in self._retries if place in self.queues]
+
+    def _first(self, lane: Lane, places: Iterator[Place], allowed: Callable[[Place], bool]) -> Place | None:
+        emptied, found = [], None
+        for place in places:
+            if place not in self.queues:
+                emptied.append(place)
+            elif allowed(place):
+                found = place
+                break
+        for place in emptied:
+            del lane[place]
+        return found
+
+    def _lanes_of(self, place: Place) -> list[Lane]:
+        if place.avoid or place.exclusive:
+            return [self._retries]
+        if place.hosts is not None:
+            return [(self._sole if len(place.hosts) == 1 else self._shared)[host] for host in place.hosts]
+        holders = self._holders.get(place.input) if place.input else None
+        return [self._anywhere, *([self._liked[host] for host in holders] if holders else [self._unclaimed])]
+
+    def _count(self, place: Place, change: int) -> None:
+        self.size += change
+        for host in place.hosts or (None,):
+            if host not in place.avoid:
+                ask = Ask(host, NOWHERE if host else place.avoid, place.memory, place.alone)
+                self.demand[ask] += change
+                if not self.demand[ask]:
+                    del self.demand[ask]

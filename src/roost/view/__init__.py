@@ -1,0 +1,1 @@
+"""Looking at a run, which changes nothing: its status and its logs."""

@@ -1,0 +1,182 @@
+"""How a run stands, from the small files that its stewards keep."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from roost import states
+from roost.errors import RoostError
+from roost.files import is_locked, read_json
+from roost.layout import Layout
+
+NOT_STARTED = "not started"
+_READABLE_FORMAT = 1
+
+
+class StepStatus(NamedTuple):
+    name: str  # OUTER/INNER within a nested experiment
+    state: str
+    after: list[str]
+    kind: str = "tasks"
+    total: int | None = None
+    done: int = 0
+    failed: int = 0
+    held: int = 0  # jobs
+    running: int = 0
+    pending: int = 0
+    reused: int = 0  # of those done, how many by earlier runs
+    rate: float | None = None  # tasks a second
+    seconds: float | None = None
+    seconds_left: float | None = None
+    waits: list[str] = []  # noqa: RUF012 (never changed)
+    failures: list[dict[str, Any]] = []  # noqa: RUF012
+    error: str | None = None
+    bad_file: bool = False
+    note: str | None = None
+    round: int | None = None
+    rounds: str | None = None  # how they ended
+    hosts: dict[str, int] = {}  # noqa: RUF012 (tasks running on each)
+    avoided: dict[str, str] = {}  # noqa: RUF012
+    traffic: dict[str, int] = {}  # noqa: RUF012
+    selected: bool = True
+
+
+class Status(NamedTuple):
+    state: str
+    steps: list[StepStatus]
+    active: bool = False
+    on_pool: bool = False
+    results: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.state in (states.DONE, states.TRIAL)
+
+    @property
+    def exit_code(self) -> int:
+        if self.ok or self.active:
+            return 0
+        return 2 if any(step.bad_file and step.selected for step in self.steps) else 1
+
+    def step(self, name: str) -> StepStatus:
+        return {step.name: step for step in self.steps}[name]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "steps": [step._asdict() for step in self.steps]}
+
+    def __repr__(self) -> str:
+        from roost.view.display import status_text
+
+        return status_text(self)
+
+
+def read_run(layout: Layout) -> dict[str, Any] | None:
+    run: dict[str, Any] | None = read_json(layout.run)
+    if run and run["format"] > _READABLE_FORMAT:
+        raise RoostError(f"{layout.results} was written by a newer roost. Upgrade roost to read it.")
+    return run
+
+
+class Presence(NamedTuple):
+    """What shows that a run is going on."""
+
+    active: bool
+    holds: dict[str, list[str]] = {}  # noqa: RUF012 (reasons, by step; "" for the DAG itself)
+    doubt: str = ""
+
+
+def presence_of(layout: Layout) -> Presence:
+    run = read_run(layout)
+    if not (run and run["on_pool"]):
+        return Presence(is_locked(layout.lock))
+    from roost.condor import tools
+    from roost.condor.submission import jobs_of
+
+    try:
+        jobs = jobs_of(run["id"])
+    except tools.NoCondor:
+        return Presence(any(is_locked(layout.step(step["name"]).lock) for step in run["steps"]))
+    except tools.CondorError as error:
+        unfinished = read_status(layout, Presence(True)).state == states.RUNNING
+        return Presence(unfinished, doubt=f"the queue can't be read: {error}")
+    holds: dict[str, list[str]] = {}
+    for job in jobs:
+        if job["JobStatus"] == tools.HELD and "RoostStep" not in job:  # stewards deal with their own runners
+            mend = f"`condor_release {tools.job_id(job)}` lets it go on"
+            holds.setdefault(job.get("RoostSteward", ""), []).append(
+                f"its job is held ({job.get('HoldReason')}); {mend}"
+            )
+    return Presence(any("RoostStep" not in job for job in jobs), holds)
+
+
+def read_status(layout: Layout, presence: Presence | None = None) -> Status:
+    presence = presence or presence_of(layout)
+    run = read_run(layout)
+    if run is None:
+        return Status(NOT_STARTED, [], presence.active, results=str(layout.results))
+    steps = list(_steps(layout, run, presence, ""))
+    found = [step.state for step in steps if step.selected and "/" not in step.name]
+    state = states.overall(found)
+    if presence.active and {states.RUNNING, states.WAITING}.intersection(step.state for step in steps if step.selected):
+        state = states.RUNNING
+    elif state == states.WAITING:
+        state = NOT_STARTED if set(found) == {states.WAITING} and run["on_pool"] else states.INTERRUPTED
+    return Status(state, steps, presence.active, run["on_pool"], str(layout.results))
+
+
+def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str) -> Iterator[StepStatus]:
+    known: dict[str, str] = {}
+    for outline in run["steps"]:
+        name = outline["name"]
+        facts = read_json(layout.step(name).status) or {}
+        inner = read_run(layout.nested(name)) if outline["kind"] == "experiment" else None
+        if outline["selected"]:
+            facts = facts if facts.get("run") == run["id"] else {}
+            inner = inner if inner and inner["id"] == run["id"] and not facts else None
+        children = list(_steps(layout.nested(name), inner, presence, f"{prefix}{name}/")) if inner else []
+        step = _described(outline, facts, children, presence)
+        step = _with_waits(step, {each: known[each] for each in step.after if each in known}, presence)
+        if outline["selected"]:
+            known[name] = step.state
+        yield step._replace(name=prefix + name, after=[prefix + each for each in step.after])
+        held_up = step.state in (states.WAITING, states.BLOCKED) and step.waits
+        for child in children:
+            child = child._replace(selected=step.selected and child.selected)
+            yield child._replace(state=step.state, waits=[]) if held_up and child.selected else child
+
+
+def _described(
+    outline: dict[str, Any], facts: dict[str, Any], children: list[StepStatus], presence: Presence
+) -> StepStatus:
+    fields = {
+        key: value for key, value in {"state": states.WAITING, **outline, **facts}.items() if key in StepStatus._fields
+    }
+    step = StepStatus(**{**fields, "hosts": facts.get("hosts", {})})
+    if children:
+        found = {child.state for child in children if child.selected}
+        going = presence.active and (states.RUNNING in found or (states.WAITING in found and len(found) > 1))
+        return step._replace(state=states.RUNNING if going else states.overall(found))
+    if step.state == states.RUNNING and not (presence.active and step.selected):
+        step = step._replace(state=states.FAILED if step.error else states.INTERRUPTED, waits=[], hosts={})
+        step = step._replace(pending=step.pending + step.running, running=0)
+    if step.state != states.RUNNING:
+        return step._replace(rate=None, seconds=facts["updated"] - facts["started"] if facts else None)
+    left = (step.pending + step.running) / step.rate if step.rate else None
+    return step._replace(seconds=time.time() - facts["started"], seconds_left=left)
+
+
+def _with_waits(step: StepStatus, earlier: dict[str, str], presence: Presence) -> StepStatus:
+    if step.state not in (states.WAITING, states.RUNNING) or not step.selected:
+        return step
+    if broken := [name for name, state in earlier.items() if state in (states.FAILED, states.BLOCKED)]:
+        return step._replace(state=states.BLOCKED, waits=[f"{broken[0]} didn't succeed"])
+    holds = [*presence.holds.get(step.name, ()), *presence.holds.get("", ())]
+    waits = [*holds, *filter(None, [presence.doubt]), *step.waits]
+    if step.state == states.WAITING and presence.active:
+        if unfinished := [name for name, state in earlier.items() if state not in states.LET_OTHERS_START]:
+            waits.append(f"it comes after {', '.join(unfinished)}")
+        elif step.kind != "experiment":
+            waits = waits or ["it is about to start"]
+    return step._replace(waits=waits, held=len(holds))
