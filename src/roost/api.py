@@ -5,24 +5,23 @@ from __future__ import annotations
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
 from roost.layout import Layout
-from roost.view.status import Status, read_status
+from roost.view.status import Status, Watcher, read_status
 
 if TYPE_CHECKING:
     import pandas
 
     from roost.plan.forecast import Forecast
     from roost.results.tables import Table
-    from roost.run import Options, Origin
+    from roost.run import Options, Origin, Run
     from roost.view.logs import TaskLog
 
 StrPath = str | os.PathLike[str]
-Watcher = Callable[[Status], None]
 
 
 class RunOptions(TypedDict, total=False):
@@ -98,7 +97,8 @@ class Experiment:
 
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run on the pool. The run goes on without this process."""
-        from roost.control.launch import submit, wait_for
+        from roost.control.launch import submit
+        from roost.control.waiting import wait_for
 
         submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6), wait)
         return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
@@ -112,15 +112,12 @@ class Experiment:
     def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
         """What a run would do in each step, and why. Nothing is written."""
         from roost.plan.forecast import forecast
-        from roost.run import Run, new_lineage
 
-        return list(
-            forecast(Run(self._origin(), self.folder, _options(options), new_lineage(self.folder, False), dry=True))
-        )
+        return list(forecast(self._dry_run(options)))
 
     def wait(self, progress: Watcher | None = None) -> Status:
         """Wait until the current run, if any, has ended."""
-        from roost.control.launch import wait_for
+        from roost.control.waiting import wait_for
 
         return wait_for(self._existing(), progress)
 
@@ -154,13 +151,13 @@ class Experiment:
 
     def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
         """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
-        from roost.view.logs import replay_task
+        from roost.control.replay import replay_task
 
         return replay_task(self._origin(), self._existing(), step, _texts(where))
 
     def cancel(self) -> bool:
         """Stop the current run, keeping what has finished. Returns whether there was one."""
-        from roost.control.launch import cancel
+        from roost.control.cancel import cancel
 
         return cancel(self._existing())
 
@@ -193,11 +190,13 @@ class Experiment:
     def graph(self, format: str = "text") -> str:
         """The steps as a picture: text, svg or dot."""
         from roost.report import draw_steps
-        from roost.run import Options, Run, new_lineage
 
-        return draw_steps(
-            Run(self._origin(), self.folder, Options(), new_lineage(self.folder, False), dry=True), format
-        )
+        return draw_steps(self._dry_run({}), format)
+
+    def _dry_run(self, options: RunOptions) -> Run:
+        from roost.run import Run, new_lineage
+
+        return Run(self._origin(), self.folder, _options(options), new_lineage(self.folder, False), dry=True)
 
     def _origin(self) -> Origin:
         from roost.run import Origin

@@ -1,4 +1,4 @@
-"""The errors that users see."""
+"""The ways in which a command or a step ends early."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ class RoostError(Exception):
 
 class StepFailed(RoostError):
     """A step can't be completed, for a reason other than its tasks failing. Exit status 1."""
+
+
+class Interrupted(Exception):
+    """A steward has been asked to stop."""
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

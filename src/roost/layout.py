@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 STATE, KEPT, RETIRED = ".roost", ".kept", ".retired"
+RUN_FORMAT = 1  # of run.json and the steps' status files
 
 
 class Layout:
@@ -27,6 +28,12 @@ class Layout:
 
     def nested(self, name: str) -> Layout:
         return Layout(self.results / name)
+
+    def find(self, path: str) -> tuple[Layout, StepLayout]:
+        """For STEP, or OUTER/INNER: the experiment that has the step, and the step."""
+        *outers, name = path.split("/")
+        experiment = Layout(self.results.joinpath(*outers))
+        return experiment, experiment.step(name)
 
     def fingerprint(self) -> str:
         """Tells this experiment's kept folders from others' on a host."""

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
-from roost.layout import Layout
+from roost.layout import RUN_FORMAT, Layout
 from roost.local.nursery import plain_environment
 from roost.plan.hosts import this_host
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.store import collect_garbage
+from roost.runner.folders import remove
 from roost.spec import load_dict, load_file
 from roost.spec.limits import MAX_NESTING
 from roost.spec.model import Spec, Step
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points
-
-FORMAT = 1
 
 
 class Options(NamedTuple):
@@ -153,8 +152,6 @@ class Run:
 
     def begin(self) -> None:
         """Make this the folder's run, in place of the last one."""
-        from roost.runner.folders import remove
-
         remove(str(self.layout.dag))
         self.layout.snapshot.unlink(missing_ok=True)
         collect_garbage(self.layout, self.spec.steps.keys())
@@ -165,13 +162,9 @@ class Run:
             stored = {"origin": origin, "options": self.options, "lineage": self.lineage}
             write_json(self.layout.snapshot, {**stored, "reads": self.spec.snapshot.reads})
         steps = [self._outline(step) for step in self.spec.steps.values()]
-        facts: dict[str, Any] = {
-            "id": self.id,
-            "on_pool": self.lineage.on_pool,
-            "host": this_host(),
-        }
-        facts.update(overrides=dict(self.options.overrides), limit=self.options.limit)
-        write_json(self.layout.run, {"format": FORMAT, **facts, "started": time.time(), "steps": steps})
+        facts = {"id": self.id, "on_pool": self.lineage.on_pool, "host": this_host(), "started": time.time()}
+        flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit}
+        write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
         for inner in self.nested.values():
             inner.begin()
 

@@ -32,3 +32,32 @@ def test_a_spreadsheets_booleans_are_booleans_and_its_dressed_numbers_are_refuse
     assert "t.csv:3: x:" in here.go(expect=2).stderr
     here.edit("run.call = 'm.py:f'", "run = 'true'")
     assert "not a plain number" in here.roost("check", "exp.toml").stderr
+
+
+def test_stages_in_different_folders_each_import_their_own_helpers(here):
+    for name in "ab":
+        here.write(f"{name}/helpers.py", f"NAME = '{name}'")
+        late = "__import__('helpers').NAME"
+        here.write(f"{name}/m.py", f"import helpers\ndef f(): return {{'{name}': helpers.NAME + {late}}}")
+    here.experiment(
+        "[steps.a]\nsweep.i = [1, 2]\ninputs = ['a', 'b']\nrun = [{call = 'a/m.py:f'}, {call = 'b/m.py:f'}]"
+    )
+    here.go("-j1")
+    assert here.rows("a") == [{"i": i, "a": "aa", "b": "bb"} for i in (1, 2)]
+
+
+def test_a_module_that_differs_from_task_to_task_is_imported_afresh(here):
+    for i in range(1, 5):
+        here.write(f"versions/{i}/settings.py", f"SCALE = {i * 10}")
+    inputs = f"inputs = ['{here.folder}/versions/$i/settings.py']"
+    assert run_calls(here, "from settings import SCALE\ndef f(): return SCALE", inputs) == [10, 20, 30, 40]
+
+
+def test_text_that_no_table_can_hold_fails_only_its_task(here):
+    assert run_calls(here, "def f(i): return chr(0xD800) if i == 2 else 'é'", "allow_failures = 1") == ["é"] * 3
+    assert "surrogates" in here.rows("a", "--all")[1]["_error"]
+
+
+def test_such_text_in_an_exception_is_shown_escaped(here):
+    assert run_calls(here, "def f(i): raise ValueError(chr(0xD800))", "allow_failures = 4") == []
+    assert here.column("a", "_error", "missing.csv") == [r"stage 1: ValueError: \ud800"] * 4

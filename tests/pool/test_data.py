@@ -3,6 +3,8 @@
 import hashlib
 import os
 
+import pytest
+
 from tests.lab import eventually
 
 MB = 1 << 20
@@ -42,6 +44,25 @@ def test_a_large_input_leaves_the_access_point_once_and_then_never(there):
     there.go("--set", "salt=2")
     assert sent_by(there) - before < 4 * MB, "only the altered blob is sent again"
     assert len(there.csv("a")) == 9
+
+
+@pytest.mark.newest
+def test_what_a_task_leaves_in_its_jobs_sandbox_stays_on_the_host(there):
+    there.experiment("""
+        [steps.a]
+        sweep.host = ["ep1", "ep2"]
+        on = "$host"
+        run = '''
+            head -c 20000000 /dev/urandom > "$_CONDOR_SCRATCH_DIR/litter"
+            touch "@SHARED@/$host"
+            while [ "$host" = ep2 ] && [ ! -e @SHARED@/open ]; do sleep 0.1; done'''
+    """)
+    before = sent_by(there, "ep1")
+    process = there.start()
+    eventually(lambda: (there.shared / "ep1").exists() and not list(there.pool.execute_dir("ep1").glob("dir_*")))
+    (there.shared / "open").touch()
+    there.finish(process)
+    assert sent_by(there, "ep1") - before < 2 * MB
 
 
 def test_firewalled_peers_only_cost_traffic(there):

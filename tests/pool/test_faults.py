@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -73,6 +74,20 @@ def test_a_killed_steward_and_a_restarted_schedd_keep_their_runners(there):
     assert {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2} == runners
     assert_right(there, process)
     assert there.tally() == [str(i) for i in range(1, 41)], "no task ran twice"
+
+
+def test_suspending_submit_does_not_hold_up_the_run(there):
+    there.experiment("[steps.a]\nsweep.i = [1, 2, 3]\nrun = 'sleep 1'")
+    # The kernel ignores Ctrl-Z in a process group that has no parent in its session.
+    script = "set -m; roost submit --wait exp.toml & echo $!; read -r"
+    pid = int(there.popen("bash", "-c", script, stdin=subprocess.PIPE).stdout.readline())
+    try:
+        eventually((there.results / ".roost/steps/a/mail/config").exists)
+        os.kill(pid, signal.SIGTSTP)
+        eventually(lambda: not there.pool.queue())
+    finally:
+        os.kill(pid, signal.SIGKILL)
+    assert there.column("a", "i") == ["1", "2", "3"]
 
 
 def test_the_access_point_is_rebooted(there):

@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost.runner.values import objects_in, point_of, texts_in
+from roost.runner.values import Spelt, objects_in, point_of, texts_in
 from roost.spec import load_dict
-from roost.spec.literals import Spelt, float_text, tagged
+from roost.spec.literals import float_text, tagged
+from roost.spec.proposals import proposed_csv, proposed_points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import Points, proposed_csv, proposed_points, sweep_points
+from roost.spec.sweep import Points, sweep_points
 
 AWKWARD = ["red fox", '5" nail', "o'clock", "a,b", "c:\\d\\", "a=b", "$HOME", "two\nlines", ""]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from roost.catalog.model import Replica
 
-Scan = Mapping[str, Iterable[Mapping[str, Any]]]  # by host, what `roost.runner.scan` found
+Scan = Mapping[str, Iterable[Mapping[str, Any]]]  # by host, what `roost.runner.programs.scan` found
 _Files = dict[str, dict[str, Replica]]  # by name and host
 
 

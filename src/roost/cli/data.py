@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from roost.errors import RoostError
+from roost.words import counted
 
 if TYPE_CHECKING:
     from roost.catalog import Catalog
@@ -78,11 +84,9 @@ def _catalog(arguments: argparse.Namespace) -> Catalog:
 
 
 def _add(arguments: argparse.Namespace) -> int:
-    from pathlib import Path
-
     from roost.catalog.rows import COLUMNS, BadRow, columns_of
-    from roost.errors import RoostError
-    from roost.spec.table import decode, read_rows
+    from roost.spec.table import read_rows
+    from roost.spec.text import decode
 
     piped = arguments.table == "-"
     label = "standard input" if piped else arguments.table
@@ -104,35 +108,9 @@ def _add(arguments: argparse.Namespace) -> int:
 
 
 def _scan(arguments: argparse.Namespace) -> int:
-    import glob
-    import json
-    import os
-    import socket
-    from pathlib import Path
+    from roost.control.scanning import scan_files
 
-    from roost.errors import RoostError
-    from roost.runner.programs import scan
-
-    pattern = os.path.expanduser(arguments.glob)
-    if not os.path.isabs(pattern):
-        if arguments.pool:
-            raise RoostError(f"The hosts don't share this folder: give {pattern!r} as an absolute path.")
-        pattern = os.path.join(glob.escape(os.getcwd()), pattern)
-    pattern = os.path.normpath(pattern)
-    found: dict[str, list[dict[str, Any]]] = {}
-    if arguments.pool:
-        from roost.control.errands import on_every_host
-
-        for host, output in on_every_host(Path(scan.__file__), [pattern]).items():
-            try:
-                found[host] = [json.loads(line) for line in output.splitlines()]
-            except ValueError as error:
-                raise RoostError(f"The list of files from {host} is damaged ({error}). Scan again.") from error
-    else:
-        try:
-            found[socket.gethostname()] = list(scan.scan(pattern))
-        except OSError as error:
-            raise RoostError(f"Can't read {error.filename}: {error.strerror}. Mend it, or narrow the glob.") from error
+    found, pattern = scan_files(arguments.glob, arguments.pool)
     with _catalog(arguments) as catalog:
         _report(catalog, arguments.name, catalog.add_scan(arguments.name, found, pattern))
     return 0
@@ -152,8 +130,6 @@ def _ls(arguments: argparse.Namespace) -> int:
 
 
 def _list_files(catalog: Catalog, name: str, as_json: bool) -> None:
-    import json
-
     files, hosts = catalog.files(name), catalog.hosts(name)
     if as_json:
         print(f'{{"name": {json.dumps(name)}, "hosts": {json.dumps([host._asdict() for host in hosts])}, "files":')
@@ -175,7 +151,7 @@ def _rm(arguments: argparse.Namespace) -> int:
 
 def _report(catalog: Catalog, name: str, change: int) -> None:
     files, hosts = catalog.counts(name)
-    print(f"{name}: {files:,} file{'s' * (files != 1)} ({change:+,}) on {hosts:,} host{'s' * (hosts != 1)}")
+    print(f"{name}: {counted(files, 'file')} ({change:+,}) on {counted(hosts, 'host')}")
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str | int | None]]) -> Iterator[str]:
@@ -192,9 +168,6 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str | int | None]]) ->
 
 def _json_list(objects: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """The lines of a JSON list, made in batches so that a long one needn't fit in memory twice."""
-    import json
-    from itertools import islice
-
     remaining = iter(objects)
     before = "["
     while batch := list(islice(remaining, 500)):

@@ -9,10 +9,10 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable
 
-from roost.api import Experiment, RunOptions, Untyped, Watcher
+from roost.api import Experiment, RunOptions, Untyped
 from roost.cli.terminal import live, show
 from roost.errors import RoostError
-from roost.view.status import Status
+from roost.view.status import Status, Watcher
 from roost.words import counted, listed, size
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 from roost.view.display import status_text
-from roost.view.status import Status
+from roost.view.status import Status, Watcher
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -22,7 +22,7 @@ def show(status: Status, stream: TextIO | None = None) -> None:
 
 
 @contextmanager
-def live() -> Iterator[Callable[[Status], None] | None]:
+def live() -> Iterator[Watcher | None]:
     """A function that redraws a status in place, if there is a terminal. The drawing is erased afterwards."""
     if not _is_terminal(sys.stderr):
         yield None

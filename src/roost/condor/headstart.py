@@ -6,17 +6,18 @@ real steward adopts them, as after a crash.
 
 from __future__ import annotations
 
+import signal
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
 
 from roost.condor.pool import CondorPool
-from roost.errors import RoostError
+from roost.errors import Interrupted, RoostError
 from roost.files import is_locked, locked
 from roost.results.journal import Journal
 from roost.run import Run
 from roost.spec.model import Step
-from roost.steward.loop import Interrupted, Loop
+from roost.steward.loop import Loop
 from roost.steward.pools import Refused
 from roost.steward.progress import Progress
 from roost.steward.step import Steward
@@ -24,6 +25,7 @@ from roost.steward.step import Steward
 # The real steward waits for its stand-in and then repeats the planning, so this only pays while that is quick.
 _MOST_STEPS, _MOST_TASKS, _LONGEST_JOURNAL = 4, 200_000, 8 << 20
 _LONGEST_STAY = 6.0
+_SUSPEND = [signal.SIGTSTP]
 # Whatever goes wrong for a stand-in will go wrong for the real steward too, which reports it.
 _TROUBLE = (RoostError, Refused, OSError, Interrupted)
 
@@ -35,6 +37,8 @@ class StandIns(ExitStack):
 
     def ask_for_runners(self, run: Run, dag_job: str) -> None:
         first = [step for step in run.steps if step.stages and not (step.after or step.skip or step.on == "submit")]
+        # Ctrl-Z has to wait: a suspended stand-in would keep the real steward out.
+        self.callback(signal.pthread_sigmask, signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, _SUSPEND))
         for step in first[:_MOST_STEPS]:
             with suppress(*_TROUBLE), ExitStack() as post:
                 if loop := _take_post(run, step, dag_job, post):

@@ -16,9 +16,10 @@ from roost.condor.dag import CRASHED, PASSED_OVER, STEP_FAILED, write_dag
 from roost.condor.pool import CondorPool
 from roost.errors import RoostError
 from roost.files import read_json
+from roost.local.computer import Computer, usable_cores
 from roost.local.nursery import Nursery
-from roost.local.pool import Computer, LocalPool, usable_cores
-from roost.plan.plan import secrets_of
+from roost.local.pool import LocalPool
+from roost.plan.definition import secrets_of
 from roost.run import Run
 from roost.spec.model import Step
 from roost.steward.gate import open_generated, passed_over
@@ -33,7 +34,7 @@ def steward(run: Run, step: Step, dag_job: str) -> int:
     """SIGTERM simply ends it: either DAGMan's removal takes the runners too, or the next steward adopts them."""
     if passed_over(run, step):
         return 0
-    os.environ.update(secrets_of(run, step))  # for `publish`
+    os.environ.update(secrets_of(run.spec, step))  # for `publish`
     with ExitStack() as cleanup:
         pool: Pool = CondorPool(run, step, dag_job)
         if step.on == "submit":

@@ -44,13 +44,12 @@ def steps_needing(layout: Layout, host: str) -> Iterator[str]:
     on_pool = status.on_pool
     only_host = status.active and not (on_pool and {*_pool_hosts()} - {path.name for path in layout.drains.iterdir()})
     for step in status.steps if status.active else ():
-        *outers, name = step.name.split("/")
-        inner = Layout(layout.results.joinpath(*outers))
+        inner, own = layout.find(step.name)
         if step.state == states.RUNNING and step.kind == "tasks":
-            needed = (read_json(inner.step(name).status) or {}).get("needed", {})
+            needed = (read_json(own.status) or {}).get("needed", {})
             if needed.get(host, True):  # until its steward has seen the marker
                 yield step.name
         elif step.state == states.WAITING and step.selected:
-            hosts = next(each["hosts"] for each in (read_run(inner) or {})["steps"] if each["name"] == name)
+            hosts = next(each["hosts"] for each in (read_run(inner) or {})["steps"] if each["name"] == own.name)
             if hosts is None or not set(hosts).isdisjoint(aliases(host)) or (only_host and step.kind == "tasks"):
                 yield step.name

@@ -7,8 +7,9 @@ from collections import defaultdict
 from queue import SimpleQueue
 
 from roost import states
+from roost.local.computer import Computer
 from roost.local.nursery import Nursery
-from roost.local.pool import Computer, LocalPool
+from roost.local.pool import LocalPool
 from roost.run import Run
 from roost.spec.model import Step
 from roost.steward.gate import open_generated, passed_over

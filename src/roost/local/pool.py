@@ -1,4 +1,4 @@
-"""This machine as a pool: runners are child processes, and steps share its cores."""
+"""This machine as a pool, whose runners are child processes."""
 
 from __future__ import annotations
 
@@ -6,15 +6,13 @@ import itertools
 import os
 import select
 import socket
-import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from functools import cached_property
+from contextlib import suppress
 from typing import NamedTuple
 
 from roost.layout import StepLayout
-from roost.local.nursery import Nursery
+from roost.local.computer import Computer, Need, Share
 from roost.plan.hosts import this_host
 from roost.runner.folders import remove
 from roost.runner.mail.messages import Message
@@ -27,39 +25,6 @@ from roost.words import counted
 _LONGEST_SILENCE = 60.0  # from a runner that has been told to leave
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Computer:
-    """What is free, for all the steps of a run."""
-
-    def __init__(self, cores: int, nursery: Nursery) -> None:
-        self.nursery = nursery
-        self.cores = self.free_cores = cores
-        self.memory = self.free_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        self.busy_gpus: set[str] = set()
-        self.waiting: set[LocalPool] = set()
-        self.lock = threading.Lock()
-
-    @cached_property
-    def gpus(self) -> list[str]:
-        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-            return [gpu for gpu in visible.split(",") if gpu]
-        import subprocess
-
-        with suppress(OSError):
-            listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
-            return [str(number) for number in range(listing.count("GPU "))]
-        return []
-
-
-class Share(NamedTuple):
-    cores: int
-    memory: int
-    gpus: list[str]
-
-
 class Child(NamedTuple):
     bell: socket.socket
     sandbox: str
@@ -68,20 +33,18 @@ class Child(NamedTuple):
 
 
 class LocalPool:
-    """A task that asks for more cores or memory than there is gets the whole machine."""
-
     is_local = True
 
     def __init__(self, computer: Computer, step: Step, layout: StepLayout) -> None:
         self.computer = computer
         self.step = step
         self.layout = layout
-        self._cores_each = min(step.cpus, computer.cores)
+        self._need = Need(step.cpus, step.memory or 0, step.gpus)
+        self._bell = self._ringer = -1  # until it is opened
         self._children: dict[str, Child] = {}
         self._queued: dict[str, Submit] = {}
         self._news: list[Job] = []
         self._numbers = itertools.count()
-        self._cleanup = ExitStack()
 
     def census(self) -> Census:
         gpus = self.computer.gpus if self.step.gpus else []
@@ -89,15 +52,13 @@ class LocalPool:
             return Census(
                 {}, {this_host(): f"it has {counted(len(gpus), 'GPU')}, not {self.step.gpus}"}, may_grow=False
             )
-        slots = self._fitting(Share(self.computer.cores, self.computer.memory, gpus), self.step.memory or 0)
+        slots = self.computer.slots_for(self._need)
         return Census({this_host(): Machine(1, slots, max(self.computer.memory, self.step.memory or 0))}, {}, False)
 
     def open(self, config: Message, lock: int) -> None:
         self._lock = lock
         self._bell, self._ringer = os.pipe()
         os.set_blocking(self._ringer, False)
-        for descriptor in (self._bell, self._ringer):
-            self._cleanup.callback(os.close, descriptor)
 
     def submit(self, submit: Submit) -> list[str]:
         jobs = [f"{os.urandom(4).hex()}-{next(self._numbers)}" for _ in range(submit.jobs)]
@@ -125,12 +86,12 @@ class LocalPool:
     def shrink(self, job: str, slots: int) -> None:
         if child := self._children.get(job):
             cores, memory = (amount // child.slots * (child.slots - slots) for amount in child.share[:2])
-            self._give_back(Share(cores, memory, []))
+            self.computer.give_back(Share(cores, memory, []))
             share = Share(child.share.cores - cores, child.share.memory - memory, child.share.gpus)
             self._children[job] = child._replace(share=share, slots=slots)
 
     def is_contended(self) -> bool:
-        return len(self.computer.waiting) > (self in self.computer.waiting)
+        return self.computer.others_wait(self._ringer)
 
     def ring(self, job: str) -> None:
         if child := self._children.get(job):
@@ -144,35 +105,20 @@ class LocalPool:
 
     def close(self) -> None:
         self.remove([*self._queued, *self._children])
-        self._cleanup.close()
-
-    def _fitting(self, free: Share, memory_each: int) -> int:
-        fits = [free.cores // self._cores_each, *([len(free.gpus) // self.step.gpus] if self.step.gpus else [])]
-        return min(fits + ([free.memory // min(memory_each, self.computer.memory)] if memory_each else []))
+        if self._bell >= 0:
+            os.close(self._bell)
+            os.close(self._ringer)
+            self._bell = self._ringer = -1
 
     def _start_queued(self) -> None:
-        computer = self.computer
         for job, submit in list(self._queued.items()):
-            memory_each = submit.ask.memory or self.step.memory or 0
-            with computer.lock:
-                gpus = [gpu for gpu in computer.gpus if gpu not in computer.busy_gpus] if self.step.gpus else []
-                slots = min(
-                    submit.slots, self._fitting(Share(computer.free_cores, computer.free_memory, gpus), memory_each)
-                )
-                if slots < 1:
-                    computer.waiting.add(self)
-                    continue
-                share = Share(
-                    slots * self._cores_each, min(slots * memory_each, computer.memory), gpus[: slots * self.step.gpus]
-                )
-                computer.free_cores -= share.cores
-                computer.free_memory -= share.memory
-                computer.busy_gpus.update(share.gpus)
-            del self._queued[job]
-            self._start(job, share, slots, slots * memory_each or computer.memory)
+            need = self._need._replace(memory=submit.ask.memory or self._need.memory)
+            if taken := self.computer.take(need, submit.slots, self._ringer):
+                slots, share = taken
+                del self._queued[job]
+                self._start(job, share, slots, slots * need.memory or self.computer.memory)
         if not self._queued:
-            with computer.lock:
-                computer.waiting.discard(self)
+            self.computer.stop_waiting(self._ringer)
 
     def _start(self, job: str, share: Share, slots: int, memory: int) -> None:
         sandbox = f"{os.path.abspath(os.environ.get('TMPDIR') or '/tmp')}/roost-{os.urandom(6).hex()}"
@@ -183,7 +129,7 @@ class LocalPool:
                 arguments = [str(self.layout.mail), job, seat]
                 bell = self.computer.nursery.start_runner(arguments, errors.fileno(), self._lock)
         except OSError as error:
-            self._give_back(share)
+            self.computer.give_back(share)
             self._news.append(Job(job, GONE, this_host(), f"a runner can't be started: {error}", fault=True))
             return
         self._children[job] = Child(bell, sandbox, share, slots)
@@ -198,17 +144,8 @@ class LocalPool:
             time.sleep(0.2)  # its workers are ending their tasks
             with suppress(OSError):
                 remove(child.sandbox)
-        self._give_back(child.share)
+        self.computer.give_back(child.share)
         return last_words(job, self.layout.jobs / f"{job}.err")
-
-    def _give_back(self, share: Share) -> None:
-        with self.computer.lock:
-            self.computer.free_cores += share.cores
-            self.computer.free_memory += share.memory
-            self.computer.busy_gpus.difference_update(share.gpus)
-            for pool in self.computer.waiting:
-                with suppress(BlockingIOError):
-                    os.write(pool._ringer, b"!")
 
 
 def _readable(descriptors: Sequence[int], seconds: float) -> list[int]:

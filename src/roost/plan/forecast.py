@@ -33,8 +33,7 @@ class Forecast(NamedTuple):
 def forecast(run: Run, prefix: str = "") -> Iterator[Forecast]:
     unsettled: set[str] = set()  # steps whose results may change
     for step in run.steps:
-        sources = {*step.reads, *(step.for_each[:1] if step.for_each else ())}
-        forecasts = list(_of_step(run, step, sorted(sources & unsettled), prefix))
+        forecasts = list(_of_step(run, step, sorted(step.sources & unsettled), prefix))
         is_done = step.skip or states.last_status(run.layout, step.name)["state"] == states.DONE
         if not is_done or any(each.to_run != 0 or each.note == _MERGES for each in forecasts):
             unsettled.add(step.name)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
-import re
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, partial
-from pathlib import Path
+from functools import cache
 from typing import TYPE_CHECKING
 
+from roost.plan import mentions
 from roost.plan import seeds as seeding
+from roost.plan.definition import definition_of, secrets_of
 from roost.plan.hosts import full_name
-from roost.plan.inputs import Freezer, digest_of, entries_digest, scratch_path
+from roost.plan.inputs import Freezer, digest_of, entries_digest
 from roost.plan.store import Store
 from roost.results.ledger import Ledger, Record
 from roost.runner.values import expand, names_used, texts_in
@@ -24,33 +22,10 @@ if TYPE_CHECKING:
     from roost.catalog import DataFile
     from roost.run import Run
 
-_IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+ApptainerImage")
-
-
-def secrets_of(run: Run, step: Step) -> dict[str, str]:
-    def read() -> dict[str, str]:
-        for name in step.pass_env:
-            if name not in os.environ:
-                raise run.spec.error(step, "pass_env", f"${name} is not set here. Export it, or take it off the list.")
-        return {name: os.environ[name] for name in step.pass_env}
-
-    return run.spec.snapshot.remember(f"pass_env {step.name}", read)
-
 
 def points_come_later(step: Step) -> bool:
     paths = [step.table or "", *(axis.glob or "" for axis in step.axes)]
     return bool(step.for_each) or step.each_host or any(path.startswith("@") for path in paths)
-
-
-def _imported_beside(folder: Path, file: str) -> list[str]:
-    """The modules next to a Python file that it names in an import, however indirectly."""
-    found = [file]
-    for path in found:
-        text = (folder / path).read_text(errors="replace") if os.path.isfile(folder / path) else ""
-        lines = re.findall(r"^\s*(?:import|from)\s.*", text, re.MULTILINE)
-        beside = [os.path.join(os.path.dirname(file), f"{name}.py") for name in re.findall(r"\w+", " ".join(lines))]
-        found += [each for each in dict.fromkeys(beside) if each not in found and os.path.isfile(folder / each)]
-    return found[1:]
 
 
 class Plan:
@@ -72,7 +47,7 @@ class Plan:
         self.input_set_of: list[int] = []
         self.homes: list[frozenset[str]] = []  # the hosts that can run each task
         self.files: list[list[DataFile]] = []
-        self.secrets = secrets_of(run, step)
+        self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
         self.host_named = cache(lambda name: full_name(name, hosts()))
         self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
@@ -81,16 +56,15 @@ class Plan:
         templates = [template for template in step.inputs if not (early and template.startswith("@"))]
         shared = [template for template in templates if all(name in self._vars for name in names_used(template))]
         common = {template: self.freezer.entries(template, self._vars) for template in shared}
-        self.merge_files = self._files_named(step.merge and step.merge.shell, "merge")
-        self.proposer_files = self._files_named(step.rounds and (step.rounds.shell or step.rounds.call), "rounds")
+        self.merge_files = mentions.merge_files(self.freezer)
+        self.proposer_files = mentions.proposer_files(self.freezer, self._vars)
         self.freezer.store.flush()
         self.inputs = self.freezer.combined(list(common.values()), {})
         self._common = {entry[0]: entry for entry in self.inputs}
         self._own_inputs = [template for template in templates if template not in common]
-        self.definition = self._define({template: entries_digest(entries) for template, entries in common.items()})
-        self.digest = digest_of(
-            entries_digest(self.inputs), {k: v for k, v in self.definition.items() if k[:6] != "input "}
-        )
+        parts = definition_of(run.spec, step)
+        self.digest = digest_of(entries_digest(self.inputs), parts)
+        self.definition = parts | {f"input {template}": entries_digest(each) for template, each in common.items()}
         self.seeds: seeding.Seeds | None = None
         self.has_points = not (early and points_come_later(step))
         if self.has_points:
@@ -135,56 +109,6 @@ class Plan:
             for entries in (self.inputs, self.merge_files, self.proposer_files, *self.input_sets)
             for blob in blobs_in(entries)
         }
-
-    def _define(self, inputs: dict[str, str]) -> dict[str, str]:
-        """A digest of each part, under the name by which `roost check` reports its change."""
-        step = self.step
-        stages = [[s.shell, s.call, s.ok_exit, s.on_error, s.recover, s.always] for s in step.stages]
-        parts = {
-            "run": stages,
-            "columns": [stage.columns for stage in step.stages],
-            "vars": dict(self.spec.vars),
-            "outputs": sorted(step.outputs),
-            "env": dict(step.env),
-            "pass_env": self.secrets,
-            "setup": step.setup,
-            "interpreter": step.interpreter,
-            "the container image": [self._image(step.condor.get(command)) for command in _IMAGE_COMMANDS],
-        }
-        return {name: digest_of(part) for name, part in parts.items()} | {f"input {k}": v for k, v in inputs.items()}
-
-    def _image(self, name: str | None) -> str | None:
-        """An image that is a file here is known by its contents, as it may be rebuilt under the same name."""
-
-        def read() -> str | None:
-            path = self.spec.folder / (name or "").strip('"')
-            if not os.path.isfile(path):
-                return name
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-
-        return name and self.spec.snapshot.remember(f"image {name}", read)
-
-    def _files_named(self, command: str | None, key: str) -> list[Entry]:
-        """The experiment's files that a submit-side command mentions, such as its script."""
-        if not command:
-            return []
-        if key == "rounds" and self.step.rounds and self.step.rounds.call:
-            file = command.rpartition(":")[0]
-            own = self.freezer.entries(file, self._vars, key)
-            helpers = self.spec.snapshot.remember(f"imports {file}", partial(_imported_beside, self.spec.folder, file))
-            return [*own, *(entry for path in helpers for entry in self.freezer.entries(path, {}, key))]
-
-        def find() -> list[str]:
-            words = dict.fromkeys(re.findall(r"[\w./+-]+", command))
-            return [
-                word
-                for word in words
-                if scratch_path(word) == os.path.normpath(word) and os.path.isfile(self.spec.folder / word)
-            ]
-
-        words = self.spec.snapshot.remember(f"{key} files {self.step.name}", find)
-        return [entry for word in words for entry in self.freezer.entries(word, {}, key)]
 
     def _seed(self, run: Run, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
         if self.step.for_each:

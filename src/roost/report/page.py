@@ -53,7 +53,7 @@ def render(layout: Layout) -> str:
     sections = [_section(layout, step, most_plots) for step in status.steps]
     ran = [section for section in sections if section.spans.hosts]
     links = {section.step.name: f"#step-{place}" for place, section in enumerate(ran)}
-    by_urgency = sorted(status.steps, key=_urgency)
+    by_urgency = sorted(status.steps, key=StepStatus.urgency)
     environment = Environment(
         loader=PackageLoader("roost.report", "."),
         autoescape=True,
@@ -91,9 +91,3 @@ def _section(layout: Layout, step: StepStatus, most_plots: int) -> Section:
     traffic = Traffic._make([*received, tasks.output_bytes, tasks.scratch_bytes])
     peak = max((each for each in tasks.memory if each > 0), default=0)
     return Section(step, tasks.spans, traffic, peak, distributions(tasks), results_of(tasks, most_plots))
-
-
-def _urgency(step: StepStatus) -> tuple[bool, int]:
-    """Steps that need no attention keep the file's order."""
-    rank = min(states.BY_URGENCY.index(step.state), states.BY_URGENCY.index(states.TRIAL))
-    return not (step.failed or step.held or step.state == states.FAILED), rank

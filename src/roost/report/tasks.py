@@ -28,8 +28,7 @@ class Spans(NamedTuple):
 
 class Tasks:
     def __init__(self, layout: Layout, step: str) -> None:
-        *outers, own = step.split("/")
-        ledger = replay(Layout(layout.results.joinpath(*outers)).step(own).journal)
+        ledger = replay(layout.find(step)[1].journal)
         tasks = [task for task, result in ledger.outcomes() if result and result.attempt]
         self._labels = ledger.labels
         self._points = [ledger.points[task] for task in tasks]

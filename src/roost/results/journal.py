@@ -7,9 +7,12 @@ import os
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from roost.errors import RoostError
+from roost.files import replacing
 from roost.results.ledger import Ledger, Record
 
 FORMAT = 1
@@ -31,25 +34,27 @@ def records_in(lines: Iterable[bytes]) -> Iterator[Record]:
 
 
 def replay(path: Path) -> Ledger:
-    ledger = Ledger()
-    catch_up(ledger, path, 0)
-    return ledger
+    return Reader(path).catch_up()
 
 
-def catch_up(ledger: Ledger, path: Path, start: int) -> int:
-    """Apply the records from an offset on. Returns where the last whole one ends."""
-    try:
-        file = path.open("rb", buffering=1 << 20)
-    except (FileNotFoundError, NotADirectoryError):
-        return start
-    with file:
-        file.seek(start)
-        for record in records_in(file):
-            if record["is"] == "start" and record["format"] > FORMAT:
-                raise RoostError(f"{path} was written by a newer roost. Upgrade roost to read it.")
-            ledger.apply(record)
-            start = file.tell()
-    return start
+class Reader:
+    """Follows a journal as it grows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._ledger, self._inode, self._position = Ledger(), 0, 0
+
+    def catch_up(self) -> Ledger:
+        with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb", buffering=1 << 20) as file:
+            if (inode := os.fstat(file.fileno()).st_ino) != self._inode:  # it has been compacted
+                self._ledger, self._inode, self._position = Ledger(), inode, 0
+            file.seek(self._position)
+            for record in records_in(file):
+                if record["is"] == "start" and record["format"] > FORMAT:
+                    raise RoostError(f"{self._path} was written by a newer roost. Upgrade roost to read it.")
+                self._ledger.apply(record)
+                self._position = file.tell()
+        return self._ledger
 
 
 class Journal:
@@ -57,11 +62,22 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.ledger = replay(path)
-        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b", buffering=0)  # noqa: SIM115
-        size = self._file.seek(0, os.SEEK_END)
-        torn = size and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
-        self._separator = b"~\n" if torn else b""  # spoils a torn line for good, even one that lacks only its end
-        self._synced_at = time.monotonic()
+        self._path = path
+        self._separator = b""
+        self._open()
+
+    def start(self, session: str) -> None:
+        """Begin a steward's records. A new session first sheds the past, if that is most of the journal."""
+        is_new = session != self.ledger.session
+        record = {"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session}
+        self.commit(record)
+        if is_new and self.ledger.is_mostly_past():
+            with suppress(OSError), replacing(self._path, 0o600) as file:  # without room, it stays as it is
+                file.writelines(map(line_of, chain([record], self.ledger.summary())))
+                file.flush()
+                os.fsync(file.fileno())
+            self.close()
+            self._open()
 
     def commit(self, record: Record) -> None:
         self.write([record])
@@ -83,3 +99,10 @@ class Journal:
 
     def close(self) -> None:
         self._file.close()
+
+    def _open(self) -> None:
+        self._file = open(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b", buffering=0)  # noqa: SIM115
+        size = self._file.seek(0, os.SEEK_END)
+        torn = size and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
+        self._separator = b"~\n" if torn else b""  # spoils a torn line, even one that lacks only its end
+        self._synced_at = time.monotonic()

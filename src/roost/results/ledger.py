@@ -8,9 +8,12 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
+from sys import intern
 from typing import Any, NamedTuple
 
 Record = dict[str, Any]
+_FEW = 5_000
 
 
 class Result(NamedTuple):
@@ -68,6 +71,7 @@ class Ledger:
         self.notes: Record = {}
         self._planned_in = 0
         self.revision = 0  # changes whenever the rows may have
+        self._entries = 0  # points and results that the journal holds, superseded ones included
 
     def result(self, task: int) -> Result | None:
         result = self.results.get(self.points[task])
@@ -85,6 +89,26 @@ class Ledger:
 
     def failures(self) -> Iterator[tuple[int, Result]]:
         return ((task, result) for task, result in self.outcomes() if result and result.extra and result.error)
+
+    def pending(self) -> list[int]:
+        return [task for task, result in self.outcomes() if result is None]
+
+    def held_tasks(self) -> set[int]:
+        return {task for attempts in self.held.values() for task in attempts.values()}
+
+    def is_mostly_past(self) -> bool:
+        return self._entries > 1.7 * (len(self.points) + len(self.results)) + _FEW
+
+    def summary(self) -> Iterator[Record]:
+        """Records that rebuild it as it is at the start of a session, when no attempt is under way."""
+        signatures = self.signatures[0] if len(set(self.signatures)) == 1 else self.signatures
+        tasks = {"names": self.names, "labels": self.labels, "points": self.points, "signatures": signatures}
+        plan = {"epoch": self._planned_in, "round_starts": self.round_starts, "digest": "", "definition": {}}
+        yield {"is": "plan", **tasks, **plan}
+        results = iter(self.results.items())
+        while batch := dict(islice(results, _FEW)):
+            yield {"is": "carry", "results": batch}
+        yield {"is": "summary", "definitions": self.definitions, "notes": self.notes, "revision": self.revision}
 
     def round_of(self, task: int) -> int:
         return bisect_right(self.round_starts, task) - 1
@@ -115,6 +139,7 @@ class Ledger:
         signatures = record["signatures"]
         self.names, self.labels = list(record["names"]), list(record["labels"])
         self.points += record["points"]
+        self._entries += len(record["points"])
         self.signatures += [signatures] * len(record["points"]) if isinstance(signatures, str) else signatures
         self.revision += 1
 
@@ -149,6 +174,7 @@ class Ledger:
                 elif self.failed:
                     self.failed.pop(points[task], None)
         self._tidy(record["runner"])
+        self._entries += len(record["rows"])
         self.revision += 1
 
     def _on_release(self, record: Record) -> None:
@@ -191,6 +217,15 @@ class Ledger:
             if (result := self.results.get(point)) and not result.error:
                 self.results[point] = result._replace(signature=signature)
         self.revision += 1
+
+    def _on_carry(self, record: Record) -> None:
+        """Successes from before the journal was compacted."""
+        for point, (signature, host, *fields) in record["results"].items():
+            self.results[point] = tuple.__new__(Result, (intern(signature), intern(host), *fields))
+        self._entries += len(record["results"])
+
+    def _on_summary(self, record: Record) -> None:
+        self.definitions, self.notes, self.revision = record["definitions"], record["notes"], record["revision"]
 
     def _on_note(self, record: Record) -> None:
         self.notes.update(record["notes"])

@@ -79,3 +79,8 @@ def winners(ledger: Ledger, best: Best) -> list[tuple[int, Result]]:
 def write_csv(path: Path, table: Table) -> None:
     with replacing(path) as file:
         export(table.names, table.rows, "csv", file)
+
+
+def write_partial(folder: Path, ledger: Ledger) -> None:
+    """The rows of a step that isn't whole."""
+    write_csv(folder / "results.partial.csv", table_of(ledger, list(ledger.successes())))

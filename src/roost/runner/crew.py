@@ -9,19 +9,15 @@ import sys
 import time
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from typing import Any
 
 from . import failure, processes
 from .environment import SetupFailed
 from .mail.messages import Message
+from .mail.rows import ATTEMPT, Result
 from .slot import FRAME, Slot
 from .work import worker
 from .work.logs import TAIL
 from .work.task import Task
-
-# attempt, start (ms), duration (microseconds), peak memory (KiB), columns, stdout and stderr lengths, extras or None
-Row = tuple[int, int, int, int, str, int, int, Any]
-Result = tuple[Row, bytes]
 
 
 class Member:
@@ -83,7 +79,7 @@ class Crew:
             start = end
         member.unread, member.ready = data[start:], True
         if results:
-            member.reported = results[-1][0][0]
+            member.reported = results[-1][0][ATTEMPT]
         return results
 
     def watch(self, details: Mapping[int, Message], waiting: Container[int], lapsed: Container[int]) -> None:

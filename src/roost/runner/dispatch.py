@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .contest import Contest, Rank, rank_of
-from .crew import Result
 from .folders import remove
 from .mail.messages import Message
+from .mail.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, has_failed
 from .redaction import Redactor
 
 
@@ -21,8 +21,9 @@ class Dispatch:
 
     def prepared(self, results: list[Result], details: Mapping[int, Message]) -> list[Result]:
         for row, _ in results if self._contest else ():
-            if row[7] and "parcel" in row[7] and "error" not in row[7] and self._has_lost(row[4], details[row[0]]):
-                self._drop_outputs(row[0], row[7])
+            has_outputs = row[EXTRA] and "parcel" in row[EXTRA] and not has_failed(row)
+            if has_outputs and self._has_lost(row[COLUMNS], details[row[ATTEMPT]]):
+                self._drop_outputs(row[ATTEMPT], row[EXTRA])
         return list(map(self._redacted, results)) if self.redactor.secrets else results
 
     def _has_lost(self, columns: str, details: Message) -> bool:
@@ -39,7 +40,7 @@ class Dispatch:
 
     def _redacted(self, result: Result) -> Result:
         row, logs = result
-        out, err = self.redactor.data(logs[: row[5]]), self.redactor.data(logs[row[5] :])
-        if row[7] and "error" in row[7]:
-            row[7]["error"]["message"] = self.redactor.text(row[7]["error"]["message"])
-        return (*row[:5], len(out), len(err), row[7]), out + err
+        out, err = self.redactor.data(logs[: row[STDOUT]]), self.redactor.data(logs[row[STDOUT] :])
+        if has_failed(row):
+            row[EXTRA]["error"]["message"] = self.redactor.text(row[EXTRA]["error"]["message"])
+        return (*row[:STDOUT], len(out), len(err), row[EXTRA]), out + err

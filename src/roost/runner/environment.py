@@ -7,17 +7,12 @@ import sys
 
 from .entry import python_arguments
 from .mail.messages import Message
-from .seat import Seat
+from .seat import THREAD_VARIABLES, Seat
 from .tickets import FOLDER_VARIABLE
 from .values import expand, names_used, texts_in
 from .work.direct import find_program
 from .work.shell import quote
 
-THREAD_VARIABLES = (
-    *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "JULIA", "TF", "RAYON")),
-    *("OMP_THREAD_LIMIT", "VECLIB_MAXIMUM_THREADS", "TF_LOOP_PARALLEL_ITERATIONS", "POLARS_MAX_THREADS"),
-    *("GOMAXPROCS", "CUBACORES", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS"),
-)
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
 

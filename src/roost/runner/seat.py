@@ -6,6 +6,13 @@ import os
 import re
 from typing import NamedTuple
 
+# These tell libraries how many cores a task has.
+THREAD_VARIABLES = (
+    *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "JULIA", "TF", "RAYON")),
+    *("OMP_THREAD_LIMIT", "VECLIB_MAXIMUM_THREADS", "TF_LOOP_PARALLEL_ITERATIONS", "POLARS_MAX_THREADS"),
+    *("GOMAXPROCS", "CUBACORES", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS"),
+)
+
 
 class Seat(NamedTuple):
     host: str

@@ -13,12 +13,13 @@ from queue import SimpleQueue
 from typing import Optional
 
 from . import processes
-from .crew import Crew, Result
+from .crew import Crew
 from .dispatch import Dispatch
 from .environment import Environment, SetupFailed
 from .mail.mailbox import Mailbox
 from .mail.messages import LOCAL, WAVE, Message, Timing
 from .mail.postman import Postman
+from .mail.rows import ATTEMPT, EXTRA, Result
 from .seat import Seat, host_is_closing
 from .supply.supplies import Supplies
 from .taskqueue import TaskQueue
@@ -249,11 +250,11 @@ class Supervisor:
 
     def _on_results(self, results: list[Result]) -> None:
         results = self.dispatch.prepared(results, self.details)
-        if [row for row, _ in results if row[7] and row[7].pop("altered", False)]:
+        if [row for row, _ in results if row[EXTRA] and row[EXTRA].pop("altered", False)]:
             self._close()  # the next runner verifies its cache afresh
         for row, _ in results if self.details else ():
-            self._forget(row[0])
-        self.unfinished.difference_update([row[0] for row, _ in results])
+            self._forget(row[ATTEMPT])
+        self.unfinished.difference_update([row[ATTEMPT] for row, _ in results])
         self.unreported += len(results)
         self.postman.hungry = len(self.unfinished) <= self.slots
         urgent = self.unreported >= len(self.unfinished) - self.slots

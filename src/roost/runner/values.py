@@ -23,6 +23,15 @@ _FLOAT = re.compile(FLOAT, re.ASCII)
 _VARIABLE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 
 
+class Spelt(float):
+    """A float that remembers how it was typed or printed."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text.replace("_", "")
+
+
 def is_true(text: str) -> bool:
     """Spreadsheets and pandas spell it with capitals."""
     return text.lower() == "true"
@@ -43,10 +52,11 @@ def value_of(thing: Any) -> str:
         return "s" + thing
     if hasattr(thing, "tolist"):  # NumPy's scalars and arrays
         return value_of(thing.tolist())
-    return "j" + json.dumps(thing, default=_listed)
+    return "j" + json.dumps(thing, default=json_form)
 
 
-def _listed(thing: Any) -> Any:
+def json_form(thing: Any) -> Any:
+    """For the `default` of `json.dumps`."""
     if not hasattr(thing, "tolist"):
         raise TypeError(f"a value of type {type(thing).__name__} can't be stored; use numbers, text, lists or dicts")
     return thing.tolist()

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from roost.errors import RoostError
+from roost.runner.values import Spelt
 from roost.spec.limits import MAX_POINTS
-from roost.spec.literals import Spelt, float_text, shown, simplified
+from roost.spec.literals import float_text, shown, simplified
 from roost.spec.source import Invalid, KeyPath
 from roost.spec.text import not_utf8
 

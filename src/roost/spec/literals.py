@@ -9,19 +9,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from roost.runner.values import Spelt
 from roost.spec.limits import MAX_VALUE_BYTES
 
 # No leading zeros, so that 007 stays text. A match with no group is an integer.
 _PLAIN_NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]{1,3})?"
-
-
-class Spelt(float):
-    """A float that remembers how it was typed."""
-
-    __slots__ = ("text",)
-
-    def __init__(self, text: str) -> None:
-        self.text = text.replace("_", "")
 
 
 def float_text(number: float) -> str:

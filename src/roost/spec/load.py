@@ -29,7 +29,7 @@ from roost.spec.prelude import PROCESS_LOCK, Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
-from roost.spec.sweep import check_size, load_table, table_names, table_text
+from roost.spec.sweep import check_size
 from roost.spec.text import read_text
 from roost.spec.variables import computed, overridden, passed_down
 
@@ -159,6 +159,8 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], 
     if step.table and (step.skip or step.table.startswith("@")):
         complete = False
     elif step.table:
+        from roost.spec.table_key import load_table, table_names, table_text
+
         table = table_names(table_text(spec, step, unused), step.table)
         if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can
             load_table(spec, step, unused)

@@ -112,6 +112,11 @@ class Step(NamedTuple):
     max_runners: int | None = None
     host_wait: float = 300.0
 
+    @property
+    def sources(self) -> set[str]:
+        """The steps whose results go into its tasks."""
+        return {*self.reads, *([self.for_each.step] if self.for_each else [])}
+
 
 class Spec(NamedTuple):
     source: Source

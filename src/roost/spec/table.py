@@ -11,11 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from roost.errors import RoostError
+from roost.runner.values import Spelt
 from roost.spec.limits import MAX_POINTS, MAX_VALUE_BYTES
-from roost.spec.literals import Spelt, inferred, passable, shown, tagged
-from roost.spec.text import decode, not_utf8
-
-__all__ = ["Rows", "Table", "decode", "read_header", "read_rows", "read_table"]
+from roost.spec.literals import inferred, passable, shown, tagged
+from roost.spec.text import not_utf8
 
 _DELIMITERS = ",\t;|"
 _PADDING = " \t\xa0"

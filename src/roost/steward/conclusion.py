@@ -13,7 +13,7 @@ from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.results.ledger import Result
 from roost.results.outputs import is_intact
-from roost.results.tables import column_names, table_of, winners, write_csv
+from roost.results.tables import column_names, table_of, winners, write_csv, write_partial
 from roost.run import Run
 from roost.runner.folders import remove
 from roost.spec.model import RESULT_FILES
@@ -37,7 +37,7 @@ class Conclusion:
 
     def write_partial(self) -> None:
         self.withdraw()
-        write_csv(self.folder / "results.partial.csv", table_of(self.ledger, list(self.ledger.successes())))
+        write_partial(self.folder, self.ledger)
 
     def conclude(self, whole: bool) -> str:
         """Returns the step's state."""

@@ -9,11 +9,15 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
+from roost.errors import Interrupted
 from roost.files import read_json, write_json
 from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.run import Run
 from roost.runner.mail.messages import NO_CHIRP, Damaged, Message
+from roost.runner.mail.rows import (
+    has_failed,
+)
 from roost.runner.work.scratch import blobs_in
 from roost.steward.core import model
 from roost.steward.core.core import Core
@@ -29,10 +33,6 @@ from roost.steward.turnstiles import Turnstiles
 from roost.words import counted
 
 _CENSUS_WHEN_WAITING, _CENSUS_OTHERWISE = 5.0, 60.0
-
-
-class Interrupted(Exception):
-    pass
 
 
 class Loop:
@@ -63,7 +63,7 @@ class Loop:
             relays=bool(config["pem"]),
         )
         self.core = Core(journal.ledger, policy, self.briefs, time.monotonic())
-        self.core.dealer.waves = journal.ledger.notes.get("waves") == run.id
+        self.core.waves.are_needed = journal.ledger.notes.get("waves") == run.id
         self.is_stand_in = False  # if so, it leaves all trouble to the next steward, which couldn't inherit its doubts
         self.held_back = 0  # tasks that --limit leaves out
         self._traffic: dict[str, Counter[str]] = {}
@@ -126,7 +126,7 @@ class Loop:
         demand, hosts = self.core.backlog.demand, self.core.hosts
         seated = {runner.host for runner in self.core.fleet.runners.values()}
         waiting = any(hosts.find(ask.host) not in seated if ask.host else not hosts.usable for ask in demand)
-        waiting |= self.core.dealer.waves  # which are only as alive as their hosts
+        waiting |= self.core.waves.are_needed  # which are only as alive as their hosts
         if now > self._census_at + (_CENSUS_WHEN_WAITING if waiting or self._pool_trouble else _CENSUS_OTHERWISE):
             self._census_at = now
             try:
@@ -150,8 +150,8 @@ class Loop:
 
     def _news_of_jobs(self) -> list[model.Job]:
         jobs = [] if self.is_stand_in else list(self.pool.jobs())
-        if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.dealer.waves:
-            self.core.dealer.waves = True
+        if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.waves.are_needed:
+            self.core.waves.are_needed = True
             self.journal.commit({"is": "note", "notes": {"waves": self.run.id}})
         return [job._replace(fault=False, host="") if job.cause == NO_CHIRP else job for job in jobs]
 
@@ -273,5 +273,5 @@ class Loop:
 
 
 def _is_routine(message: Message) -> bool:
-    failed = any(row[7] and "error" in row[7] for row in message["rows"])
+    failed = any(has_failed(row) for row in message["rows"])
     return not (failed or message["pieces"] or message["tickets"] or "left" in message)

@@ -16,7 +16,8 @@ from roost.results.tables import table_of, write_csv
 from roost.run import Run
 from roost.runner.entry import python_arguments
 from roost.runner.values import python_of
-from roost.spec.sweep import Points, proposed_csv, proposed_points
+from roost.spec.proposals import proposed_csv, proposed_points
+from roost.spec.sweep import Points
 from roost.steward.commands import Bench
 
 

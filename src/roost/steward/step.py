@@ -5,25 +5,23 @@ from __future__ import annotations
 import errno
 import threading
 from collections.abc import Collection
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from roost import states
-from roost.errors import RoostError, StepFailed
+from roost.errors import Interrupted, RoostError, StepFailed
 from roost.files import locked
 from roost.plan.plan import Plan
 from roost.plan.rounds import resume_rounds, rounds_key
-from roost.results.journal import FORMAT, Journal
+from roost.results.journal import Journal
 from roost.results.outputs import Outputs
 from roost.run import Run
 from roost.runner.folders import remove
-from roost.runner.values import texts_in
-from roost.spec.limits import MAX_POINTS
 from roost.spec.model import Step
-from roost.spec.sweep import Points
+from roost.spec.parameters import declared_columns
 from roost.steward.conclusion import Conclusion
 from roost.steward.leaders import Leaders
-from roost.steward.loop import Interrupted, Loop
+from roost.steward.loop import Loop
 from roost.steward.mail.intake import salvage
 from roost.steward.pools import Pool, Refused
 from roost.steward.progress import Progress
@@ -86,7 +84,7 @@ class Steward:
     def stand_in(self, session: str) -> Loop | None:
         """A loop for the caller to turn until the step's own steward comes. None if no task is to run."""
         self._begin(session)
-        pending = self._within_limit([task for task, result in self.ledger.outcomes() if result is None])
+        pending = self._within_limit(self.ledger.pending())
         if not pending:
             return None
         loop = self._ensure_loop()
@@ -120,7 +118,7 @@ class Steward:
         ready = self.run.ready_plans.pop(self.step.name, None)
         self.plan: Plan = ready or Plan(self.run, self.step, self._hosts)
         self.layout.results.mkdir(exist_ok=True)
-        self.journal.commit({"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session})
+        self.journal.start(session)
         self._adopt_plan()
         self.conclusion = Conclusion(self.run, self.plan, self.journal, self.stop)
 
@@ -159,10 +157,9 @@ class Steward:
 
     def _notes(self) -> dict[str, object]:
         step, plan = self.step, self.plan
-        columns = [name for stage in step.stages if isinstance(stage.columns, tuple) for name in stage.columns]
         notes = {
             "flags": self.run.id,
-            "columns": columns,
+            "columns": declared_columns(step),
             "rounds": rounds_key(plan),
             "hosts": self.ledger.notes.get("hosts", [""]),
         }
@@ -175,14 +172,18 @@ class Steward:
 
     def _work(self) -> str | None:
         """Returns how the rounds ended, if the step has any."""
-        pending = [task for task, result in self.ledger.outcomes() if result is None]
+        pending = self.ledger.pending()
         first = self.ledger.first_attempt
         self.progress.facts["reused"] = sum(result.attempt < first for _, result in self.ledger.successes())
-        held = {task for attempts in self.ledger.held.values() for task in attempts.values()}
+        held = self.ledger.held_tasks()
         if self.layout.mail.exists():
             self._ensure_loop()  # an earlier steward's jobs must be dealt with
-        self._settle([task for task in pending if task not in held] if held else pending)
-        ending = self._play_rounds() if self.step.rounds else None
+        self.settle([task for task in pending if task not in held] if held else pending)
+        ending = None
+        if self.step.rounds:
+            from roost.steward.rounds import play_rounds
+
+            ending = play_rounds(self, self.step.rounds.max)
         while self.leaders and (recalled := self.leaders.recall_winners()):
             self._ensure_loop().settle(recalled, self.stop)
         self.plan.freezer.store.save(self.plan.blobs())
@@ -200,62 +201,11 @@ class Steward:
         limit = self.run.options.limit
         return tasks if limit is None else [task for task in tasks if task < limit]
 
-    def _settle(self, tasks: list[int]) -> None:
+    def settle(self, tasks: list[int]) -> None:
         within = self._within_limit(tasks)
         self.held_back += len(tasks) - len(within)
         if within or self.ledger.held:
             self._ensure_loop().settle(within, self.stop)
-
-    def _play_rounds(self) -> str:
-        from roost.steward.proposer import Proposer
-
-        assert self.step.rounds
-        plan, ledger, limit = self.plan, self.ledger, self.run.options.limit
-        known = {_as_text(point) for point in plan.points}
-        with ExitStack() as cleanup:
-            proposer = None
-            while len(plan.round_starts) < self.step.rounds.max:
-                if self.stop.is_set():
-                    raise Interrupted
-                if ledger.notes.get("converged") == ledger.plan_mark():
-                    return states.CONVERGED
-                if self.held_back or (limit is not None and len(plan.points) >= limit):
-                    return states.CUT_SHORT
-                if plan.points and len(ledger.failed) == len(plan.points):
-                    raise StepFailed("rounds: every task so far has failed, so there is nothing to propose from.")
-                self.conclusion.withdraw()
-                proposer = proposer or cleanup.enter_context(
-                    closing(Proposer(self.run, plan, self.stop, self._meanwhile))
-                )
-                proposed = proposer.propose(ledger)
-                if not proposed.points:
-                    self.journal.commit({"is": "note", "notes": {"converged": ledger.plan_mark()}})
-                    return states.CONVERGED
-                fresh = [point for point in proposed.points if _as_text(point) not in known]
-                known.update(map(_as_text, fresh))
-                self._add_round(Points(proposed.names, fresh))
-        return states.REACHED_MAX
-
-    def _add_round(self, points: Points) -> None:
-        plan, ledger = self.plan, self.ledger
-        start = len(plan.points)
-        if start + len(points.points) > MAX_POINTS:
-            raise StepFailed(f"rounds: the step would pass the limit of {MAX_POINTS:,} points.")
-        plan.add(points, is_proposal=True)
-        self.journal.commit({"is": "round", "plan": ledger.plan_mark(), **plan.record(start)})
-        self.progress.facts["round"] = len(plan.round_starts) - 1
-        tasks = range(start, len(plan.points))
-        if any(ledger.result(task) for task in tasks):  # points from an earlier run are back
-            self.outputs.reconcile(self.journal, losers_may_lack=bool(self.step.best))
-            if self.leaders:
-                self.leaders.enter_all(tasks)
-        self._settle([task for task in tasks if ledger.result(task) is None])
-
-    def _meanwhile(self) -> None:
-        if self.loop:
-            self.loop.turn()
-        if self.progress.is_due():
-            self.progress.write(waits=["the next round is being proposed"])
 
     def _wind_up(self) -> None:
         facts = {}
@@ -263,9 +213,4 @@ class Steward:
             self.loop.close()
             facts = self.loop.facts()
             salvage(self.layout, self.journal)
-        unfinished = sum(result is None for _, result in self.ledger.outcomes())
-        self.progress.count(self.ledger, unfinished, hosts={}, needed={}, **facts)
-
-
-def _as_text(point: str) -> tuple[tuple[str, str], ...]:
-    return tuple(texts_in(point).items())
+        self.progress.count(self.ledger, len(self.ledger.pending()), hosts={}, needed={}, **facts)

@@ -19,7 +19,7 @@ def status_text(status: Status, colour: bool = False, brief: bool = False) -> st
         return f"Nothing has run in {status.results} yet."
     width = max(len(step.name) for step in status.steps)
     lines = []
-    for step in sorted(status.steps, key=_urgency):
+    for step in sorted(status.steps, key=StepStatus.urgency):
         state = f"{step.state:<11}"
         state = f"\x1b[{_COLOURS[step.state]}m{state}\x1b[0m" if colour and step.state in _COLOURS else state
         lines.append(f"{step.name:<{width}}  {state}  {_summary(step)}".rstrip())
@@ -29,11 +29,6 @@ def status_text(status: Status, colour: bool = False, brief: bool = False) -> st
     elif status.state == states.INTERRUPTED:
         lines.append("The run was stopped. Start it again to resume.")
     return "\n".join(lines)
-
-
-def _urgency(step: StepStatus) -> tuple[bool, int]:
-    rank = min(states.BY_URGENCY.index(step.state), states.BY_URGENCY.index(states.TRIAL))
-    return not (step.failed or step.held or step.state == states.FAILED), rank
 
 
 def _summary(step: StepStatus) -> str:

@@ -1,25 +1,21 @@
-"""Looking at single tasks: their logs, as they run or afterwards, and running one again here."""
+"""Single tasks' logs, as they run or afterwards."""
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 from roost.errors import RoostError, suggestion
 from roost.files import read_json
-from roost.layout import KEPT, Layout, StepLayout
-from roost.results.journal import catch_up, replay
+from roost.layout import Layout, StepLayout
+from roost.results.journal import Reader, replay
 from roost.results.ledger import Ledger
 from roost.results.logs import read_logs
 from roost.results.tables import cause_of
 from roost.runner.values import texts_in
 from roost.view.status import presence_of, read_run
 from roost.words import task_name
-
-if TYPE_CHECKING:
-    from roost.run import Origin
 
 
 class TaskLog(NamedTuple):
@@ -35,10 +31,9 @@ class TaskLog(NamedTuple):
 
 def find_step(layout: Layout, name: str) -> tuple[Layout, StepLayout]:
     """For STEP, or OUTER/INNER in a nested experiment."""
-    *outers, last = name.split("/")
-    inner = Layout(layout.results.joinpath(*outers))
-    if last not in ("", ".", "..") and inner.step(last).journal.exists():
-        return inner, inner.step(last)
+    inner, step = layout.find(name)
+    if step.name not in ("", ".", "..") and step.journal.exists():
+        return inner, step
     known = list(_step_names(layout))
     if name in known or not known:
         raise RoostError(f"{name} has no results yet in {layout.results}. Run it first.")
@@ -89,16 +84,13 @@ def task_logs(layout: Layout, name: str, wanted: Mapping[str, str] | None) -> It
 
 def follow(layout: Layout, name: str, wanted: Mapping[str, str]) -> Iterator[TaskLog]:
     """A task's log so far, each time that it grows, until the task or the run ends. A running task is preferred."""
-    ledger, position, task = Ledger(), 0, None
-    last, checked_at = None, 0.0
-    *outers, own = name.split("/")
-    step = Layout(layout.results.joinpath(*outers)).step(own)
+    step = layout.find(name)[1]
+    reader, task, last, checked_at = Reader(step.journal), None, None, 0.0
     while True:
-        position = catch_up(ledger, step.journal, position)
-        is_current = (read_json(step.status) or {}).get("run") == (read_run(layout) or {}).get("id") and ledger.points
-        if task is None and is_current and ledger.session.startswith((read_run(layout) or {}).get("id", "")):
-            tasks = matching_tasks(ledger, wanted)
-            held = {each for attempts in ledger.held.values() for each in attempts.values()}
+        ledger, run = reader.catch_up(), (read_run(layout) or {}).get("id", "")
+        is_current = (read_json(step.status) or {}).get("run") == run and ledger.session.startswith(run)
+        if task is None and is_current and ledger.points:
+            tasks, held = matching_tasks(ledger, wanted), ledger.held_tasks()
             task = min(tasks, key=lambda each: (each not in held, ledger.result(each) is not None))
         if task is not None and ledger.result(task):
             yield _log_of(step, ledger, task)
@@ -114,42 +106,3 @@ def follow(layout: Layout, name: str, wanted: Mapping[str, str]) -> Iterator[Tas
             last = live
             yield _log_of(step, ledger, task)._replace(stdout=live[1].encode(), stderr=live[2].encode())
         time.sleep(0.3)
-
-
-def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, str] | None) -> TaskLog:
-    """Run a task here, from the file and inputs as they are now, in a folder of its own. No result changes."""
-    from roost.control.launch import conduct
-    from roost.local.nursery import Nursery
-    from roost.run import Options, Origin, Run, new_lineage
-    from roost.runner.folders import remove
-    from roost.spec.sweep import Points
-
-    inner, step_layout = find_step(layout, name)
-    ledger = replay(step_layout.journal)
-    failed = [task for task, _ in ledger.failures()]
-    tasks = failed[:1] if wanted is None and failed else matching_tasks(ledger, wanted or {})
-    if len(tasks) > 1:
-        raise RoostError(
-            f"{len(tasks):,} tasks match. Name one, like: {task_name(ledger.points[tasks[0]], ledger.labels)}"
-        )
-    if inner.results != layout.results:
-        outer = read_run(Layout(inner.results.parent)) or {}
-        file = next(step["file"] for step in outer["steps"] if step["name"] == inner.results.name)
-        origin = Origin(file, os.path.dirname(file))
-    trial = Layout(layout.results / KEPT / ".replay")
-    remove(str(trial.results))
-    trial.create()
-    trial.steps.mkdir()
-    options = Options((read_run(inner) or {})["overrides"], only=(step_layout.name,), keep_scratch=True)
-    run = Run(origin, trial.results, options, new_lineage(trial.results, False))
-    for earlier in run.steps[0].after:
-        (trial.results / earlier).symlink_to(inner.results / earlier)
-        (trial.steps / earlier).symlink_to(inner.steps / earlier)
-    alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
-    run.steps = [run.steps[0]._replace(**alone, each_host=False, retries=0, skip=False)]
-    run.picked = Points(tuple(ledger.names), [ledger.points[tasks[0]]])
-    with Nursery(run.lineage.environment) as nursery:
-        conduct(run, None, nursery, None)
-    if error := (read_json(trial.step(step_layout.name).status) or {}).get("error"):
-        raise RoostError(error)
-    return next(task_logs(trial, step_layout.name, None))

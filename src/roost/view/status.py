@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from roost import states
 from roost.errors import RoostError
 from roost.files import is_locked, read_json
-from roost.layout import Layout
+from roost.layout import RUN_FORMAT, Layout
 
 NOT_STARTED = "not started"
-_READABLE_FORMAT = 1
 
 
 class StepStatus(NamedTuple):
@@ -41,6 +40,11 @@ class StepStatus(NamedTuple):
     avoided: dict[str, str] = {}  # noqa: RUF012
     traffic: dict[str, int] = {}  # noqa: RUF012
     selected: bool = True
+
+    def urgency(self) -> tuple[bool, int]:
+        """To sort by, trouble first. Steps that need no attention keep their order."""
+        rank = min(states.BY_URGENCY.index(self.state), states.BY_URGENCY.index(states.TRIAL))
+        return not (self.failed or self.held or self.state == states.FAILED), rank
 
 
 class Status(NamedTuple):
@@ -72,9 +76,12 @@ class Status(NamedTuple):
         return status_text(self)
 
 
+Watcher = Callable[[Status], None]
+
+
 def read_run(layout: Layout) -> dict[str, Any] | None:
     run: dict[str, Any] | None = read_json(layout.run)
-    if run and run["format"] > _READABLE_FORMAT:
+    if run and run["format"] > RUN_FORMAT:
         raise RoostError(f"{layout.results} was written by a newer roost. Upgrade roost to read it.")
     return run
 

@@ -9,10 +9,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ..crew import Result, Row
 from ..work.scratch import FILE
 from .mailbox import Mailbox
 from .messages import Damaged, Message, Timing
+from .rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
 
 _BODY_LIMIT = 2 << 20
 _FIRST_POLL, _HUNGRY_POLL, _BUSY_POLL = 0.004, 0.4, 1.0
@@ -66,7 +66,7 @@ class Postman(threading.Thread):
         self._wake.set()
 
     def unsent(self) -> list[int]:
-        return [row[0] for row, _ in self._results.copy()]
+        return [row[ATTEMPT] for row, _ in self._results.copy()]
 
     def look(self) -> None:
         self._wake.set()
@@ -110,7 +110,7 @@ class Postman(threading.Thread):
         size = 0
         while self._results and size < _BODY_LIMIT:
             row, log = self._results[0]
-            if row[7] and "parcel" in row[7]:
+            if row[EXTRA] and "parcel" in row[EXTRA]:
                 self._upload = self._upload or self._pieces(row)
                 if piece := next(self._upload, None):
                     pieces.append(piece[0])
@@ -121,18 +121,18 @@ class Postman(threading.Thread):
             self._results.popleft()
             rows.append(row)
             logs.append(log)
-            size += len(log) + len(row[4]) + 50
+            size += len(log) + len(row[COLUMNS]) + 50
         self._urgent |= size >= _BODY_LIMIT
         self._deliver({**self.state(), **note, "rows": rows, "pieces": pieces}, b"".join(contents + logs))
 
     def _pieces(self, row: Row) -> Iterator[tuple[list[int], bytes]]:
-        for number, entry in enumerate(row[7]["parcel"]):
+        for number, entry in enumerate(row[EXTRA]["parcel"]):
             if entry[1] == FILE:
-                path = f"{self.outbox}/{row[0]}.{number}"
+                path = f"{self.outbox}/{row[ATTEMPT]}.{number}"
                 with open(path, "rb") as file:
                     for offset in range(0, entry[3] or 1, _BODY_LIMIT):
                         data = file.read(_BODY_LIMIT)
-                        yield [row[0], number, offset, len(data)], data
+                        yield [row[ATTEMPT], number, offset, len(data)], data
                 os.unlink(path)
 
     def _deliver(self, message: Message, body: bytes) -> None:

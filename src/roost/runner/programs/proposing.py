@@ -8,7 +8,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..work.calls import load_module
+from ..values import json_form
+from ..work.modules import load_module
 
 
 def main() -> None:
@@ -24,10 +25,4 @@ def main() -> None:
         rows += json.loads(line)
         points = propose(list(map(dict, rows)))
         points = [] if points is None else [points] if isinstance(points, Mapping) else list(points)
-        print(json.dumps(points, default=_plain), file=answers, flush=True)
-
-
-def _plain(thing: Any) -> Any:
-    if not hasattr(thing, "tolist"):
-        raise TypeError(f"a {type(thing).__name__} can't be a parameter")
-    return thing.tolist()
+        print(json.dumps(points, default=json_form), file=answers, flush=True)

@@ -8,29 +8,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from functools import cached_property
 from typing import Any
 
 from ..failure import EXCEPTION, Failure
 from .logs import HEAD, TAIL, Log
-
-
-def load_module(path: str, source: bytes | None = None) -> ModuleType:
-    """Import a file whose neighbours are importable too, as they are for a script."""
-    name = os.path.splitext(os.path.basename(path))[0]
-    module = ModuleType(name)
-    module.__file__ = path = os.path.abspath(path)
-    if os.path.dirname(path) not in sys.path:
-        sys.path.insert(0, os.path.dirname(path))
-    sys.modules.setdefault(name, module)
-    try:
-        exec(compile(source or SourceFileLoader(name, path).get_data(path), path, "exec"), module.__dict__)
-    except BaseException:
-        if sys.modules[name] is module:
-            del sys.modules[name]
-        raise
-    return module
+from .modules import Modules
 
 
 def _parameters_named(function: Callable[..., Any]) -> frozenset[str] | None:
@@ -44,8 +27,8 @@ def _parameters_named(function: Callable[..., Any]) -> frozenset[str] | None:
 class Calls:
     """The worker's standard output and error are files, so that they survive a crash of the user's code."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self._modules: dict[str, ModuleType] = {}
+    def __init__(self, paths: Sequence[str], targets: Sequence[str]) -> None:
+        self._targets = targets
         self._functions: dict[str, tuple[Callable[..., Any], frozenset[str] | None]] = {}
         self._files = [os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600) for path in paths]
         self._streams = (sys.stdout, sys.stderr)
@@ -61,6 +44,8 @@ class Calls:
     def run(self, target: str, parameters: Mapping[str, Any], logs: Sequence[Log]) -> Any:
         self._logs = logs
         try:
+            if self._modules.shared_names:
+                self._modules.turn_to(target.rpartition(":")[0])
             function, names = self._functions.get(target) or self._load(target)
             if names is None or names.issuperset(parameters):
                 return function(**parameters)
@@ -71,7 +56,8 @@ class Calls:
             below_us = error.__traceback__.tb_next if error.__traceback__ else None
             traceback.print_exception(type(error), error, below_us, file=self._streams[1])
             code = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1
-            raise Failure(EXCEPTION, f"{type(error).__name__}: {error}"[:500], code) from None
+            message = f"{type(error).__name__}: {error}"[:500].encode(errors="backslashreplace").decode()
+            raise Failure(EXCEPTION, message, code) from None
         finally:
             if os.getpid() != self._pid:
                 os._exit(0)  # a fork of the user's must not go on to take tasks
@@ -88,11 +74,20 @@ class Calls:
                 if size := os.lseek(file, 0, os.SEEK_END):
                     self._move(file, size, log)
 
+    def on_new_inputs(self, replaced: Sequence[str]) -> None:
+        """A task's own inputs may include modules, of which the last task had other versions."""
+        sources = [path for path in replaced if path.endswith(".py")]
+        if sources and self._modules.forget(sources):
+            self._functions.clear()
+
+    @cached_property
+    def _modules(self) -> Modules:
+        """Made once the inputs are in place."""
+        return Modules(target.rpartition(":")[0] for target in self._targets)
+
     def _load(self, target: str) -> tuple[Callable[..., Any], frozenset[str] | None]:
         path, _, name = target.rpartition(":")
-        if path not in self._modules:
-            self._modules[path] = load_module(path)
-        function = getattr(self._modules[path], name)
+        function = getattr(self._modules.load(path), name)
         self._functions[target] = (function, _parameters_named(function))
         return self._functions[target]
 

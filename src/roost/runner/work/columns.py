@@ -7,20 +7,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..failure import COLUMNS, Failure
-from ..values import SEPARATOR, printed_number, value_of
-
-
-class _Spelt(float):
-    """A JSON number that remembers how it was printed."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
+from ..values import SEPARATOR, Spelt, printed_number, value_of
 
 
 def printed_columns(names: Sequence[str] | str, line: str) -> dict[str, str]:
     if names == "json":
         try:
-            found = json.loads(line, parse_float=_Spelt)
+            found = json.loads(line, parse_float=Spelt)
         except (ValueError, RecursionError):
             found = None
         if not isinstance(found, dict):
@@ -47,7 +40,8 @@ def returned_columns(result: Any) -> dict[str, str]:
         if not isinstance(name, str) or not name or name[0] == "_" or "=" in name or SEPARATOR in name:
             raise Failure(COLUMNS, f"{name!r} can't name a column: use text without '=' or a leading underscore")
         try:
-            columns[name] = "f" + thing.text if type(thing) is _Spelt else value_of(thing)
+            columns[name] = "f" + thing.text if type(thing) is Spelt else value_of(thing)
+            (name + columns[name]).encode(errors="surrogateescape")  # no table can hold half of a surrogate pair
         except (TypeError, ValueError, RecursionError) as error:
             raise Failure(COLUMNS, f"column {name!r}: {error}") from None
     return columns

@@ -77,7 +77,7 @@ class Stages:
         if config["has_calls"]:
             from .calls import Calls
 
-            self.calls = Calls(slot.call_logs)
+            self.calls = Calls(slot.call_logs, [stage["call"] for stage in self.stages if stage["call"]])
 
     def run(self, task: Task, start: int = 0) -> None:
         self._task = task

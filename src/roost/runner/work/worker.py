@@ -83,8 +83,8 @@ class Worker:
             self.leave(0)  # to be replaced: ending just the strays could wreck the state of the user's modules
 
     def begin(self, task: Task) -> None:
-        inputs = task.details.get("inputs", ())
-        if inputs != self.inputs or not self.scratch.ready:
+        inputs, last_inputs = task.details.get("inputs", ()), self.inputs
+        if inputs != last_inputs or not self.scratch.ready:
             self.inputs = inputs
             self.scratch.prepare(inputs)
         self.scratch.ready = False
@@ -93,6 +93,9 @@ class Worker:
             self.renewals = self.scratch.renewals
             self.stages.shell.close()
             os.chdir(self.scratch.folder)
+        if last_inputs and self.config["has_calls"] and inputs != last_inputs:
+            kept = {entry[0]: entry for entry in inputs}
+            self.stages.calls.on_new_inputs([entry[0] for entry in last_inputs if kept.get(entry[0]) != entry])
         if "files" in task.details:
             from .datafiles import locate_files
 

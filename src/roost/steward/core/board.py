@@ -13,7 +13,7 @@ from roost.runner.failure import Failure
 from roost.steward.core.backlog import Backlog, Place
 from roost.steward.core.fleet import Fleet
 from roost.steward.core.hosts import Hosts
-from roost.steward.core.model import Action, Policy, TakeBack, Write
+from roost.steward.core.model import Action, Assign, Policy, TakeBack, Write
 from roost.steward.core.pacing import Runner
 from roost.steward.core.setbacks import Suspicions
 
@@ -55,6 +55,13 @@ class Board:
 
     def held(self, runner: Runner) -> dict[int, int]:
         return self.ledger.held.get(runner.id) or {}
+
+    def assign(self, runner: Runner, tasks: list[int]) -> Assign | None:
+        if not tasks:
+            return None
+        first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
+        self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks})
+        return Assign(runner.id, runner.host, first, tasks)
 
     def release(self, runner: str, attempts: Iterable[int], setbacks: Setbacks | None = None) -> None:
         held = self.ledger.held.get(runner, {})
@@ -110,3 +117,17 @@ class Board:
         if count and not runner.giving_back:
             runner.giving_back = True
             self.actions.append(TakeBack(runner.id, count))
+
+
+class Part:
+    """A part of the core, with short names for what is on the board."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.ledger = board.ledger
+        self.policy = board.policy
+        self.needs = board.needs
+        self.backlog = board.backlog
+        self.hosts = board.hosts
+        self.fleet = board.fleet
+        self.suspicions = board.suspicions

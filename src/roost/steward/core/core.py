@@ -11,27 +11,23 @@ from collections.abc import Iterable, Sequence
 from roost.plan.hosts import aliases
 from roost.results.ledger import Ledger
 from roost.steward.core.backlog import Place
-from roost.steward.core.board import Board, Needs
+from roost.steward.core.board import Board, Needs, Part
 from roost.steward.core.dealer import Dealer
 from roost.steward.core.fleet import Loss
 from roost.steward.core.model import Action, Census, Job, Policy, Report, Submit
 from roost.steward.core.verdicts import Verdicts
+from roost.steward.core.waves import Waves
 from roost.words import listed
 
 _ELSEWHERE_WAIT = 60.0  # how long a retry waits for another host
 
 
-class Core:
+class Core(Part):
     def __init__(self, ledger: Ledger, policy: Policy, needs: Needs, now: float) -> None:
-        self.board = board = Board(ledger, policy, needs, now)
-        self.ledger = board.ledger
-        self.policy = board.policy
-        self.backlog = board.backlog
-        self.hosts = board.hosts
-        self.fleet = board.fleet
-        self.suspicions = board.suspicions
-        self.verdicts = Verdicts(board)
-        self.dealer = Dealer(board)
+        super().__init__(Board(ledger, policy, needs, now))
+        self.verdicts = Verdicts(self.board)
+        self.dealer = Dealer(self.board)
+        self.waves = Waves(self.board)
         self._avoiding_since: dict[Place, float] = {}
         self._patrol_at = self._deal_at = now
 
@@ -74,7 +70,7 @@ class Core:
             self.backlog.note_held(runner.host, report.cached)
             if report.rows:
                 self.verdicts.on_rows(runner, report)
-                self.dealer.wave_pace = runner.pace if runner.wave else self.dealer.wave_pace
+                self.waves.pace = runner.pace if runner.wave else self.waves.pace
             if report.returned is not None:
                 runner.giving_back = False
                 self.board.release(runner.id, report.returned)
@@ -94,7 +90,7 @@ class Core:
             self._deal_at = self.board.now + min(0.5, (len(self.fleet.runners) - 20) / 4000)
             self.dealer.feed()
             self.dealer.rebalance()
-            self.dealer.staff()
+            self._staff()
         return self.written()
 
     def written(self) -> list[Action]:
@@ -117,7 +113,7 @@ class Core:
 
     def waits(self) -> list[str]:
         """Why tasks aren't running, in plain words."""
-        absent = sorted({ask.host for ask in self.backlog.demand if ask.host and not self.hosts.find(ask.host)})
+        absent = sorted(self._absent_hosts())
         reasons = [self.hosts.trouble_with(name, self.board.now) for name in absent[:5]] if self.hosts.census else []
         if self.backlog.size and self.hosts.census and not self.hosts.usable:
             reasons.append(self.hosts.why_none())
@@ -127,13 +123,21 @@ class Core:
             )
         return reasons + self.fleet.waits(bool(self.backlog.size))
 
+    def _staff(self) -> None:
+        spare = sum(max(0, self.board.spare(runner)) for runner in self.fleet.runners.values())
+        for submit in self.fleet.staff(self.backlog.demand, spare if self.needs.uniform else 0):
+            if self.waves.are_needed:
+                self.waves.send(submit)
+            else:
+                self.board.actions.append(submit)
+
     def _suffer(self, losses: Iterable[Loss]) -> None:
         for loss in losses:
             held = self.ledger.held.get(loss.runner.id, {})
             # Its last word on what was running may be out of date, so the next in line are suspects too.
             suspects = [*loss.runner.running, *list(held)[: 2 * loss.runner.slots]] if loss.unexplained else []
             if loss.runner.wave and loss.unexplained:
-                suspects = self.dealer.suspects_in_wave(loss.runner)
+                suspects = self.waves.suspects(loss.runner)
             for attempt in [attempt for attempt in dict.fromkeys(suspects) if attempt in held]:
                 self.verdicts.blame(loss, attempt)
             self.board.release(loss.runner.id, list(held))
@@ -167,8 +171,11 @@ class Core:
                     self.suspicions.acquit(task)
                 self.backlog.add(place._replace(avoid=frozenset()), tasks, first=True)
 
+    def _absent_hosts(self) -> set[str]:
+        return {ask.host for ask in self.backlog.demand if ask.host and not self.hosts.find(ask.host)}
+
     def _give_up_on_absent_hosts(self) -> None:
-        absent = {ask.host for ask in self.backlog.demand if ask.host and not self.hosts.find(ask.host)}
+        absent = self._absent_hosts()
         patience = self.policy.host_wait
         expired = {
             name
@@ -181,7 +188,7 @@ class Core:
                     self.board.strand(place, self.backlog.take(place), give_up=place.hosts <= expired)
 
     def _hopeless(self) -> str | None:
-        if not self.backlog.size or self.fleet.has_live_runner():
+        if not self.backlog.size or self.fleet.runners:
             return None
         if self.fleet.given_up:
             return self.fleet.given_up

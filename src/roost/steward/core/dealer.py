@@ -1,4 +1,4 @@
-"""Giving tasks to runners, taking them back for idle ones, and asking for more runners."""
+"""Giving tasks to runners, and taking them back for idle ones."""
 
 from __future__ import annotations
 
@@ -6,28 +6,12 @@ import math
 from functools import partial
 
 from roost.plan.hosts import aliases
-from roost.spec.limits import MAX_POINTS
 from roost.steward.core.backlog import Place
-from roost.steward.core.board import Board
-from roost.steward.core.model import Assign, Submit
+from roost.steward.core.board import Part
 from roost.steward.core.pacing import Runner, top_up
 
-_WAVE_SECONDS = 300.0
 
-
-class Dealer:
-    def __init__(self, board: Board) -> None:
-        self.board = board
-        self.ledger = board.ledger
-        self.needs = board.needs
-        self.backlog = board.backlog
-        self.hosts = board.hosts
-        self.fleet = board.fleet
-        self.suspicions = board.suspicions
-        self.waves = False  # whether bunches must travel with their jobs
-        self.wave_pace: float | None = None
-        self._wave_limit = MAX_POINTS
-
+class Dealer(Part):
     def _may_run(self, runner: Runner, holding: int, place: Place) -> bool:
         host = runner.host
         if host in place.avoid or (place.hosts is not None and place.hosts.isdisjoint(aliases(host))):
@@ -54,7 +38,7 @@ class Dealer:
                     count = top_up(runner, holding, left, total_rate, self.board.now)
                     if filling or self.hosts.is_draining(runner.host):
                         count = min(count, runner.slots - holding)
-                    if count > 0 and (assign := self._assign(runner, self._pick(runner, holding, count))):
+                    if count > 0 and (assign := self.board.assign(runner, self._pick(runner, holding, count))):
                         self.board.actions.append(assign)
 
     def _pick(self, runner: Runner, holding: int, count: int) -> list[int]:
@@ -70,13 +54,6 @@ class Dealer:
                 self.backlog.note_held(runner.host, [place.input])
             tasks += self.backlog.take(place, count - len(tasks))
         return tasks
-
-    def _assign(self, runner: Runner, tasks: list[int]) -> Assign | None:
-        if not tasks:
-            return None
-        first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
-        self.board.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks})
-        return Assign(runner.id, runner.host, first, tasks)
 
     def _unstarted(self, runner: Runner) -> int:
         """Tasks that would start sooner on a runner with a free slot."""
@@ -102,42 +79,3 @@ class Dealer:
                     self.board.take_back(other, math.ceil(self._unstarted(other) / 2))
                     laden.remove(other)
                     break
-
-    def staff(self) -> None:
-        spare = sum(max(0, self.board.spare(runner)) for runner in self.fleet.runners.values())
-        for submit in self.fleet.staff(self.backlog.demand, spare if self.needs.uniform else 0):
-            if not self.waves:
-                self.board.actions.append(submit)
-                continue
-            tasks_each = math.ceil(submit.slots / submit.jobs)
-            for _ in range(submit.jobs):
-                self._send_wave(submit, tasks_each)
-
-    def _send_wave(self, submit: Submit, share: int) -> None:
-        ask = submit.ask
-        machine = self.hosts.usable.get(ask.host or "") or next(iter(self.hosts.usable.values()), None)
-        slots = math.ceil(machine.slots / machine.offers) if machine else 1
-        count = min(
-            share,
-            self._wave_limit,
-            slots * (4 if self.wave_pace is None else max(1, int(_WAVE_SECONDS / self.wave_pace))),
-        )
-        tasks: list[int] = []
-
-        def fits(place: Place) -> bool:
-            here = not place.hosts.isdisjoint(aliases(ask.host or "")) if place.hosts else ask.host is None
-            avoided = ask.host not in place.avoid if ask.host else place.avoid <= ask.avoid or bool(self.hosts.draining)
-            return here and avoided and (place.memory, place.alone) == (ask.memory, ask.alone)
-
-        while len(tasks) < count and (place := self.backlog.next_for(ask.host or "", fits)):
-            tasks += self.backlog.take(place, count - len(tasks))
-        if tasks:
-            runner = self.fleet.enlist_wave(f"w{self.ledger.next_attempt:x}", ask.host or "", slots)
-            self.board.actions.append(Submit(ask, 1, len(tasks), self._assign(runner, tasks)))
-
-    def suspects_in_wave(self, runner: Runner) -> list[int]:
-        """A wave that dies says nothing of how far it got, so waves shrink until one has few enough to suspect."""
-        held = list(self.board.held(runner))
-        few = len(held) <= 4 * max(1, runner.slots)
-        self._wave_limit = MAX_POINTS if few else len(held) // 4
-        return held if few else []

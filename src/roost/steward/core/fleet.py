@@ -49,9 +49,6 @@ class Fleet:
             return None
         return f"{self._fruitless} times in a row, jobs ended before any task did. The last: {self.last_trouble}"
 
-    def has_live_runner(self) -> bool:
-        return bool(self.runners)
-
     def on_time(self, now: float) -> None:
         if now > self.now + _STALL:  # nobody was listening, so nobody was silent
             for runner in self.runners.values():

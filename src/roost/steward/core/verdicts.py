@@ -6,8 +6,15 @@ from typing import Any
 
 from roost.results.ledger import NO_SETBACKS, Setbacks
 from roost.runner import failure
+from roost.runner.mail.rows import (
+    ATTEMPT,
+    EXTRA,
+    MICROS,
+    PEAK,
+    has_failed,
+)
 from roost.steward.core.backlog import Place
-from roost.steward.core.board import Board
+from roost.steward.core.board import Part
 from roost.steward.core.fleet import Loss
 from roost.steward.core.model import Report
 from roost.steward.core.pacing import Runner
@@ -24,27 +31,17 @@ _MAY_BE_THE_HOSTS_FAULT = (
 )
 
 
-class Verdicts:
-    def __init__(self, board: Board) -> None:
-        self.board = board
-        self.ledger = board.ledger
-        self.policy = board.policy
-        self.needs = board.needs
-        self.backlog = board.backlog
-        self.hosts = board.hosts
-        self.fleet = board.fleet
-        self.suspicions = board.suspicions
-
+class Verdicts(Part):
     def on_rows(self, runner: Runner, report: Report) -> None:
         held = self.board.held(runner)
-        rows = list({row[0]: row for row in report.rows if row[0] in held}.values())
+        rows = list({row[ATTEMPT]: row for row in report.rows if row[ATTEMPT] in held}.values())
         if not rows:
             return
-        runner.time(sum([row[2] for row in rows]) / 1e6, len(rows), self.board.now)
-        failed = [row for row in rows if row[7] and "error" in row[7]]
+        runner.time(sum([row[MICROS] for row in rows]) / 1e6, len(rows), self.board.now)
+        failed = [row for row in rows if has_failed(row)]
         if failed:
-            rows = [row for row in rows if not (row[7] and "error" in row[7])]
-        succeeded = [held[row[0]] for row in rows]
+            rows = [row for row in rows if not has_failed(row)]
+        succeeded = [held[row[ATTEMPT]] for row in rows]
         rows += [row for row in failed if self._is_final(runner, row)]
         if rows:
             self.board.record(
@@ -60,7 +57,7 @@ class Verdicts:
 
     def _is_final(self, runner: Runner, row: list[Any]) -> bool:
         """Deal with a failed attempt."""
-        task, error = self.board.held(runner)[row[0]], row[7]["error"]
+        task, error = self.board.held(runner)[row[ATTEMPT]], row[EXTRA]["error"]
         before = self.ledger.setbacks.get(task, NO_SETBACKS)
         setbacks = None
         if error["kind"] == failure.HOST_FAULT:
@@ -69,11 +66,11 @@ class Verdicts:
             setbacks = self._second_opinion(task, before, runner.host)
         if setbacks is None:
             self.suspicions.acquit(task)
-            had = before.memory or self.policy.memory or max(row[3] << 10, runner.memory // runner.slots)
+            had = before.memory or self.policy.memory or max(row[PEAK] << 10, runner.memory // runner.slots)
             most = max((machine.memory for machine in self.hosts.usable.values()), default=had)
             setbacks = after_error(before, error, runner.host, self.policy, had, most)
         if setbacks:
-            self.board.release(runner.id, [row[0]], setbacks)
+            self.board.release(runner.id, [row[ATTEMPT]], setbacks)
         return setbacks is None
 
     def _second_opinion(self, task: int, before: Setbacks, host: str) -> Setbacks | None:

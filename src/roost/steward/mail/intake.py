@@ -15,6 +15,14 @@ from roost.runner import failure
 from roost.runner.failure import Failure
 from roost.runner.folders import remove
 from roost.runner.mail.messages import Damaged, Message
+from roost.runner.mail.rows import (
+    ATTEMPT,
+    COLUMNS,
+    EXTRA,
+    STDERR,
+    STDOUT,
+    has_failed,
+)
 from roost.steward.core.model import Report
 from roost.steward.mail.letters import read_letter
 from roost.steward.mail.office import PostOffice
@@ -40,11 +48,11 @@ class Intake:
         rows = {}
         for row in message["rows"]:
             row.append(log_at)
-            log_at += row[5] + row[6]
-            if row[0] in held and row[0] not in rows:
-                rows[row[0]] = row
-                if row[7]:
-                    self._unpack(held[row[0]], row)
+            log_at += row[STDOUT] + row[STDERR]
+            if row[ATTEMPT] in held and row[ATTEMPT] not in rows:
+                rows[row[ATTEMPT]] = row
+                if row[EXTRA]:
+                    self._unpack(held[row[ATTEMPT]], row)
         return Report(
             runner,
             message["job"],
@@ -70,23 +78,23 @@ class Intake:
                 file.write(data)
 
     def _unpack(self, task: int, row: list[Any]) -> None:
-        extra = row[7]
+        extra = row[EXTRA]
         parcel = extra.pop("parcel", None)
         if not parcel:
             return
         point = self.ledger.points[task]
         has_outputs = any(entry[0].startswith("outputs") for entry in parcel)
-        if has_outputs and ("error" in extra or (self.wants_outputs and not self.wants_outputs(task, row[4]))):
+        if has_outputs and ("error" in extra or (self.wants_outputs and not self.wants_outputs(task, row[COLUMNS]))):
             parcel = [["", "dropped"] if entry[0].startswith("outputs") else entry for entry in parcel]
             extra["dropped"] = True
         try:
-            extra.update(self.outputs.install(point, folder_name(point, self.ledger.labels), row[0], parcel))
+            extra.update(self.outputs.install(point, folder_name(point, self.ledger.labels), row[ATTEMPT], parcel))
         except (BadParcel, UnusableOutput) as error:
             kind = failure.OUTPUTS if isinstance(error, UnusableOutput) else failure.INTERRUPTED
-            row[4], extra["error"] = "", Failure(kind, str(error)).as_dict()
+            row[COLUMNS], extra["error"] = "", Failure(kind, str(error)).as_dict()
         if "outputs" not in extra:
             for number in range(len(parcel)):
-                remove(f"{self.layout.staging}/{row[0]}.{number}")
+                remove(f"{self.layout.staging}/{row[ATTEMPT]}.{number}")
 
 
 def salvage(layout: StepLayout, journal: Journal) -> None:
@@ -98,7 +106,7 @@ def salvage(layout: StepLayout, journal: Journal) -> None:
                 report = intake.report(runner, *read_letter(data))
             except Damaged:
                 continue
-            if rows := [row for row in report.rows if not (row[7] and "error" in row[7])]:
+            if rows := [row for row in report.rows if not has_failed(row)]:
                 journal.commit({"is": "results", "runner": runner, "host": report.host, "skew": 0, "rows": rows})
         office.discard_read()
     remove(str(layout.mail))

@@ -7,6 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 from roost.runner.mail.messages import Damaged, Message, unseal
+from roost.runner.mail.rows import (
+    EXTRA,
+    STDERR,
+    STDOUT,
+)
 from roost.runner.values import FLOAT, INTEGER, objects_in
 from roost.runner.work.scratch import FILE, FOLDER, LINK
 
@@ -81,10 +86,11 @@ def _columns(record: str) -> bool:
 
 
 def _row(row: Any) -> object:
-    if type(row) is not list or len(row) != 8 or list(map(type, row[:7])) != _ROW:
+    if type(row) is not list or len(row) != 8 or list(map(type, row[:EXTRA])) != _ROW:
         return False
-    sane = 0 <= row[1] < 1 << 53 and 0 <= row[2] < 1 << 53 and 0 <= row[3] < 1 << 53 and row[5] >= 0 <= row[6]
-    return sane and (not row[4] or _columns(row[4])) and (row[7] is None or _extra(row[7]))
+    _, started, micros, peak, columns, stdout, stderr, extra = row
+    sane = 0 <= started < 1 << 53 and 0 <= micros < 1 << 53 and 0 <= peak < 1 << 53 and stdout >= 0 <= stderr
+    return sane and (not columns or _columns(columns)) and (extra is None or _extra(extra))
 
 
 _letter = _fields(
@@ -123,6 +129,7 @@ def read_letter(data: bytes) -> tuple[Message, bytes]:
     message, body = unseal(data)
     if not _letter(message):
         raise Damaged("it isn't shaped like a runner's message")
-    if len(body) != sum([piece[3] for piece in message["pieces"]]) + sum([row[5] + row[6] for row in message["rows"]]):
+    logs = sum([row[STDOUT] + row[STDERR] for row in message["rows"]])
+    if len(body) != logs + sum([length for *_, length in message["pieces"]]):
         raise Damaged("its body has the wrong length")
     return message, body

@@ -1,0 +1,51 @@
+"""All that can change the result of every task of a step."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+
+from roost.plan.inputs import digest_of
+from roost.spec.model import Spec, Step
+
+_IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+ApptainerImage")
+
+
+def secrets_of(spec: Spec, step: Step) -> dict[str, str]:
+    def read() -> dict[str, str]:
+        for name in step.pass_env:
+            if name not in os.environ:
+                raise spec.error(step, "pass_env", f"${name} is not set here. Export it, or take it off the list.")
+        return {name: os.environ[name] for name in step.pass_env}
+
+    return spec.snapshot.remember(f"pass_env {step.name}", read)
+
+
+def definition_of(spec: Spec, step: Step) -> dict[str, str]:
+    """A digest of each part but the inputs, under the name by which `roost check` reports its change."""
+    parts: Mapping[str, object] = {
+        "run": [[s.shell, s.call, s.ok_exit, s.on_error, s.recover, s.always] for s in step.stages],
+        "columns": [stage.columns for stage in step.stages],
+        "vars": dict(spec.vars),
+        "outputs": sorted(step.outputs),
+        "env": dict(step.env),
+        "pass_env": secrets_of(spec, step),
+        "setup": step.setup,
+        "interpreter": step.interpreter,
+        "the container image": [_image(spec, step.condor.get(command)) for command in _IMAGE_COMMANDS],
+    }
+    return {name: digest_of(part) for name, part in parts.items()}
+
+
+def _image(spec: Spec, name: str | None) -> str | None:
+    """An image that is a file here is known by its contents, as it may be rebuilt under the same name."""
+
+    def read() -> str | None:
+        path = spec.folder / (name or "").strip('"')
+        if not os.path.isfile(path):
+            return name
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return name and spec.snapshot.remember(f"image {name}", read)
