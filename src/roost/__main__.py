@@ -1,5 +1,5 @@
 import sys
 
-from roost.cli import main
+from roost.cli import program
 
-sys.exit(main())
+sys.exit(program())

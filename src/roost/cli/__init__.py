@@ -2,18 +2,35 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
-from roost.cli.parser import build_parser
 from roost.errors import RoostError, StepFailed
+
+
+def program() -> int:
+    """`main` for a process that then ends, without the time that Python takes to dismantle itself."""
+    statuses: list[int] = []
+
+    @atexit.register  # first, so that it runs last
+    def leave() -> None:
+        with suppress(OSError, IndexError):
+            sys.stdout.flush()
+            os._exit(statuses[0])
+
+    statuses.append(main())
+    return statuses[0]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(200_000, 20, 100)  # a million rows are no garbage, and looking for some doubles the time
+    from roost.cli.parser import build_parser
+
     words = list(sys.argv[1:] if arguments is None else arguments)
     options = build_parser(words[0] if words else None).parse_args(words)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -35,5 +52,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"roost: {error}", file=sys.stderr)
         return 1
-    gc.freeze()  # nor is there any point in a last collection
     return status

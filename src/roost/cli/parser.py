@@ -1,7 +1,5 @@
 """The commands, their flags and their help."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """This machine's cores, memory and GPUs, which all the steps of a run share."""
 
-from __future__ import annotations
-
 import os
 import threading
 from contextlib import suppress

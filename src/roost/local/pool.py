@@ -1,7 +1,5 @@
 """This machine as a pool, whose runners are child processes."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import select

@@ -3,8 +3,6 @@
 A task is an index into the current plan. Results are kept by point, so that they outlast a change of plan.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A step's rows, and the CSV files made of them."""
 
-from __future__ import annotations
-
 import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -34,12 +34,16 @@ def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
     except OSError as error:
         farewell = {"fault": str(error)}
     with suppress(OSError):
-        # HTCondor would bring home any new file in the sandbox of a job that lists no outputs.
-        for litter in [""] if mode == LOCAL else set(os.listdir(seat.sandbox)) - given:
-            remove(f"{seat.sandbox}/{litter}")
+        if mode == LOCAL:
+            os.chdir("/")
+            remove(seat.sandbox)
+        else:  # HTCondor would bring home any new file in the sandbox of a job that lists no outputs
+            for litter in set(os.listdir(seat.sandbox)) - given:
+                remove(f"{seat.sandbox}/{litter}")
     # The steward reads this once the job has ended. Only a fault counts against the host.
     if words := f"roost: {seat.host}: {farewell['fault']}" if "fault" in farewell else farewell.get("gone"):
         print(words, file=sys.stderr, flush=True)
+    os.closerange(0, 2)  # a local steward waits for its doorbell to close, which needn't wait for our memory to go
     os._exit(0)
 
 

@@ -1,20 +1,16 @@
 """An experiment file once it has been checked. Values and points are as `roost.runner.values` spells them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from roost.errors import RoostError
 from roost.runner.values import python_of
-
-if TYPE_CHECKING:
-    from roost.errors import RoostError
-    from roost.spec.axes import Axis
-    from roost.spec.prelude import Prelude
-    from roost.spec.snapshot import Snapshot
-    from roost.spec.source import Key, Source
+from roost.spec.axes import Axis
+from roost.spec.prelude import Prelude
+from roost.spec.snapshot import Snapshot
+from roost.spec.source import Key, Source
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 _EMPTY: Mapping[str, str] = MappingProxyType({})

@@ -1,7 +1,5 @@
 """Ranges of numbers. Their size is known before they are built, and their arithmetic is exact."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

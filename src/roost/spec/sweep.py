@@ -1,7 +1,5 @@
 """A step's points: its seeds, table and sweep, crossed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """How a run stands, from the small files that its stewards keep."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Tasks that no runner holds, grouped by where they may run."""
 
-from __future__ import annotations
-
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple

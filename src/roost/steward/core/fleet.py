@@ -1,7 +1,5 @@
 """The part of the core that keeps track of jobs and runners. It knows nothing of tasks."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What goes into the steward's core, and what comes out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
