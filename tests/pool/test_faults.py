@@ -106,6 +106,31 @@ def test_jobs_are_vacated_held_and_removed_by_hand(there):
     assert_right(there, process)
 
 
+def test_a_suspended_job_is_waited_for_and_then_left_without_blame(there):
+    there.experiment("""
+        [defaults]
+        run = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
+        [steps.patient]
+        sweep.i = [1]
+        timeout = "12s"
+        [steps.hasty]
+        sweep.i = [2]
+        host_wait = "1s"
+    """)
+    process = there.start(env={"ROOST_PATIENCE": "0.2"})
+    eventually(lambda: there.tally() == ["1", "2"])
+    runners = ("-constraint", "RoostStep =!= undefined")
+    eventually(lambda: there.pool.run(["condor_suspend", *runners]).returncode == 0)
+    eventually(lambda: any("suspended its jobs" in wait for wait in there.status("patient")["waits"]))
+    eventually(lambda: there.tally() == ["1", "2", "2"] and there.status("patient")["seconds"] > 20)
+    (there.shared / "open").touch()
+    there.pool.run(["condor_continue", *runners])
+    there.finish(process)
+    assert there.tally() == ["1", "2", "2"]
+    assert b"setbacks" not in (there.results / ".roost/steps/hasty/journal").read_bytes()
+    there.assert_tidy()
+
+
 def test_removing_the_dag_leaves_nothing_and_plain_dagman_resumes(there):
     process = start_gated(there)
     dag = next(job for job in there.pool.queue() if "DAGManJobId" not in job)

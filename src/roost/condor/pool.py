@@ -191,7 +191,8 @@ def _job_of(job: str, ad: tools.Ad) -> Job:
         state = IDLE if ad["JobStatus"] == tools.IDLE else RUNNING
         wanted, avoid, *needs = json.loads(ad["RoostAsk"])
         ask = Ask(wanted, frozenset(avoid), *needs)
-        return Job(job, state, host if state == RUNNING else "", wave=ad.get("RoostWave", ""), ask=ask)
+        suspended, host = ad["JobStatus"] == tools.SUSPENDED, host if state == RUNNING else ""
+        return Job(job, state, host, wave=ad.get("RoostWave", ""), ask=ask, suspended=suspended)
     code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))
     out_of_memory = "memory" in reason.lower() or (
         code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK

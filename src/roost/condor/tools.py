@@ -14,7 +14,7 @@ from typing import Any
 from roost.errors import RoostError
 
 Ad = dict[str, Any]
-IDLE, RUNNING, REMOVED, COMPLETED, HELD = 1, 2, 3, 4, 5
+IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
 # Whether a submission prompts the schedd to look for jobs to start.
 PROMPT = "_CONDOR_SUBMIT_SEND_RESCHEDULE"
 WITHOUT_PROMPT = ("env", f"{PROMPT}=false")

@@ -19,6 +19,8 @@ from .work import worker
 from .work.logs import TAIL
 from .work.task import Task
 
+_LONGEST_BLINK = 2.0  # a longer gap between two watches means that the whole job stood still
+
 
 class Member:
     def __init__(self, slot: Slot) -> None:
@@ -29,7 +31,7 @@ class Member:
         self.ready = False
         self.reported = 0  # the last attempt that it finished
         self.resumed = (0, 0)  # an attempt, and how often a worker has died under it
-        self.waited = (0.0, 0.0)  # a clock, and the time spent at turnstiles since
+        self.waited = (0.0, 0.0)  # a clock, and the time spent suspended or at turnstiles since
 
     def attempt(self) -> int | None:
         attempt = self.slot.token()[0]
@@ -90,7 +92,8 @@ class Crew:
         busy = [(member, clock) for member, clock in busy if not member.slot.verdict()]
         for member, clock in busy:
             waited = member.waited[1] if member.waited[0] == clock else 0.0
-            member.waited = (clock, waited + elapsed * (member.slot.number in waiting))
+            was_suspended = elapsed > _LONGEST_BLINK and clock < now - elapsed
+            member.waited = (clock, waited + elapsed * (was_suspended or member.slot.number in waiting))
             if member.slot.number in lapsed:
                 self._condemn(member, clock, failure.INTERRUPTED)
             elif self.config["timeout"] and now - clock - member.waited[1] > self.config["timeout"]:

@@ -8,7 +8,7 @@ from roost.steward.core.hosts import Hosts
 from roost.steward.core.model import GONE, HELD, IDLE, Action, Ask, Dismiss, Job, Policy, Remove, Report, Shrink, Submit
 from roost.steward.core.pacing import Runner
 from roost.steward.core.staffing import Booking, jobs_wanted
-from roost.words import counted, duration, size
+from roost.words import counted, duration, listed, size
 
 _LINGER = 2.0  # before an idle runner or a needless job goes
 _WARM_FOR = 900.0
@@ -112,6 +112,7 @@ class Fleet:
                 losses += self._on_ended(job, booking, runner)
                 continue
             booking.started_at = None if job.state == IDLE else booking.started_at or self.now
+            booking.suspended_at = (booking.suspended_at or self.now) if job.suspended else None
             if runner and runner.has_left and job.state == IDLE:
                 losses.append(self._lose(runner, "it was evicted"))
             elif runner and runner.wave and job.host:
@@ -158,6 +159,8 @@ class Fleet:
                 runner.heard_at = self.now
             if runner.has_left:
                 losses += [self._lose(runner, "it was told to stop")] if self.now > runner.heard_at + _STALL else []
+            elif booking and booking.suspended_at:
+                losses += self._bear_suspension(runner, booking.suspended_at)
             elif self.now > runner.heard_at + self.policy.silence:
                 losses += self.expel(runner.id, f"it was silent for {duration(self.policy.silence)}", silent=True)
             elif runner.slots and not runner.wave:
@@ -169,6 +172,15 @@ class Fleet:
                 self._count_fruitless(f"a job ran for {duration(_MUTE_FOR)} without starting its runner")
                 self._remove(job)
         return losses
+
+    def _bear_suspension(self, runner: Runner, since: float) -> list[Loss]:
+        """Its tasks move, blameless, once the wait has cost more than starting them again would."""
+        runner.heard_at = self.now
+        invested = since - min(runner.running.values(), default=since)
+        if self.now < since + max(invested, self.policy.host_wait):
+            return []
+        self._remove(runner.job)
+        return [self._lose(runner, "its job stayed suspended")]
 
     def _let_go_if_idle(self, runner: Runner, holding: int, work_waits: bool, linger: float) -> list[Loss]:
         if holding:
@@ -230,6 +242,9 @@ class Fleet:
             reasons.append(
                 f"the runner on {runner.host or 'a host'} has been silent for {duration(self.now - runner.heard_at)}"
             )
+        suspended = [self.runners.get(each.runner or "") for each in self.bookings.values() if each.suspended_at]
+        if hosts := {runner.host for runner in suspended if runner}:
+            reasons.append(f"HTCondor has suspended its jobs on {listed(hosts)}")
         speaking = {runner.id for runner in self.runners.values() if not runner.wave}
         queued = [
             each for each in self.bookings.values() if not (each.runner in speaking or each.started_at or each.ending)

@@ -60,6 +60,7 @@ class Job(NamedTuple):
     out_of_memory: bool = False
     wave: str = ""  # the runner whose bunch it carries
     ask: Ask | None = None  # if known
+    suspended: bool = False
 
 
 class Machine(NamedTuple):

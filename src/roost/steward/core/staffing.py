@@ -21,6 +21,7 @@ class Booking:
         self.ask = ask  # None if it spoke before the pool reported it
         self.since = self.wanted_at = now
         self.started_at: float | None = None
+        self.suspended_at: float | None = None
         self.runner = runner
         self.has_spoken = False
         self.ending = False
