@@ -95,7 +95,7 @@ def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | No
 
     threading.Thread(target=work, daemon=True).start()
     try:
-        while not finished.wait(REFRESH if watcher else None):
+        while not finished.wait(REFRESH):  # waking also runs the handler of a signal that another thread took
             if watcher:
                 watcher(read_status(run.layout, Presence(True)))
     finally:

@@ -38,6 +38,8 @@ def play_rounds(steward: Steward, most: int) -> str:
                 return states.CUT_SHORT
             if plan.points and len(ledger.failed) == len(plan.points):
                 raise StepFailed("rounds: every task so far has failed, so there is nothing to propose from.")
+            if steward.progress.is_due():  # rounds that bring nothing new turn no loop
+                meanwhile()
             steward.conclusion.withdraw()
             proposer = proposer or cleanup.enter_context(closing(Proposer(steward.run, plan, steward.stop, meanwhile)))
             proposed = proposer.propose(ledger)
