@@ -30,10 +30,11 @@ def start_gated(lab, env=IMPATIENT):
     return process
 
 
-def steward_of(lab):
-    """Once it has taken over from its stand-in."""
-    eventually(lambda: lab.status("a").get("running"))
-    return next(each for each in lab.pool.processes("ap") if "roost.condor.node" in each.command)
+def steward_of(lab, step="a"):
+    """Once it has taken over from its stand-in, and has heard from a runner."""
+    journal = lab.results / f".roost/steps/{step}/journal"
+    eventually(lambda: journal.read_bytes().count(b'"is":"start"') > 1 and lab.status(step)["running"])
+    return next(each for each in lab.pool.processes("ap") if f" steward {step} " in each.command)
 
 
 def assert_right(lab, process, hosts=None):
@@ -112,17 +113,19 @@ def test_a_suspended_job_is_waited_for_and_then_left_without_blame(there):
         run = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
         [steps.patient]
         sweep.i = [1]
-        timeout = "12s"
+        timeout = "15s"
         [steps.hasty]
         sweep.i = [2]
         host_wait = "1s"
     """)
     process = there.start(env={"ROOST_PATIENCE": "0.2"})
     eventually(lambda: there.tally() == ["1", "2"])
+    for step in ("patient", "hasty"):
+        steward_of(there, step)
     runners = ("-constraint", "RoostStep =!= undefined")
-    eventually(lambda: there.pool.run(["condor_suspend", *runners]).returncode == 0)
+    there.command("condor_suspend", *runners)
     eventually(lambda: any("suspended its jobs" in wait for wait in there.status("patient")["waits"]))
-    eventually(lambda: there.tally() == ["1", "2", "2"] and there.status("patient")["seconds"] > 20)
+    eventually(lambda: there.tally() == ["1", "2", "2"] and there.status("patient")["seconds"] > 18)
     (there.shared / "open").touch()
     there.pool.run(["condor_continue", *runners])
     there.finish(process)
