@@ -34,6 +34,7 @@ CASES = [
     Case("for-each", "{:,} tasks that each read an earlier task's output", features.for_each, 5000, 50, on_pool=2000),
     Case("best", "the best of {:,} tasks with 100 kB of output each", features.best, 5000, 50, on_pool=5000),
     Case("rounds", "{:,} rounds of one task", features.rounds, 1000, 10, on_pool=100),
+    Case("turnstile", "{:,} tasks, one at a time through a turnstile", features.turnstile, 1000, 10, on_pool=200),
     Case("steps", "a chain of {:,} steps", features.chained_steps, 200, 5, on_pool=5),
     Case("side-by-side", "{:,} independent steps", features.independent_steps, 200, 5, on_pool=20),
     Case("varied", "{:,} tasks whose lengths vary a hundredfold", features.varied, 400, 40, on_pool=1200),

@@ -58,6 +58,13 @@ def rounds(count: int, place: Place) -> Sample:
     return sample
 
 
+def turnstile(count: int, place: Place) -> Sample:
+    step = roost.step(count=count, run={"shell": 'echo "$i"', "turnstile": "disk"}, columns=["value"])
+    sample = roost.run(place, f"[turnstiles]\ndisk = 1\n{step}")
+    roost.check_rows(Sweep(count), roost.rows(place))
+    return sample
+
+
 def chained_steps(count: int, place: Place) -> Sample:
     return _steps(count, place, chained=True)
 

@@ -101,7 +101,7 @@ class Supervisor:
     def _turn(self) -> None:
         members = {member.pipe: member for member in self.crew.members}
         events = select.poll()
-        for descriptor in (self._bell, *members, *([0] if self.mode == LOCAL else [])):
+        for descriptor in (self._bell, self.tickets.bell, *members, *([0] if self.mode == LOCAL else [])):
             events.register(descriptor, select.POLLIN)
         if self.queue.overflowing:
             events.register(self.queue.writer, select.POLLOUT)
@@ -116,12 +116,14 @@ class Supervisor:
                 self._leave({"left": "its steward has gone"})
             elif descriptor == 0:
                 self.postman.look()
+            elif descriptor == self.tickets.bell:
+                self._tend_tickets(time.monotonic())
         while not self._chores.empty():
             self._chores.get()()
         self._keep_watch(time.monotonic())
         if self.closing and not self.unfinished:
             self._leave({"left": "its time was up"})
-        elif len(self.unfinished) > 16 * self.slots:
+        elif len(self.unfinished) > 16 * self.slots and not self.tickets.wanted:
             time.sleep(0.002 if self.unreported > 500 else 0.01)  # wake once for many quick results
 
     def _later(self, handle: Callable[[Message], None]) -> Callable[[Message], None]:
@@ -190,7 +192,7 @@ class Supervisor:
             self.queue.add(tasks)
         if self.closing:
             self._give_back(len(self.unfinished))
-        self.postman.hungry = len(self.unfinished) <= self.slots
+        self._note_hunger()
 
     def _start_supplying(self) -> None:
         threading.Thread(target=self._supply, daemon=True).start()
@@ -256,10 +258,13 @@ class Supervisor:
             self._forget(row[ATTEMPT])
         self.unfinished.difference_update([row[ATTEMPT] for row, _ in results])
         self.unreported += len(results)
-        self.postman.hungry = len(self.unfinished) <= self.slots
+        self._note_hunger()
         urgent = self.unreported >= len(self.unfinished) - self.slots
         self.unreported *= not urgent
         self.postman.send_results(results, urgent)
+
+    def _note_hunger(self) -> None:
+        self.postman.hungry = len(self.unfinished) <= self.slots or bool(self.tickets.wanted)
 
     def _close(self) -> None:
         """Finish the tasks under way, and start no more."""
@@ -292,7 +297,7 @@ class Supervisor:
                 self.tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
         elif changed or (self.tickets.wanted and now > self._renewed_at + self.timing.lease / 6):
             self._renewed_at = now
-            self.postman.hungry = True
+            self._note_hunger()
             self.postman.send({})
 
     def _send_live_logs(self) -> None:

@@ -27,13 +27,22 @@ def turnstile(prefix: str, name: str) -> Iterator[None]:
     try:
         fcntl.flock(ticket, fcntl.LOCK_EX)
         os.rename(f"{path}~", path)
+        _ring(prefix)
+        asked_at = time.monotonic()
         while not (answer := os.pread(ticket, 1000, 0)):
-            time.sleep(0.02)
+            time.sleep(min(0.0005 + (time.monotonic() - asked_at) / 20, 0.02))
         if answer != _GRANTED:
             raise Refused(answer.decode())
         yield
     finally:
         os.close(ticket)
+        _ring(prefix)
+
+
+def _ring(prefix: str) -> None:
+    """The supervisor would find the change anyway, but a tenth of a second later."""
+    with suppress(OSError), open(os.open(f"{os.path.dirname(prefix)}.bell", os.O_RDWR | os.O_NONBLOCK), "wb") as bell:
+        bell.write(b"!")
 
 
 class Tickets:
@@ -44,6 +53,8 @@ class Tickets:
         self.wanted: dict[str, str] = {}  # every live ticket's turnstile
         self._expiry: dict[str, float] = {}  # of those granted
         os.mkdir(folder)
+        os.mkfifo(f"{folder}.bell", 0o600)
+        self.bell = os.open(f"{folder}.bell", os.O_RDWR | os.O_NONBLOCK)  # readable when a ticket has come or gone
 
     def scan(self) -> bool:
         """Whether anything changed."""
