@@ -118,6 +118,15 @@ def test_each_task_sees_only_its_own_gpu(there):
     assert set(there.column("a", "gpu")) == {"GPU-a", "GPU-b"}
 
 
+@pytest.mark.site(hosts=1, config='START = TARGET.Owner =!= "alice"')
+def test_a_host_that_refuses_our_jobs_is_not_called_busy(there):
+    there.experiment("[steps.a]\nrun = 'true'")
+    there.roost("submit", "exp.toml", env={"ROOST_PATIENCE": "0.02"})
+    eventually(lambda: any("there is room on ep1" in wait for wait in there.status("a")["waits"]))
+    there.roost("cancel", "exp.toml")
+    there.assert_tidy()
+
+
 def test_secrets_and_scratch_are_private(there):
     there.write("data", os.urandom(2 << 20))
     there.experiment("""

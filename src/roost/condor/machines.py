@@ -7,7 +7,7 @@ import re
 import time
 
 from roost.condor.runners import Appetite
-from roost.condor.tools import Ad, ads
+from roost.condor.tools import ads
 from roost.spec.model import Step
 from roost.steward.core.model import Census, Machine
 from roost.words import counted, size
@@ -18,6 +18,7 @@ _ATTRIBUTES = (
     "Name",
     "DynamicSlot",
     "LastHeardFrom",
+    "State",
     *_RESOURCES,
     *(f"TotalSlot{each}" for each in _RESOURCES),
 )
@@ -36,7 +37,7 @@ def take_census(step: Step, need: Appetite) -> Census:
         host = ad["Machine"].lower()
         if ad.get("DynamicSlot"):
             continue
-        cpus, gpus, memory, disk = (_total(ad, resource) for resource in _RESOURCES)
+        cpus, gpus, memory, disk = (_amount(ad.get(f"TotalSlot{each}", ad.get(each))) for each in _RESOURCES)
         fitting = need.slots_in(cpus, gpus, memory, disk)
         if wanted is not None and host not in wanted:
             others[host] = f"condor.requirements is false: {requirements}"
@@ -45,12 +46,14 @@ def take_census(step: Step, need: Appetite) -> Census:
         else:
             known = machines.get(host, Machine(0, 0, 0, math.inf))
             quiet = min(known.quiet_for, time.time() - ad.get("LastHeardFrom", 0))
-            machines[host] = Machine(known.offers + 1, known.slots + fitting, max(known.memory, memory << 20), quiet)
+            free = need.slots_in(*(_amount(ad.get(resource)) for resource in _RESOURCES))
+            has_room = known.has_room or (free > 0 and ad.get("State") in ("Unclaimed", "Owner"))
+            most_memory = max(known.memory, memory << 20)
+            machines[host] = Machine(known.offers + 1, known.slots + fitting, most_memory, quiet, has_room)
     return Census(machines, {host: cause for host, cause in others.items() if host not in machines})
 
 
-def _total(ad: Ad, resource: str) -> int:
-    amount = ad.get(f"TotalSlot{resource}", ad.get(resource))
+def _amount(amount: object) -> int:
     return int(amount) if isinstance(amount, int | float) else 0
 
 

@@ -224,23 +224,15 @@ class Loop:
 
     def _submit(self, submit: model.Submit) -> None:
         if submit.wave:
-            self._pack_wave(submit.wave)
+            bunch = self._bunch(submit.wave)
+            entries = [entry for each in (self.plan.inputs, *bunch.get("input_sets", ())) for entry in each]
+            self.office.pack_wave(
+                submit.wave.runner, bunch, [self.run.layout.blobs / name for name in blobs_in(entries)]
+            )
         try:
             self.core.on_submitted(submit, self.pool.submit(submit))
         except Refused as error:
             self.core.on_submitted(submit, [], str(error))
-
-    def _pack_wave(self, wave: model.Assign) -> None:
-        """A copy of the mailboxes for one job, holding just its bunch and the blobs that it needs."""
-        root, bunch = self.layout.jobs / wave.runner / "mail", self._bunch(wave)
-        self.office.send(wave.runner, bunch, root)
-        for folder in ("up", "blobs"):
-            (root / folder).mkdir()
-        (root / "config").symlink_to(self.layout.mail / "config")
-        for blob in {
-            blob for entries in (self.plan.inputs, *bunch.get("input_sets", ())) for blob in blobs_in(entries)
-        }:
-            (root / "blobs" / blob).symlink_to(self.run.layout.blobs / blob)
 
     def facts(self) -> Message:
         """For the status, during the run and after it."""

@@ -246,21 +246,30 @@ class Fleet:
         if hosts := {runner.host for runner in suspended if runner}:
             reasons.append(f"HTCondor has suspended its jobs on {listed(hosts)}")
         speaking = {runner.id for runner in self.runners.values() if not runner.wave}
-        queued = [
-            each for each in self.bookings.values() if not (each.runner in speaking or each.started_at or each.ending)
-        ]
+        queued = {
+            job: each
+            for job, each in self.bookings.items()
+            if not (each.runner in speaking or each.started_at or each.ending)
+        }
         if queued and self.hosts.usable and (work_waits or not speaking):
-            age = duration(self.now - min(each.since for each in queued))
-            pinned = sorted({each.ask.host for each in queued if each.ask and each.ask.host})
-            where = (
-                f"on {', '.join(pinned[:5])}" if pinned else f"({counted(len(self.hosts.usable), 'host')} could run it)"
-            )
-            reasons.append(f"{counted(len(queued), 'job')} queued for {age}, waiting for free cores {where}")
+            reasons.append(self._why_queued(queued))
         elif work_waits and self.policy.max_runners and len(self.bookings) >= self.policy.max_runners:
             reasons.append(f"max_runners allows no more than {counted(self.policy.max_runners, 'job')}")
         if self._fruitless:
             reasons.append(f"jobs have ended early {counted(self._fruitless, 'time')}; the last: {self.last_trouble}")
         return reasons
+
+    def _why_queued(self, queued: Mapping[str, Booking]) -> str:
+        oldest, booking = min(queued.items(), key=lambda item: item[1].since)
+        ask, age = booking.ask or Ask(), self.now - booking.since
+        jobs = f"{counted(len(queued), 'job')} queued for {duration(age)}"
+        roomy = [host for host, machine in self.hosts.usable.items() if machine.has_room and host not in ask.avoid]
+        if (roomy := [host for host in roomy if ask.host in (None, host)]) and age > 3 * self.policy.silence:
+            cause = f"a START policy or a quota may keep it out (`condor_q -better-analyze {oldest}` tells)"
+            return f"{jobs}, although there is room on {listed(roomy, 3)}: {cause}"
+        pinned = {each.ask.host for each in queued.values() if each.ask and each.ask.host}
+        where = f"on {listed(pinned)}" if pinned else f"({counted(len(self.hosts.usable), 'host')} could run it)"
+        return f"{jobs}, waiting for free cores {where}"
 
     def _remove(self, job: str) -> None:
         """The pool reports no more on a job once it has been told to remove it."""

@@ -68,6 +68,7 @@ class Machine(NamedTuple):
     slots: int  # how many of the step's tasks it can run at once
     memory: int  # the most that one job can have
     quiet_for: float = 0.0  # seconds since the pool last heard from it
+    has_room: bool = False  # for one of the step's tasks, just now
 
 
 class Census(NamedTuple):

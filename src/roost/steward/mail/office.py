@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,6 +55,16 @@ class PostOffice:
         os.makedirs(folder, exist_ok=True)
         self._sent += 1
         deliver(self._files, folder, f"{self._epoch:06}.{self._sent:012}", seal(message))
+
+    def pack_wave(self, runner: str, bunch: Message, blobs: Iterable[Path]) -> None:
+        """A copy of the mailboxes for one job, holding just its bunch and the blobs that it needs."""
+        root = self._layout.jobs / runner / "mail"
+        self.send(runner, bunch, root)
+        for folder in ("up", "blobs"):
+            (root / folder).mkdir()
+        (root / "config").symlink_to(self.folder / "config")
+        for blob in blobs:
+            (root / "blobs" / blob.name).symlink_to(blob)
 
     def letters(self) -> Iterator[tuple[str, bytes]]:
         """Each runner's messages in order. They stay in the box until `discard_read`."""
