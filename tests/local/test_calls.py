@@ -30,6 +30,8 @@ def test_a_spreadsheets_booleans_are_booleans_and_its_dressed_numbers_are_refuse
     assert here.rows("a") == [{"x": 1.5, "on": True, "value": 3.0}, {"x": -3, "on": False, "value": 0}]
     here.edit("-3", "\N{MINUS SIGN}3", "t.csv")
     assert "t.csv:3: x:" in here.go(expect=2).stderr
+    here.edit("1.5", "\N{FULLWIDTH DIGIT ONE}\N{FULLWIDTH FULL STOP}\N{FULLWIDTH DIGIT FIVE}", "t.csv")
+    assert "t.csv:2: x:" in here.go(expect=2).stderr
     here.edit("run.call = 'm.py:f'", "run = 'true'")
     assert "not a plain number" in here.roost("check", "exp.toml").stderr
 

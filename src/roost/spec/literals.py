@@ -79,7 +79,7 @@ def inferred(cells: Sequence[str]) -> list[str]:
 
 def is_dressed_number(text: str) -> bool:
     """Whether it is a number as a spreadsheet shows it, like 1,234 or (3) or 5%. One like 007 is just a label."""
-    dressed = r"[-+(\u2212]?[$\xa3\u20ac]? ?\d[\d,.' \xa0\u202f]* ?[%\xa3\u20ac)-]?"
+    dressed = r"[-+(\u2212\uff0d]?[$\xa3\u20ac]? ?\d[\d,.' \xa0\u202f\uff0c\uff0e]* ?[%\xa3\u20ac)-]?"
     return bool(re.fullmatch(dressed, text)) and not re.fullmatch(r"[0-9.]+", text) and inferred([text])[0][0] == "s"
 
 
