@@ -210,3 +210,10 @@ def test_two_users_and_two_runs_share_a_host(there):
         assert (folder / "exp.results/a/results.csv").read_text() == f"n\n{number}\n"
     assert len(list((there.pool.disk("ep1") / "scratch").iterdir())) == 2
     there.assert_tidy()
+
+
+@pytest.mark.site(hosts=1, config="SUBMIT_REQUIREMENT_NAMES = closed\nSUBMIT_REQUIREMENT_closed = false")
+def test_a_schedd_that_refuses_the_dag_is_quoted_with_the_tool_that_it_refused(there):
+    there.experiment("[steps.a]\nrun = 'true'")
+    text = there.go(expect=2).text
+    assert "condor_submit_dag failed" in text and "closed" in text

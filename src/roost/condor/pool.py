@@ -42,7 +42,7 @@ class CondorPool:
     is_local = False
 
     def __init__(self, run: Run, step: Step, dag: str, prompts: bool = True) -> None:
-        self._submit_words = [*([] if prompts else tools.WITHOUT_PROMPT), "condor_submit", "-terse", "-"]
+        self._prompts = prompts
         self.step = step
         self.layout = run.layout.step(step.name)
         tag = literal(digest_of(run.id, str(self.layout.state)))
@@ -88,10 +88,9 @@ class CondorPool:
         }
         if wave or not (submit.ask.host and _may_stall_at_start()):
             commands["transfer_output_files"] = "mail/up" if wave else '""'
+        description = describe(self.step, self._config, submit, commands)
         try:
-            answer = tools.call(
-                *self._submit_words, text=describe(self.step, self._config, submit, commands), cwd=folder
-            )
+            answer = tools.call("condor_submit", "-terse", "-", text=description, cwd=folder, prompts=self._prompts)
         except CondorError as error:
             self._ask_at = 0  # it may have gone through all the same
             raise Refused(str(error)) from None

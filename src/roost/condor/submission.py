@@ -91,7 +91,7 @@ def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
     """
     batch = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     words = ["condor_submit_dag", "-batch-name", batch, "-insert_env", f"{tools.PROMPT}=true", str(dag)]
-    cluster = re.search(r"submitted to cluster (\d+)", tools.call(*tools.WITHOUT_PROMPT, *words, cwd=dag.parent))
+    cluster = re.search(r"submitted to cluster (\d+)", tools.call(*words, cwd=dag.parent, prompts=False))
     try:
         yield cluster[1] if cluster else None
     finally:

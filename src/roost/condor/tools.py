@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -17,7 +18,6 @@ Ad = dict[str, Any]
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
 # Whether a submission prompts the schedd to look for jobs to start.
 PROMPT = "_CONDOR_SUBMIT_SEND_RESCHEDULE"
-WITHOUT_PROMPT = ("env", f"{PROMPT}=false")
 
 
 class CondorError(RoostError):
@@ -34,10 +34,19 @@ def require() -> None:
         raise NoCondor("condor_submit_dag")
 
 
-def call(*words: str, cwd: Path | None = None, text: str = "", timeout: float = 120) -> str:
+def call(*words: str, cwd: Path | None = None, text: str = "", timeout: float = 120, prompts: bool = True) -> str:
+    environment = None if prompts else {**os.environ, PROMPT: "false"}
     try:
         done = subprocess.run(
-            words, input=text, capture_output=True, text=True, errors="replace", cwd=cwd, timeout=timeout, check=False
+            words,
+            input=text,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd=cwd,
+            env=environment,
+            timeout=timeout,
+            check=False,
         )
     except FileNotFoundError:
         raise NoCondor(words[0]) from None
