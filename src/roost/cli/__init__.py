@@ -15,16 +15,17 @@ from roost.errors import RoostError, StepFailed
 
 def program() -> int:
     """`main` for a process that then ends, without the time that Python takes to dismantle itself."""
-    statuses: list[int] = []
+    status: int | None = None
 
     @atexit.register  # first, so that it runs last
     def leave() -> None:
-        with suppress(OSError, IndexError):
-            sys.stdout.flush()
-            os._exit(statuses[0])
+        if status is not None:
+            with suppress(OSError):
+                sys.stdout.flush()
+                os._exit(status)
 
-    statuses.append(main())
-    return statuses[0]
+    status = main()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,9 +15,7 @@ from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.run import Run
 from roost.runner.mail.messages import NO_CHIRP, Damaged, Message
-from roost.runner.mail.rows import (
-    has_failed,
-)
+from roost.runner.mail.rows import has_failed
 from roost.runner.work.scratch import blobs_in
 from roost.steward.core import model
 from roost.steward.core.core import Core

@@ -61,6 +61,10 @@ class Hosts:
         """The full name of a usable host."""
         return self._full_names.get(name)
 
+    def most_memory(self, default: int) -> int:
+        """That one job could have."""
+        return max((machine.memory for machine in self.usable.values()), default=default)
+
     def is_draining(self, host: str) -> bool:
         return bool(self.draining) and not self.draining.isdisjoint(aliases(host))
 

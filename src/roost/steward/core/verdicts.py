@@ -6,13 +6,7 @@ from typing import Any
 
 from roost.results.ledger import NO_SETBACKS, Setbacks
 from roost.runner import failure
-from roost.runner.mail.rows import (
-    ATTEMPT,
-    EXTRA,
-    MICROS,
-    PEAK,
-    has_failed,
-)
+from roost.runner.mail.rows import ATTEMPT, EXTRA, MICROS, PEAK, has_failed
 from roost.steward.core.backlog import Place
 from roost.steward.core.board import Part
 from roost.steward.core.fleet import Loss
@@ -67,7 +61,7 @@ class Verdicts(Part):
         if setbacks is None:
             self.suspicions.acquit(task)
             had = before.memory or self.policy.memory or max(row[PEAK] << 10, runner.memory // runner.slots)
-            most = max((machine.memory for machine in self.hosts.usable.values()), default=had)
+            most = self.hosts.most_memory(default=had)
             setbacks = after_error(before, error, runner.host, self.policy, had, most)
         if setbacks:
             self.board.release(runner.id, [row[ATTEMPT]], setbacks)
@@ -109,7 +103,7 @@ class Verdicts(Part):
         before = self.ledger.setbacks.get(task, NO_SETBACKS)
         if loss.out_of_memory and before.alone:
             kind, message = failure.MEMORY, f"it outgrew its job's memory on {runner.host}: {loss.cause}"
-            most = max((machine.memory for machine in self.hosts.usable.values()), default=runner.memory)
+            most = self.hosts.most_memory(default=runner.memory)
             setbacks = after_error(before, {"kind": kind}, runner.host, self.policy, runner.memory, most)
         else:
             kind, message = failure.CRASH, f"its runner died each time it ran, last on {runner.host}: {loss.cause}"

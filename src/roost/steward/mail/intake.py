@@ -15,14 +15,7 @@ from roost.runner import failure
 from roost.runner.failure import Failure
 from roost.runner.folders import remove
 from roost.runner.mail.messages import Damaged, Message
-from roost.runner.mail.rows import (
-    ATTEMPT,
-    COLUMNS,
-    EXTRA,
-    STDERR,
-    STDOUT,
-    has_failed,
-)
+from roost.runner.mail.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
 from roost.steward.core.model import Report
 from roost.steward.mail.letters import read_letter
 from roost.steward.mail.office import PostOffice

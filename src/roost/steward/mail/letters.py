@@ -7,11 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from roost.runner.mail.messages import Damaged, Message, unseal
-from roost.runner.mail.rows import (
-    EXTRA,
-    STDERR,
-    STDOUT,
-)
+from roost.runner.mail.rows import EXTRA, STDERR, STDOUT
 from roost.runner.values import FLOAT, INTEGER, objects_in
 from roost.runner.work.scratch import FILE, FOLDER, LINK
 
