@@ -68,6 +68,7 @@ def _take_post(run: Run, step: Step, dag_job: str, post: ExitStack) -> Loop | No
     loop = Steward(run, step, pool, journal, progress, threading.Event(), lock).stand_in(session)
     if loop:
         post.callback(loop.office.close)
+        post.callback(loop.report_progress)
         loop.turn()
     return loop
 

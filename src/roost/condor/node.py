@@ -80,7 +80,6 @@ def _before_dag(run: Run, step: Step) -> int:
 
 def after(run: Run, step: Step, status: str) -> int:
     progress = Progress(run.layout.step(step.name), run.id)
-    progress.facts.update(read_json(progress.layout.status) or {})
     if status == "0":
         progress.write(state=states.DONE, note=None)
         return 0

@@ -61,4 +61,4 @@ def _gather_leftovers(layout: Layout) -> None:
             with locked(step.lock, 30), closing(Journal(step.journal)) as journal:
                 salvage(step, journal)
                 write_partial(step.results, journal.ledger)
-                Progress(step, run["id"]).count(journal.ledger, len(journal.ledger.pending()), state=states.INTERRUPTED)
+                Progress(step, run["id"]).stop(journal.ledger, state=states.INTERRUPTED, waits=[])

@@ -26,7 +26,7 @@ from roost.steward.mail.intake import Intake
 from roost.steward.mail.letters import read_letter
 from roost.steward.mail.office import PostOffice
 from roost.steward.pools import Pool, Refused
-from roost.steward.progress import Progress
+from roost.steward.progress import Progress, Traffic
 from roost.steward.turnstiles import Turnstiles
 from roost.words import counted
 
@@ -64,7 +64,7 @@ class Loop:
         self.core.waves.are_needed = journal.ledger.notes.get("waves") == run.id
         self.is_stand_in = False  # if so, it leaves all trouble to the next steward, which couldn't inherit its doubts
         self.held_back = 0  # tasks that --limit leaves out
-        self._traffic: dict[str, Counter[str]] = {}
+        self._traffic = Traffic(progress.facts)
         self._pool_trouble = ""
         self._census_at = self._looked_at = -_CENSUS_OTHERWISE
         self._mail_at = time.monotonic()
@@ -107,7 +107,7 @@ class Loop:
         for runner, answer in self.turnstiles.answers():
             self._send(runner, answer)
         if self.progress.is_due():
-            self._report_progress()
+            self.report_progress()
 
     def close(self) -> None:
         self.office.close()
@@ -180,7 +180,7 @@ class Loop:
         if message.get("relay"):
             self.chain.note_relay(report.runner, report.host, message["relay"])
         if "from_submit" in message:
-            self._traffic[report.runner] = Counter({key: message.get(key, 0) for key in ("from_submit", "from_peers")})
+            self._traffic.hear(report.runner, message)
         if "live" in message and (task := self.core.task_of(report.runner, message["live"][0])) is not None:
             write_json(self.layout.follow / f"{task}.json", message["live"])
 
@@ -234,9 +234,9 @@ class Loop:
 
     def facts(self) -> Message:
         """For the status, during the run and after it."""
-        return {"avoided": dict(self.core.hosts.banned), "traffic": dict(sum(self._traffic.values(), Counter()))}
+        return {"avoided": dict(self.core.hosts.banned), **self._traffic.facts(self.core.fleet.runners)}
 
-    def _report_progress(self) -> None:
+    def report_progress(self) -> None:
         core, ledger = self.core, self.journal.ledger
         running: Counter[str] = Counter()
         for runner in core.fleet.runners.values():

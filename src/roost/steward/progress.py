@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from collections.abc import Container, Mapping
 from itertools import islice
 from typing import Any
 
-from roost.files import write_json
+from roost import states
+from roost.files import read_json, write_json
 from roost.layout import StepLayout
 from roost.results.ledger import Ledger, Result
 from roost.results.logs import read_logs
@@ -20,9 +22,14 @@ _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
 
 
 class Progress:
+    """One that takes over a running step starts from what the last writer knew, so the counts never fall back."""
+
     def __init__(self, layout: StepLayout, run: str) -> None:
         self.layout = layout
-        self.facts: dict[str, Any] = {"run": run, "state": "running", "started": time.time()}
+        self.facts: dict[str, Any] = {"run": run, "state": states.RUNNING, "started": time.time()}
+        earlier = read_json(layout.status) or {}
+        if (earlier.get("run"), earlier.get("state")) == (run, states.RUNNING):
+            self.facts = {**earlier, "error": None}
         self._history: deque[tuple[float, int]] = deque()
         self._due = 0.0
         self._failures_at: object = None
@@ -50,6 +57,10 @@ class Progress:
             total=total, done=done, failed=failed, running=running, pending=unfinished - running, rate=rate, **facts
         )
         self._due += 20 * (time.monotonic() - began)
+
+    def stop(self, ledger: Ledger, **facts: Any) -> None:
+        """The count once no task is running."""
+        self.count(ledger, len(ledger.pending()), hosts={}, needed={}, **facts)
 
     def _rate(self, finished: int) -> float | None:
         """Over the last minute, or the last few tasks if that is longer."""
@@ -86,3 +97,20 @@ class Progress:
             "cause": cause_of(result),
             "stderr": stderr,
         }
+
+
+class Traffic:
+    """The bytes that runners have fetched. Each tells its own total, so the next steward needs their last ones too."""
+
+    def __init__(self, earlier: Mapping[str, Any]) -> None:
+        self._totals: dict[str, int] = {"from_submit": 0, "from_peers": 0, **earlier.get("traffic", {})}
+        self._told: dict[str, dict[str, int]] = dict(earlier.get("traffic_by_runner", {}))
+
+    def hear(self, runner: str, message: Mapping[str, Any]) -> None:
+        before, self._told[runner] = self._told.get(runner, {}), {key: message.get(key, 0) for key in self._totals}
+        for key, count in self._told[runner].items():
+            self._totals[key] += count - before.get(key, 0)
+
+    def facts(self, present: Container[str]) -> dict[str, Any]:
+        told = {runner: counts for runner, counts in self._told.items() if runner in present}
+        return {"traffic": dict(self._totals), "traffic_by_runner": told}

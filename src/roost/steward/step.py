@@ -32,19 +32,19 @@ _LAST_STEWARD_GOES = 30.0  # seconds for an earlier steward's runners to notice 
 def conduct_step(run: Run, step: Step, pool: Pool, session: str, stop: threading.Event) -> str:
     """Returns the step's state. A `session` is one attempt at the run: its stewards carry on each other's work."""
     layout = run.layout.step(step.name)
-    progress = Progress(layout, run.id)
     try:
-        progress.write(waits=["it is being planned"])
-        with (
-            locked(layout.claim, _LAST_STEWARD_GOES),
-            locked(layout.lock, _LAST_STEWARD_GOES) as lock,
-            closing(Journal(layout.journal)) as journal,
-        ):
-            Steward(run, step, pool, journal, progress, stop, lock).conduct(session)
+        layout.state.mkdir(parents=True, exist_ok=True)
+        with locked(layout.claim, _LAST_STEWARD_GOES), locked(layout.lock, _LAST_STEWARD_GOES) as lock:
+            progress = Progress(layout, run.id)
+            progress.write(waits=["it is being planned"])
+            with closing(Journal(layout.journal)) as journal:
+                Steward(run, step, pool, journal, progress, stop, lock).conduct(session)
+        return str(progress.facts["state"])
     except BlockingIOError:
         raise RoostError(f"Another steward still holds {layout.lock}.") from None
     except Interrupted:
-        progress.write(state=states.INTERRUPTED, waits=[], running=0)
+        Progress(layout, run.id).write(state=states.INTERRUPTED, waits=[], running=0)
+        return states.INTERRUPTED
     except (RoostError, Refused, OSError) as error:
         pool.close()  # it may not have been opened, and yet hold an earlier steward's jobs
         if isinstance(error, OSError):
@@ -52,10 +52,9 @@ def conduct_step(run: Run, step: Step, pool: Pool, session: str, stop: threading
         message = _explained(error, layout.results.parent)
         bad_file = isinstance(error, RoostError) and not isinstance(error, StepFailed)
         with suppress(OSError):
-            progress.write(state=states.FAILED, error=message, bad_file=bad_file, waits=[], running=0)
+            Progress(layout, run.id).write(state=states.FAILED, error=message, bad_file=bad_file, waits=[], running=0)
             return states.FAILED
         raise StepFailed(f"{step.name}: {message}") from None
-    return str(progress.facts["state"])
 
 
 def _explained(error: Exception, results: Path) -> str:
@@ -213,4 +212,4 @@ class Steward:
             self.loop.close()
             facts = self.loop.facts()
             salvage(self.layout, self.journal)
-        self.progress.count(self.ledger, len(self.ledger.pending()), hosts={}, needed={}, **facts)
+        self.progress.stop(self.ledger, **facts)

@@ -111,6 +111,7 @@ class Fleet:
             if job.state in (HELD, GONE):
                 losses += self._on_ended(job, booking, runner)
                 continue
+            booking.host = job.host
             booking.started_at = None if job.state == IDLE else booking.started_at or self.now
             booking.suspended_at = (booking.suspended_at or self.now) if job.suspended else None
             if runner and runner.has_left and job.state == IDLE:
@@ -152,8 +153,10 @@ class Fleet:
         losses = []
         is_relaying = self.policy.relays and any(each.accepting and not each.ready for each in self.runners.values())
         linger = _SERVES_FOR if is_relaying else _LINGER
+        # An adopted runner that has yet to speak may be in any job that has no known runner.
+        frozen = next((each for each in self.bookings.values() if each.suspended_at and not each.runner), None)
         for runner in list(self.runners.values()):
-            booking = self.bookings.get(runner.job)
+            booking = self.bookings.get(runner.job) if runner.job or runner.wave else frozen
             # A wave can't speak, so it is taken to live as long as its host does.
             if runner.wave and booking and (not runner.host or runner.host in self.hosts.usable):
                 runner.heard_at = self.now
@@ -242,8 +245,7 @@ class Fleet:
             reasons.append(
                 f"the runner on {runner.host or 'a host'} has been silent for {duration(self.now - runner.heard_at)}"
             )
-        suspended = [self.runners.get(each.runner or "") for each in self.bookings.values() if each.suspended_at]
-        if hosts := {runner.host for runner in suspended if runner}:
+        if hosts := {each.host for each in self.bookings.values() if each.suspended_at}:
             reasons.append(f"HTCondor has suspended its jobs on {listed(hosts)}")
         speaking = {runner.id for runner in self.runners.values() if not runner.wave}
         queued = {

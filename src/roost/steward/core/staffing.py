@@ -23,6 +23,7 @@ class Booking:
         self.started_at: float | None = None
         self.suspended_at: float | None = None
         self.runner = runner
+        self.host = ""
         self.has_spoken = False
         self.ending = False
 
