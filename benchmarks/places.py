@@ -49,6 +49,8 @@ class Sample:
 class Place(ABC):
     python: Word  # one that has roost
     roost_verb: Sequence[str]  # runs an experiment here, to its end
+    roost_method: str  # and so does this
+    uses_api = False  # whether roost is driven from Python, not its command line
 
     def __init__(self, folder: Path, timeout: float) -> None:
         self.folder = folder
@@ -95,7 +97,7 @@ class Place(ABC):
 class Here(Place):
     """Only loopback is reachable, since some peers listen on every interface, and no process outlives its command."""
 
-    roost_verb = ("run", "-j", str(CORES))
+    roost_verb, roost_method = ("run", "-j", str(CORES)), f"run(jobs={CORES})"
 
     def __init__(self, timeout: float) -> None:
         super().__init__(Path(tempfile.mkdtemp(prefix="roost-benchmark-", dir="/var/tmp")), timeout)
@@ -117,7 +119,7 @@ class Here(Place):
 
 
 class OnPool(Place):
-    roost_verb = ("submit", "--wait")
+    roost_verb, roost_method = ("submit", "--wait"), "submit(wait=True)"
 
     def __init__(self, pool: Pool, timeout: float) -> None:
         super().__init__(pool.workdir(), timeout)

@@ -1,12 +1,14 @@
-"""roost, through its command line and with nothing tuned."""
+"""roost, with nothing tuned."""
 
 import csv
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.places import Place, Sample, expect
 from benchmarks.sweep import Sweep
+from testpool.system import Word
 
 FILE = "bench.toml"
 STEP = "work"
@@ -26,9 +28,21 @@ def _toml(value: Any) -> str:
     return json.dumps(value)
 
 
+def command(place: Place, words: Sequence[str], python: str) -> list[Word]:
+    """The words after `roost`, or the Python that does the same to `experiment`."""
+    if place.uses_api:
+        return [place.python, "-c", f"import roost, sys\nexperiment = roost.load({FILE!r})\n{python}"]
+    return ["roost", *words]
+
+
+def running(place: Place, *options: str) -> list[Word]:
+    assert not (options and place.uses_api)
+    return command(place, [*place.roost_verb, FILE, *options], f"sys.exit(experiment.{place.roost_method}.exit_code)")
+
+
 def run(place: Place, experiment: str, *options: str) -> Sample:
     place.write(FILE, experiment)
-    return place.time("roost", *place.roost_verb, FILE, *options)
+    return place.time(*running(place, *options))
 
 
 def rows(

@@ -8,21 +8,6 @@ from benchmarks.places import CORES, OnPool, Place, Sample, expect
 from benchmarks.sweep import Sweep
 from benchmarks.workloads import SLOTS
 
-_API = """
-import roost
-experiment = roost.load("bench.toml")
-experiment.{run}
-print(sum(row["value"] for row in experiment.results("work")))
-"""
-
-
-def api_run(count: int, place: Place) -> Sample:
-    place.write(roost.FILE, roost.step(count=count, run=roost.negate(place)))
-    run = "submit(wait=True)" if isinstance(place, OnPool) else "run()"
-    sample = place.time(place.python, "-c", _API.format(run=run))
-    expect(int(sample.stdout.split()[-1]) == -count * (count + 1) // 2, f"wrong sum: {sample.stdout[-100:]}")
-    return sample
-
 
 def table(count: int, place: Place) -> Sample:
     sweep = Sweep(count, answer=lambda i: -i)

@@ -16,7 +16,7 @@ def measure(seconds: int, place: Place) -> Sample:
     sleep = f"sleep {seconds + 3 * _SETTLE}"
     sweep = Sweep(SLOTS if isinstance(place, OnPool) else CORES)
     place.write(roost.FILE, roost.step(count=sweep.count, run=f'{sleep}; echo "$i"', columns=["value"]))
-    run = place.start("roost", *place.roost_verb, roost.FILE)
+    run = place.start(*roost.running(place))
 
     def snapshot() -> dict[int, tuple[str, Process]]:
         return {process.pid: (host, process) for host, found in place.processes(run).items() for process in found}
