@@ -1,9 +1,15 @@
 import pytest
+from hypothesis import HealthCheck, settings
 
 from testpool.release import SUITES
 from tests.lab import Lab, PoolLab
 
 pytest_plugins = ["tests.pools"]
+
+# A busy machine is no reason to fail. CI tries the same examples each time; other runs look for new ones.
+settings.register_profile("default", deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("ci", settings.get_profile("default"), derandomize=True, database=None)
+settings.load_profile("default")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

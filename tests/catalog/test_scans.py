@@ -77,7 +77,7 @@ def test_scanning_a_tables_files_keeps_their_names_and_urls(scan, catalog):
 DISK = st.dictionaries(st.sampled_from(["/a/1", "/a/2", "/b/1", "/b/2"]), st.sampled_from("xyz"))
 
 
-@settings(deadline=None, database=None)
+@settings(database=None)
 @given(st.lists(st.dictionaries(st.sampled_from("abc"), DISK), max_size=4))
 def test_any_series_of_scans_describes_the_disks(series):
     replicas, disks = set(), {}

@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import roost
@@ -118,7 +118,7 @@ def experiment_from(state, folder, results):
     return roost.Experiment({"steps": steps}, folder=folder, dir=folder / results)
 
 
-@settings(max_examples=12, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=12)
 @given(
     settings_of,
     st.lists(

@@ -31,7 +31,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("padding", [0, 100], ids=["looked at", "watched"])
-@settings(deadline=None, max_examples=25)
+@settings(max_examples=25)
 @given(
     st.lists(
         st.tuples(st.lists(st.sampled_from(VANDALISM), max_size=3), st.sampled_from(["own", "d/own", None])), max_size=6

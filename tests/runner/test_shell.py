@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.runner.work.direct import direct_pipeline, expanded
@@ -105,7 +105,7 @@ tails = st.sampled_from(
 )
 
 
-@settings(max_examples=400, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=400)
 @given(programs, words, tails, values, values, st.lists(values, max_size=2))
 def test_any_command_does_what_bash_does(both, program, arguments, tail, x, y, positional):
     both(" ".join([program, *arguments]) + tail, {"x": "q" + x if program == "$x" else x, "y": y}, positional)
@@ -161,7 +161,7 @@ members = st.tuples(
 ).map(" ".join)
 
 
-@settings(max_examples=500, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=500)
 @given(
     members,
     st.sampled_from(["", "", " | cat", " | cat > last", "| cat", " || cat", " |& cat", " |"]),

@@ -209,7 +209,7 @@ ANYTHING = st.recursive(
 )
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.dictionaries(st.sampled_from(list(STEP_KEYS)), ANYTHING, max_size=2))
 def test_any_step_loads_or_is_explained(keys):
     with contextlib.suppress(RoostError):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from roost.runner.values import Spelt, objects_in, point_of, texts_in
@@ -153,7 +153,6 @@ def sweeps(draw):
     return axes
 
 
-@settings(deadline=None)
 @given(sweeps(), st.booleans())
 def test_a_sweep_equals_nested_loops(axes, filtered):
     names = [name for group, _ in axes for name in group]
@@ -171,7 +170,6 @@ def test_a_sweep_equals_nested_loops(axes, filtered):
 DECIMALS = st.builds(lambda digits, place: Decimal(digits).scaleb(place), st.integers(-9999, 9999), st.integers(-8, 2))
 
 
-@settings(deadline=None)
 @given(DECIMALS, DECIMALS.filter(bool), st.integers(0, 20), st.sampled_from(["0", "0.5", "0.999"]))
 def test_ranges_are_exact(start, step, steps, beyond):
     form = {"from": start, "to": start + step * (steps + Decimal(beyond)), "step": step}

@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import roost
@@ -19,7 +19,7 @@ from roost.runner.values import point_of, python_of
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.letters import read_letter
 
-relaxed = settings(deadline=None, max_examples=300, suppress_health_check=list(HealthCheck))
+relaxed = settings(max_examples=300)
 anything = st.recursive(
     st.none()
     | st.booleans()

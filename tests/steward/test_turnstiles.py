@@ -1,6 +1,6 @@
 import time
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from roost.steward.turnstiles import Turnstiles
@@ -11,7 +11,6 @@ moves = st.lists(
 )
 
 
-@settings(deadline=None, suppress_health_check=list(HealthCheck))
 @given(moves)
 def test_holders_never_exceed_the_size_and_places_come_back(tmp_path_factory, monkeypatch, moves):
     folder, now = tmp_path_factory.mktemp("turnstiles"), [1000.0]
