@@ -201,3 +201,11 @@ def test_each_task_has_a_temporary_folder_of_its_own(here):
     here.experiment("[steps.a]\nsweep.i = { from = 1, to = 20 }\nrun = 'mkdir $TMPDIR/mine'")
     here.go()
     assert len(here.csv("a")) == 20
+
+
+def test_a_best_that_nothing_wins_says_so(here):
+    here.experiment("[steps.a]\nsweep.i = [1, 2]\nrun = 'echo nan'\ncolumns = ['score']\nbest.min = 'score'")
+    assert "no task gave a number for score" in here.go().text
+    assert here.csv("a", "best.csv") == []
+    here.edit("echo nan", "echo 1")
+    assert "no task" not in here.go().text

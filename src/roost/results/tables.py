@@ -9,7 +9,7 @@ from typing import NamedTuple
 from roost.files import replacing
 from roost.results.export import export
 from roost.results.ledger import Ledger, Result
-from roost.runner.contest import rank_of
+from roost.runner.contest import Rank, rank_of
 from roost.runner.values import SEPARATOR, value_of, values_in
 from roost.spec.model import Best
 
@@ -68,10 +68,15 @@ def cause_of(result: Result) -> str:
     return f"stage {error['stage']}: {error['message']}" if error.get("stage") else str(error.get("message", ""))
 
 
+def ranks(ledger: Ledger, best: Best) -> Iterator[Rank]:
+    """Of the tasks that could win."""
+    found = (rank_of(result.columns, task, best.column, best.highest) for task, result in ledger.successes())
+    return filter(None, found)
+
+
 def winners(ledger: Ledger, best: Best) -> list[tuple[int, Result]]:
     """Best first."""
-    ranks = (rank_of(result.columns, task, best.column, best.highest) for task, result in ledger.successes())
-    return [(task, ledger.results[ledger.points[task]]) for _, task in heapq.nsmallest(best.keep, filter(None, ranks))]
+    return [(task, ledger.results[ledger.points[task]]) for _, task in heapq.nsmallest(best.keep, ranks(ledger, best))]
 
 
 def write_csv(path: Path, table: Table) -> None:

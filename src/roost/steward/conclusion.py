@@ -13,7 +13,7 @@ from roost.plan.plan import Plan
 from roost.results.journal import Journal
 from roost.results.ledger import Result
 from roost.results.outputs import is_intact
-from roost.results.tables import column_names, table_of, winners, write_csv, write_partial
+from roost.results.tables import column_names, ranks, table_of, winners, write_csv, write_partial
 from roost.run import Run
 from roost.runner.folders import remove
 from roost.spec.model import RESULT_FILES
@@ -55,6 +55,13 @@ class Conclusion:
         if self.step.publish and self.run.options.limit is None:
             self._publish(self.step.publish)
         return states.DONE
+
+    def note(self) -> str | None:
+        """What a user might overlook in a step that is done."""
+        best = self.step.best
+        if best and (self.folder / "best.csv").exists() and not any(ranks(self.ledger, best)):
+            return f"best.csv is empty, as no task gave a number for {best.column}"
+        return None
 
     def _states(self, names: Sequence[str]) -> list[list[int] | None]:
         found = [os.stat(path) if (path := self.folder / name).exists() else None for name in names]

@@ -109,7 +109,7 @@ class Steward:
         whole = not (self.held_back or ending == states.CUT_SHORT or states.follows_a_trial(self.run.layout, self.step))
         state = self.conclusion.conclude(whole)
         self.journal.sync()
-        self.progress.write(state=state, waits=[])
+        self.progress.write(state=state, waits=[], note=self.conclusion.note())
 
     def _begin(self, session: str) -> None:
         if session != self.ledger.session:
