@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
+from roost.garbage import seldom_collected
 from roost.layout import Layout
 from roost.view.status import Status, Watcher, read_status
 
@@ -84,6 +85,7 @@ class Experiment:
     def __repr__(self) -> str:
         return f"<roost.Experiment {self.file or 'from a dict'}, results in {self.folder}>"
 
+    @seldom_collected()
     def run(self, jobs: int | None = None, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run here, on `jobs` cores. Failed tasks raise nothing: see the status's `ok`."""
         from roost.local.nursery import Nursery, plain_environment
@@ -95,20 +97,23 @@ class Experiment:
 
             return run_here(self._origin(), self._layout, _options(options), jobs, nursery, progress)
 
+    @seldom_collected()
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run on the pool. The run goes on without this process."""
         from roost.control.launch import submit
         from roost.control.waiting import wait_for
 
-        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=6), wait)
+        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=7), wait)
         return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
 
+    @seldom_collected()
     def compile(self, **options: Unpack[RunOptions]) -> Path:
         """Write the DAG, and return its path for condor_submit_dag."""
         from roost.control.launch import compile_dag
 
         return compile_dag(self._origin(), self._layout, _options(options))
 
+    @seldom_collected()
     def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
         """What a run would do in each step, and why. Nothing is written."""
         from roost.plan.forecast import forecast
@@ -124,6 +129,7 @@ class Experiment:
     def status(self) -> Status:
         return read_status(self._existing())
 
+    @seldom_collected()
     def results(self, step: str, all: bool = False) -> Rows:
         """The successful tasks' rows in sweep order, or with `all` every task's, with details."""
         from roost.runner.values import python_of
@@ -131,12 +137,14 @@ class Experiment:
         names, rows = self._table(step, all)
         return Rows(names, ({name: python_of(row[name]) if name in row else None for name in names} for row in rows))
 
+    @seldom_collected()
     def export(self, step: str, out: BinaryIO, format: str = "csv", all: bool = False) -> None:
         """Write the same rows as csv, json, parquet or xlsx."""
         from roost.results.export import export
 
         export(*self._table(step, all), format, out)
 
+    @seldom_collected()
     def logs(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """Of the tasks with these parameters; by default of the failed ones."""
         from roost.view.logs import task_logs
@@ -149,12 +157,14 @@ class Experiment:
 
         return follow(self._existing(), step, _texts(where) or {})
 
+    @seldom_collected()
     def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
         """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
         from roost.control.replay import replay_task
 
         return replay_task(self._origin(), self._existing(), step, _texts(where))
 
+    @seldom_collected()
     def cancel(self) -> bool:
         """Stop the current run, keeping what has finished. Returns whether there was one."""
         from roost.control.cancel import cancel
@@ -181,6 +191,7 @@ class Experiment:
 
         mark(self._existing(), host, draining=False)
 
+    @seldom_collected()
     def report(self, path: StrPath | None = None) -> Path:
         """Write one self-contained HTML page about the last run."""
         from roost.report import write_report

@@ -1,6 +1,7 @@
 """The command line and the Python interface, beyond running tasks."""
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -209,3 +210,12 @@ def test_a_best_that_nothing_wins_says_so(here):
     assert here.csv("a", "best.csv") == []
     here.edit("echo nan", "echo 1")
     assert "no task" not in here.go().text
+
+
+def test_the_callers_garbage_collector_is_left_as_it_was(here):
+    before = gc.get_threshold()
+    experiment = roost.load(here.experiment(SQUARES))
+    assert experiment.run().ok
+    with pytest.raises(roost.RoostError):
+        experiment.results("absent")
+    assert gc.get_threshold() == before

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roost.errors import RoostError, StepFailed
+from roost.garbage import seldom_collected
 
 
 def program() -> int:
@@ -28,8 +28,8 @@ def program() -> int:
     return status
 
 
+@seldom_collected()
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(200_000, 20, 100)  # a million rows are no garbage, and looking for some doubles the time
     from roost.cli.parser import build_parser
 
     words = list(sys.argv[1:] if arguments is None else arguments)
