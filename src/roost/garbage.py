@@ -7,13 +7,17 @@ from contextlib import contextmanager
 _SELDOM = (200_000, 20, 100)
 
 
+def collect_seldom() -> None:
+    gc.set_threshold(*_SELDOM)
+
+
 @contextmanager
 def seldom_collected() -> Iterator[None]:
-    """The process may be a user's, so its setting is put back, by whichever thread changed it."""
+    """In a user's process, whose setting is put back by whichever thread changed it."""
     before = gc.get_threshold()
     is_ours = 0 < before[0] < _SELDOM[0]
     if is_ours:
-        gc.set_threshold(*_SELDOM)
+        collect_seldom()
     try:
         yield
     finally:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roost.errors import RoostError, StepFailed
-from roost.garbage import seldom_collected
+from roost.garbage import collect_seldom
 
 
 def program() -> int:
@@ -28,8 +28,8 @@ def program() -> int:
     return status
 
 
-@seldom_collected()
 def main(arguments: Sequence[str] | None = None) -> int:
+    collect_seldom()
     from roost.cli.parser import build_parser
 
     words = list(sys.argv[1:] if arguments is None else arguments)

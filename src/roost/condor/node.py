@@ -15,7 +15,7 @@ from roost.condor.dag import CRASHED, PASSED_OVER, STEP_FAILED, write_dag
 from roost.condor.pool import CondorPool
 from roost.errors import RoostError
 from roost.files import read_json
-from roost.garbage import seldom_collected
+from roost.garbage import collect_seldom
 from roost.local.computer import Computer, usable_cores
 from roost.local.nursery import Nursery
 from roost.local.pool import LocalPool
@@ -88,9 +88,9 @@ def after(run: Run, step: Step, status: str) -> int:
     return STEP_FAILED
 
 
-@seldom_collected()
 def main() -> int:
     results, verb, name, *arguments = sys.argv[1:]
+    collect_seldom()
     run = None
     try:
         run = Run.stored(Path(results))

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Mapping
 from typing import Self
 
@@ -35,7 +36,7 @@ class Nursery:
     def __exit__(self, *_: object) -> None:
         self._requests.close()
         os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()  # it takes a while to die
 
     def start_runner(self, arguments: object, errors: int, lock: int) -> socket.socket:
         """Returns its doorbell, which reads as closed once it has ended. Closing our side tells it to leave."""
