@@ -1,5 +1,6 @@
 """The fast queue's recipe: roost's tasks suspend the batch jobs that fill a pool, which then carry on."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,8 @@ def test_batch_jobs_are_suspended_and_resume(there):
     def batch_states():
         """As the kernel has them: T is stopped."""
         pids = [p.pid for host in pool.hosts for p in pool.processes(host, ["bob"])]
-        return [Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] for pid in pids]
+        with suppress(OSError):  # one has just ended
+            return [Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] for pid in pids]
 
     cores = len(pool.hosts) * pool.site.cpus
     batch = "executable = /bin/sleep\narguments = 1000\ntransfer_executable = false\nshould_transfer_files = YES\n"

@@ -32,7 +32,9 @@ def test_a_large_input_leaves_the_access_point_once_and_then_never(there):
         sweep.i = [1, 2, 3]
         inputs = ["data"]
         cache_dir = "/scratch"
-        run = 'echo "{hashlib.sha256(data).hexdigest()}  data" | sha256sum -c; sleep 1'
+        run = '''
+            echo "{hashlib.sha256(data).hexdigest()}  data" | sha256sum -c
+            touch "@SHARED@/$salt$host"; until [ "$(ls @SHARED@/"$salt"* | wc -l)" = 3 ]; do sleep 0.1; done'''
     """)
     before = sent_by(there)
     there.go()

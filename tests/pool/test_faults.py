@@ -61,6 +61,8 @@ def test_a_crashed_hosts_work_moves_long_before_its_lease_ends(there):
 
 def test_a_host_that_is_cut_off_and_comes_back_adds_nothing_twice(there):
     process = start_gated(there)
+    steward_of(there)
+    eventually(lambda: "ep1.pool.test" in there.status("a")["hosts"])
     there.pool.unplug("ep1")
     eventually(lambda: "ep1.pool.test" not in there.status("a")["hosts"])
     there.pool.plug("ep1")
@@ -184,11 +186,15 @@ def test_broken_hosts_are_named_and_avoided(there):
     there.pool.hide_python("ep1")
     there.experiment("""
         [steps.a]
-        sweep.i = { from = 1, to = 60 }
-        run = '[ "$ROOST_HOST" != ep2.pool.test ] || exit 126; sleep 0.1'
+        sweep.i = { from = 1, to = 300 }
+        run = '[ "$ROOST_HOST" != ep2.pool.test ] || exit 126; [ -e @SHARED@/open ] || sleep 0.3'
     """)
-    text = there.go().text
-    assert len(there.csv("a")) == 60
+    process = there.start()
+    eventually(lambda: len(there.status("a").get("avoided", ())) == 2)
+    (there.shared / "open").touch()
+    text = there.finish(process).text
+    there.assert_tidy()
+    assert len(there.csv("a")) == 300
     assert "ep1.pool.test is avoided: it has no python3" in text
     assert "ep2.pool.test is avoided" in text and "in a row failed there" in text
 
@@ -227,6 +233,7 @@ def test_a_host_with_a_full_disk_costs_no_result(there):
         outputs = ["out"]
 
         [steps.b]
+        after = ["a"]
         on = "ep1"
         scratch_dir = "/scratch"
         run = "head -c 4000000 /dev/zero > out"

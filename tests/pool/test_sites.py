@@ -62,7 +62,7 @@ def test_static_slots_are_all_used_and_share_their_inputs(there):
         inputs = ["data"]
         run = '''
             touch "@SHARED@/$ROOST_HOST-$_CONDOR_SLOT"
-            until [ "$(ls @SHARED@ | wc -l)" = 6 ]; do sleep 0.2; done
+            until [ "$(ls @SHARED@ | wc -l)" = 7 ]; do sleep 0.2; done
             grep -E '^(RequestMemory|MemoryProvisioned) =' "$_CONDOR_JOB_AD" >&2'''
         timeout = "60s"
     """)
@@ -71,6 +71,7 @@ def test_static_slots_are_all_used_and_share_their_inputs(there):
     eventually(there.runners)
     asked = there.command("condor_q", "-constraint", "RoostStep =!= undefined", "-af", "RequestMemory").stdout
     assert set(asked.split()) == {"500"}
+    (there.shared / "asked").touch()  # and a file from each of the six slots
     there.finish(process)
     after = there.pool.traffic()
     for host in there.pool.hosts:
