@@ -146,6 +146,11 @@ class Lab:
             path.unlink()
         return found
 
+    def records(self, kind, step="a"):
+        """How many of a kind the step's journal has."""
+        journal = self.results / f".roost/steps/{step}/journal"
+        return journal.read_bytes().count(f'"is":"{kind}"'.encode()) if journal.exists() else 0
+
     def tree(self, folder=None):
         """What a user sees in a results folder."""
         folder = folder or self.results

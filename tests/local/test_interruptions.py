@@ -26,7 +26,7 @@ def test_a_runner_that_is_killed_is_replaced(here):
     eventually(lambda: here.status("a")["done"] == 6)
     [nursery] = children(process.pid)
     os.kill(children(nursery)[0], signal.SIGKILL)
-    eventually(lambda: b'"is":"release"' in (here.results / ".roost/steps/a/journal").read_bytes())
+    eventually(lambda: here.records("release"))
     (here.shared / "open").touch()
     here.finish(process)
     here.assert_tidy()
@@ -50,7 +50,6 @@ def test_a_merge_dies_with_the_run(here):
 def test_rounds_that_bring_nothing_new_can_be_stopped(here):
     here.experiment("[steps.a]\nsweep.x = [1]\nrun = 'true'\nrounds = { shell = 'echo x; echo 1', max = 1000000 }")
     process = here.start()
-    journal = here.results / ".roost/steps/a/journal"
-    eventually(lambda: journal.exists() and journal.read_bytes().count(b'"is":"round"') > 3)
+    eventually(lambda: here.records("round") > 3)
     process.send_signal(signal.SIGINT)
     here.finish(process, expect=130, timeout=20)

@@ -31,13 +31,9 @@ def start_gated(lab, env=IMPATIENT):
     return process
 
 
-def records(lab, kind, step="a"):
-    return (lab.results / f".roost/steps/{step}/journal").read_bytes().count(f'"is":"{kind}"'.encode())
-
-
 def steward_of(lab, step="a"):
     """Once it has taken over from its stand-in, and has heard from a runner."""
-    eventually(lambda: records(lab, "start", step) > 1)
+    eventually(lambda: lab.records("start", step) > 1)
     eventually(lambda: (status := lab.status(step))["running"] and "it is being planned" not in status["waits"])
     return next(each for each in lab.pool.processes("ap") if f" steward {step} " in each.command)
 
@@ -74,12 +70,12 @@ def test_a_killed_steward_and_a_restarted_schedd_keep_their_runners(there):
     process = start_gated(there, env={})
     runners = {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2}
     steward = steward_of(there)
-    starts = records(there, "start")
+    starts = there.records("start")
     os.kill(steward.pid, signal.SIGKILL)
-    eventually(lambda: records(there, "start") == starts + 1)
+    eventually(lambda: there.records("start") == starts + 1)
     assert there.status("a")["total"] == 40
     there.pool.restart_schedd()
-    eventually(lambda: records(there, "start") == starts + 2)
+    eventually(lambda: there.records("start") == starts + 2)
     assert {(job["ClusterId"], job["ProcId"]) for job in there.runners() if job["JobStatus"] == 2} == runners
     assert_right(there, process)
     assert there.tally() == [str(i) for i in range(1, 41)], "no task ran twice"
@@ -111,7 +107,7 @@ def test_jobs_are_vacated_held_and_removed_by_hand(there):
     jobs = [f"{job['ClusterId']}.{job['ProcId']}" for job in there.runners() if job["JobStatus"] == 2]
     for tool, job in zip(("condor_vacate_job", "condor_hold", "condor_rm"), jobs, strict=True):
         there.command(tool, job)
-    eventually(lambda: records(there, "release") >= 3)
+    eventually(lambda: there.records("release") >= 3)
     assert_right(there, process)
 
 
@@ -135,7 +131,7 @@ def test_a_suspended_job_is_waited_for_and_then_left_without_blame(there):
     there.command("condor_suspend", *runners)
     eventually(lambda: any("suspended its jobs" in wait for wait in there.status("patient")["waits"]))
     os.kill(steward.pid, signal.SIGKILL)  # the next one never hears from the runner that it adopts
-    eventually(lambda: records(there, "start", "patient") > 2)
+    eventually(lambda: there.records("start", "patient") > 2)
     past_the_silence = time.monotonic() + 11
     eventually(lambda: there.tally() == ["1", "2", "2"] and time.monotonic() > max(past_the_timeout, past_the_silence))
     (there.shared / "open").touch()
