@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import heapq
 from collections import deque
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from roost.runner.mail.mailbox import LocalFiles, Mailbox
-from roost.runner.mail.messages import Message, Timing
-from roost.runner.values import objects_in
+from roost.common.manifest import FILE, Entry
+from roost.common.values import objects_in
+from roost.protocol.mailbox import LocalFiles, Mailbox
+from roost.protocol.messages import Message, Timing
 
 if TYPE_CHECKING:
     from simulator.world import SimulatedJob, World
@@ -97,7 +99,7 @@ class SimulatedRunner:
             columns, extra = "", {"error": {"kind": "exit", "message": "exit code 1", "exit_code": 1, "stage": "1"}}
         elif schedule.outputs:
             output = stamp.encode()
-            extra = {"parcel": [["outputs/out", "file", 0o644, len(output)]]}
+            extra = {"parcel": [Entry("outputs/out", FILE, 0o644, len(output), sha256(output).hexdigest(), 10**18)]}
         self.results.append(([attempt, 0, int(seconds * 1e6), 0, columns, 0, 0, extra], output))
 
     def _post(self, note: Message) -> None:

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
+from roost.common.values import objects_in
 from roost.files import read_json
-from roost.layout import StepLayout
-from roost.results.journal import Journal, line_of, records_in, replay
-from roost.results.ledger import Ledger, Record
-from roost.run import Options, Origin, Run, new_lineage
-from roost.runner.values import objects_in
+from roost.plan.run import Options, Origin, Run, new_lineage
 from roost.steward.mail.office import PostOffice
 from roost.steward.step import conduct_step
+from roost.store.journal import Journal, line_of, records_in, replay
+from roost.store.layout import StepLayout
+from roost.store.ledger import Ledger, Record
 from simulator.schedule import Schedule
 from simulator.world import World
 

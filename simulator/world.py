@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 
-from roost.layout import StepLayout
-from roost.runner.mail.mailbox import Mailbox
-from roost.runner.mail.messages import NO_CHIRP, Message
+from roost.protocol.mailbox import Mailbox
+from roost.protocol.messages import NO_CHIRP, Message
 from roost.steward.core.model import GONE, HELD, IDLE, RUNNING, Census, Job, Machine, Submit
+from roost.store.layout import StepLayout
 from simulator.runner import SimulatedRunner
 from simulator.schedule import Schedule
 

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
-from roost.garbage import seldom_collected
-from roost.layout import Layout
+from roost.gc_tuning import seldom_collected
+from roost.store.layout import Layout
 from roost.view.status import Status, Watcher, read_status
 
 if TYPE_CHECKING:
     import pandas
 
     from roost.plan.forecast import Forecast
-    from roost.results.tables import Table
-    from roost.run import Options, Origin, Run
+    from roost.plan.run import Options, Origin, Run
+    from roost.store.tables import Table
     from roost.view.logs import TaskLog
 
 StrPath = str | os.PathLike[str]
@@ -88,7 +88,8 @@ class Experiment:
     @seldom_collected()
     def run(self, jobs: int | None = None, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run here, on `jobs` cores. Failed tasks raise nothing: see the status's `ok`."""
-        from roost.local.nursery import Nursery, plain_environment
+        from roost.backends.local.nursery import Nursery
+        from roost.common.environment import plain_environment
 
         if jobs is not None and jobs < 1:
             raise RoostError("The number of jobs must be at least 1.")
@@ -132,7 +133,7 @@ class Experiment:
     @seldom_collected()
     def results(self, step: str, all: bool = False) -> Rows:
         """The successful tasks' rows in sweep order, or with `all` every task's, with details."""
-        from roost.runner.values import python_of
+        from roost.common.values import python_of
 
         names, rows = self._table(step, all)
         return Rows(names, ({name: python_of(row[name]) if name in row else None for name in names} for row in rows))
@@ -205,12 +206,12 @@ class Experiment:
         return draw_steps(self._dry_run({}), format)
 
     def _dry_run(self, options: RunOptions) -> Run:
-        from roost.run import Run, new_lineage
+        from roost.plan.run import Run, new_lineage
 
         return Run(self._origin(), self.folder, _options(options), new_lineage(self.folder, False), dry=True)
 
     def _origin(self) -> Origin:
-        from roost.run import Origin
+        from roost.plan.run import Origin
 
         file = self.file and (self.file if os.getcwd() == self._started_in else self._base / self.file.name)
         return Origin(str(file) if file else None, str(self._base), self._document)
@@ -221,8 +222,8 @@ class Experiment:
         return self._layout
 
     def _table(self, step: str, all: bool) -> Table:
-        from roost.results.journal import replay
-        from roost.results.tables import table_of
+        from roost.store.journal import replay
+        from roost.store.tables import table_of
         from roost.view.logs import find_step
 
         ledger = replay(find_step(self._existing(), step)[1].journal)
@@ -230,7 +231,7 @@ class Experiment:
 
 
 def _options(given: RunOptions) -> Options:
-    from roost.run import Options
+    from roost.plan.run import Options
 
     for name in given.keys() - RunOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")

@@ -5,11 +5,11 @@ import random
 from html.parser import HTMLParser
 from xml.etree.ElementTree import Element, SubElement
 
+from roost.common.values import point_of, record_of, value_of
 from roost.files import write_json
-from roost.layout import Layout
-from roost.results.journal import Journal
-from roost.runner.values import point_of, record_of, value_of
 from roost.steward.progress import Progress
+from roost.store.journal import Journal
+from roost.store.layout import Layout
 
 START = 1_700_000_000
 MARKUP = "</title></text></svg></pre><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"

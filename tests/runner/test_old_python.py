@@ -4,12 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 import roost
-from roost.condor.bundle import SOURCES, write_bundle
+from roost.backends.condor.bundle import write_bundle
 
 pytestmark = pytest.mark.system
 
@@ -24,8 +25,8 @@ def python39():
 
 def test_every_module_imports_with_only_the_standard_library(python39, tmp_path):
     write_bundle(tmp_path / "runner.pyz")
-    paths = [path.relative_to(SOURCES).with_suffix("") for path in SOURCES.rglob("[a-z]*.py")]
-    modules = ", ".join(".".join(["roost.runner", *path.parts]) for path in paths)
+    shipped = [name for name in zipfile.ZipFile(tmp_path / "runner.pyz").namelist() if name.endswith(".py")]
+    modules = ", ".join(name.removesuffix(".py").replace("/", ".") for name in shipped if "__" not in name)
     code = f"import sys; sys.path.insert(0, 'runner.pyz'); import {modules}; print(roost.runner.main.__file__)"
     assert "runner.pyz" in subprocess.check_output([python39, "-I", "-S", "-c", code], cwd=tmp_path, text=True)
 

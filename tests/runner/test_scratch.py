@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roost.common.manifest import Entry, Piece
 from roost.runner.work.scratch import AlteredBlob, Scratch
 
 BLOB = hashlib.sha256(b"content").hexdigest()
@@ -19,7 +20,7 @@ VANDALISM = [
 
 
 def file(path):
-    return [path, "file", 0o644, [[BLOB, 0, 7]], BLOB]
+    return Entry(path, "file", 0o644, 7, BLOB, pieces=[Piece(BLOB, 0, 7)])
 
 
 def contents(folder):
@@ -44,7 +45,7 @@ def test_every_task_finds_just_its_inputs(tmp_path_factory, padding, tasks):
         file("top"),
         file("d/f"),
         file("d/e/f"),
-        ["link", "link", 0, "d/f"],
+        Entry("link", "link", target="d/f"),
         *(file(f"p/{n}") for n in range(padding)),
     ]
     scratch = Scratch(str(root / "used"), str(root), common, reused=True)

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from roost.common.values import texts_in
 from roost.errors import RoostError
-from roost.runner.values import texts_in
 from roost.spec import load_file
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points

@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from roost.runner.values import texts_in
+from roost.common.values import texts_in
 from roost.spec.keys import STAGE_KEYS, STEP_KEYS
 from roost.spec.lint import lint
 from roost.spec.schema import json_schema

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost.runner.values import Spelt, objects_in, point_of, texts_in
+from roost.common.values import Spelt, objects_in, point_of, texts_in
 from roost.spec import load_dict
 from roost.spec.literals import float_text, tagged
 from roost.spec.proposals import proposed_csv, proposed_points

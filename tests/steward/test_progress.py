@@ -1,6 +1,6 @@
 from roost.files import read_json
-from roost.layout import Layout
 from roost.steward.progress import Progress, Traffic
+from roost.store.layout import Layout
 
 
 def test_a_steward_that_takes_over_keeps_the_counts_and_a_new_run_does_not(tmp_path):

@@ -10,14 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import roost
-from roost.layout import Layout
-from roost.results.journal import Journal, line_of, replay
-from roost.results.outputs import folder_name
-from roost.results.tables import table_of
-from roost.runner.mail.messages import Damaged, seal
-from roost.runner.values import point_of, python_of
+from roost.common.manifest import Entry
+from roost.common.values import point_of, python_of
+from roost.protocol.messages import Damaged, seal
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.letters import read_letter
+from roost.store.journal import Journal, line_of, replay
+from roost.store.layout import Layout
+from roost.store.outputs import folder_name
+from roost.store.tables import table_of
 
 relaxed = settings(max_examples=300)
 anything = st.recursive(
@@ -30,10 +31,16 @@ anything = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=5,
 )
+
+
+def entry(*fields, **more):
+    return list(Entry(*fields, pieces=[], **more))
+
+
 LETTER = {
     **{"run": "s", "job": "1.0", "host": "h", "slots": 1, "memory": 1, "clock": 0.0, "stamp": 0.0},
     **{"running": [[1, 0.5]], "tickets": {}, "ready": True, "closing": False, "pieces": [[1, 0, 0, 4]]},
-    "rows": [[1, 0, 0, 0, "n=i1", 0, 0, {"parcel": [["outputs/f", "file", 0o644, 4]]}]],
+    "rows": [[1, 0, 0, 0, "n=i1", 0, 0, {"parcel": [entry("outputs/f", "file", 0o644, 4)]}]],
 }
 
 
@@ -101,18 +108,18 @@ def test_any_damage_to_a_message_is_noticed(data):
 @pytest.mark.parametrize(
     "entries",
     [
-        [["outputs/../../x", "file", 0o644, 4]],
-        [["/tmp/x", "file", 0o644, 4]],
-        [["x", "file", 0o644, 4]],
-        [["outputs/f", "file", 0o644, 5]],
-        [["outputs/l/x", "file", 0o644, 4], ["outputs/l", "link", 0, "../../../../../.."]],
-        [["outputs/f", "file", 0o644, 4], ["outputs/l", "link", 0, "/etc/passwd"]],
+        [entry("outputs/../../x", "file", 0o644, 4)],
+        [entry("/tmp/x", "file", 0o644, 4)],
+        [entry("x", "file", 0o644, 4)],
+        [entry("outputs/f", "file", 0o644, 5)],
+        [entry("outputs/l/x", "file", 0o644, 4), entry("outputs/l", "link", target="../../../../../..")],
+        [entry("outputs/f", "file", 0o644, 4), entry("outputs/l", "link", target="/etc/passwd")],
         [
-            ["outputs/f", "file", 0o644, 4],
-            ["outputs/l", "link", 0, "../../../../../../.."],
-            ["outputs/l/x", "link", 0, "f"],
+            entry("outputs/f", "file", 0o644, 4),
+            entry("outputs/l", "link", target="../../../../../../.."),
+            entry("outputs/l/x", "link", target="f"),
         ],
-        [["outputs/f", "file", 0o644, 4], ["outputs", "link", 0, ".."]],
+        [entry("outputs/f", "file", 0o644, 4), entry("outputs", "link", target="..")],
     ],
 )
 def test_a_host_cannot_write_outside_its_tasks_folder(tmp_path, entries):

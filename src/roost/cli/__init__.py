@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roost.errors import RoostError, StepFailed
-from roost.garbage import collect_seldom
+from roost.gc_tuning import collect_seldom
 
 
 def program() -> int:

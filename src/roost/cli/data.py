@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roost.errors import RoostError
-from roost.words import counted
+from roost.humanize import counted
 
 if TYPE_CHECKING:
     from roost.catalog import Catalog

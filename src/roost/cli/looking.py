@@ -9,13 +9,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from roost import states
 from roost.api import Untyped
 from roost.cli.running import experiment_of
 from roost.cli.terminal import live, show
 from roost.errors import RoostError
 from roost.files import replacing
-from roost.words import duration
+from roost.humanize import duration
+from roost.store import states
 
 if TYPE_CHECKING:
     from roost.view.logs import TaskLog

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from roost.api import Experiment, RunOptions, Untyped
 from roost.cli.terminal import live, show
 from roost.errors import RoostError
+from roost.humanize import counted, listed, size
 from roost.view.status import Status, Watcher
-from roost.words import counted, listed, size
 
 
 def experiment_of(options: Namespace) -> Experiment:

@@ -7,16 +7,16 @@ import signal
 import time
 from contextlib import closing, suppress
 
-from roost import states
+from roost.common.hosts import this_host
 from roost.control.launch import holding
 from roost.errors import RoostError
 from roost.files import is_locked, locked
-from roost.layout import Layout
-from roost.plan.hosts import this_host
-from roost.results.journal import Journal
-from roost.results.tables import write_partial
 from roost.steward.mail.intake import salvage
 from roost.steward.progress import Progress
+from roost.store import states
+from roost.store.journal import Journal
+from roost.store.layout import Layout
+from roost.store.tables import write_partial
 from roost.view.status import read_run
 
 
@@ -26,7 +26,7 @@ def cancel(layout: Layout) -> bool:
     run = read_run(layout)
     if not (run and run["on_pool"]):
         return was_here
-    from roost.condor.submission import jobs_of, remove_run
+    from roost.backends.condor.submission import jobs_of, remove_run
 
     if not jobs_of(run["id"]):
         return was_here

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from roost.common.folders import remove, size_of
 from roost.control.launch import holding
 from roost.errors import RoostError
 from roost.files import read_json
-from roost.layout import KEPT, RETIRED, Layout
-from roost.runner.folders import remove, size_of
 from roost.runner.programs.cleaning import clean_host
+from roost.store.layout import KEPT, RETIRED, Layout
 from roost.view.status import read_run
 
 
@@ -63,7 +63,7 @@ def _clean_hosts(layout: Layout) -> int:
         )
         arguments = [layout.fingerprint(), *(word for pair in pairs for word in pair)]
         if pairs and on_pool:
-            from roost.condor.bundle import write_bundle
+            from roost.backends.condor.bundle import write_bundle
             from roost.control.errands import on_every_host
 
             with tempfile.TemporaryDirectory() as folder:

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from roost.api import Experiment
-from roost.condor import tools
-from roost.condor.bundle import SOURCES
+from roost.backends.condor import tools
+from roost.backends.condor.bundle import SOURCES
 from roost.control.errands import errand
-from roost.layout import Layout
-from roost.results.journal import replay
-from roost.words import counted, duration, listed
+from roost.humanize import counted, duration, listed
+from roost.store.journal import replay
+from roost.store.layout import Layout
 
 _MOST_HOSTS = 3
 _OVERLAP = 4  # seconds

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from roost import states
+from roost.common.hosts import aliases, this_host
 from roost.errors import RoostError, suggestion
 from roost.files import read_json
-from roost.layout import Layout
-from roost.plan.hosts import aliases, full_name, this_host
+from roost.plan.hosts import full_name
+from roost.store import states
+from roost.store.layout import Layout
 from roost.view.status import read_run, read_status
 
 
@@ -33,7 +34,7 @@ def mark(layout: Layout, name: str, draining: bool) -> str:
 
 
 def _pool_hosts() -> list[str]:
-    from roost.condor.tools import ads
+    from roost.backends.condor.tools import ads
 
     return sorted({ad["Machine"].lower() for ad in ads("condor_status", ["Machine"])})
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from roost.api import Experiment
-from roost.condor.paths import own_folder
+from roost.backends.condor.paths import own_folder
 from roost.errors import StepFailed
 
 

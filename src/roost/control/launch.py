@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from roost import states
+from roost.backends.local.nursery import Nursery
+from roost.common.folders import remove
+from roost.common.hosts import this_host
 from roost.control.waiting import REFRESH
 from roost.errors import RoostError
 from roost.files import locked
-from roost.layout import Layout
-from roost.local.nursery import Nursery
-from roost.plan.hosts import this_host
-from roost.run import Options, Origin, Run, new_lineage
-from roost.runner.folders import remove
+from roost.plan.run import Options, Origin, Run, new_lineage
+from roost.store import states
+from roost.store.layout import Layout
 from roost.view.status import Presence, Status, Watcher, presence_of, read_run, read_status
 
 
@@ -80,8 +80,8 @@ def run_here(
 
 
 def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | None) -> None:
-    from roost.local.computer import usable_cores
-    from roost.local.conduct import Conductor
+    from roost.backends.local.computer import usable_cores
+    from roost.backends.local.conduct import Conductor
 
     conductor, finished = Conductor(cores or usable_cores(), nursery), threading.Event()
     errors: list[BaseException] = []
@@ -106,7 +106,7 @@ def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | No
 
 
 def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
-    from roost.condor.dag import write_dag
+    from roost.backends.condor.dag import write_dag
 
     with _begun(origin, layout, options, True) as run:
         return write_dag(run)
@@ -114,9 +114,9 @@ def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
 
 def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None], stay: bool) -> None:
     """With `stay`, the caller has a few seconds to spare."""
-    from roost.condor import submission, tools
-    from roost.condor.dag import write_dag
-    from roost.condor.headstart import StandIns
+    from roost.backends.condor import submission, tools
+    from roost.backends.condor.dag import write_dag
+    from roost.backends.condor.headstart import StandIns
 
     def check(run: Run) -> None:
         tools.require()

@@ -6,18 +6,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from roost.backends.local.nursery import Nursery
+from roost.common.folders import remove
 from roost.control.launch import conduct
 from roost.errors import RoostError
 from roost.files import read_json
-from roost.layout import KEPT, Layout
-from roost.local.nursery import Nursery
-from roost.results.journal import replay
-from roost.run import Options, Origin, Run, new_lineage
-from roost.runner.folders import remove
+from roost.humanize import task_name
+from roost.plan.run import Options, Origin, Run, new_lineage
 from roost.spec.sweep import Points
+from roost.store.journal import replay
+from roost.store.layout import KEPT, Layout
 from roost.view.logs import TaskLog, find_step, matching_tasks, task_logs
 from roost.view.status import read_run
-from roost.words import task_name
 
 
 def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, str] | None) -> TaskLog:

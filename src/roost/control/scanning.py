@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from roost.common.hosts import this_host
 from roost.errors import RoostError
-from roost.plan.hosts import this_host
 from roost.runner.programs import scan
 
 Listings = dict[str, list[dict[str, Any]]]  # by host

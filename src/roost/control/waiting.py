@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
-from roost import states
 from roost.errors import RoostError
-from roost.layout import Layout
+from roost.store import states
+from roost.store.layout import Layout
 from roost.view.status import Status, Watcher, presence_of, read_run, read_status
 
 REFRESH = 0.5  # seconds between calls of a watcher
@@ -49,7 +49,7 @@ class _Ending:
         self._awaited = [step["name"] for step in self._run["steps"] if step["selected"]]
 
     def hasten(self) -> bool:
-        from roost.condor.submission import remove_run
+        from roost.backends.condor.submission import remove_run
 
         if time.time() > self._run["started"] + _SHORT_RUN:
             return False

@@ -14,10 +14,11 @@ _IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+App
 
 def secrets_of(spec: Spec, step: Step) -> dict[str, str]:
     def read() -> dict[str, str]:
-        for name in step.pass_env:
-            if name not in os.environ:
-                raise spec.error(step, "pass_env", f"${name} is not set here. Export it, or take it off the list.")
-        return {name: os.environ[name] for name in step.pass_env}
+        for key, names in (("pass_env", step.pass_env), ("secrets", step.secrets)):
+            for name in names:
+                if name not in os.environ:
+                    raise spec.error(step, key, f"${name} is not set here. Export it, or take it off the list.")
+        return {name: os.environ[name] for name in (*step.pass_env, *step.secrets)}
 
     return spec.snapshot.remember(f"pass_env {step.name}", read)
 
@@ -30,7 +31,7 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
         "vars": dict(spec.vars),
         "outputs": sorted(step.outputs),
         "env": dict(step.env),
-        "pass_env": secrets_of(spec, step),
+        "pass_env": {name: text for name, text in secrets_of(spec, step).items() if name in step.pass_env},
         "setup": step.setup,
         "interpreter": step.interpreter,
         "the container image": [_image(spec, step.condor.get(command)) for command in _IMAGE_COMMANDS],

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from roost import states
-from roost.plan.hosts import this_host
+from roost.common.hosts import this_host
+from roost.humanize import listed
 from roost.plan.plan import Plan
 from roost.plan.rounds import resume_rounds
-from roost.results.journal import replay
-from roost.results.ledger import Ledger, Result
-from roost.results.outputs import Outputs, is_intact
-from roost.run import Run
+from roost.plan.run import Run
 from roost.spec.lint import lint
 from roost.spec.model import Step
-from roost.words import listed
+from roost.store import states
+from roost.store.journal import replay
+from roost.store.ledger import Ledger, Result
+from roost.store.outputs import Outputs, is_intact
 
 _MERGES = "but its files would be merged"
 

@@ -1,20 +1,12 @@
-"""Hosts are named in full or by their first label."""
+"""The host that a user means by a name."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection
 
+from roost.common.hosts import aliases, this_host
 from roost.errors import RoostError
-from roost.words import listed
-
-
-def this_host() -> str:
-    return os.uname().nodename.lower()
-
-
-def aliases(host: str) -> tuple[str, ...]:
-    return (host, host.partition(".")[0]) if "." in host else (host,)
+from roost.humanize import listed
 
 
 def full_name(name: str, known: Collection[str]) -> str:

@@ -10,12 +10,12 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from roost.layout import KEPT, RETIRED, STATE
-from roost.plan.store import Store
-from roost.runner.folders import link_stays_inside
-from roost.runner.values import expand
-from roost.runner.work.scratch import FILE, FOLDER, LINK, Entry
+from roost.common.folders import link_stays_inside
+from roost.common.manifest import FILE, FOLDER, LINK, Entry, entries_from
+from roost.common.values import expand
 from roost.spec.model import Spec, Step
+from roost.store.blobs import Store
+from roost.store.layout import KEPT, RETIRED, STATE
 
 
 def digest_of(*parts: object) -> str:
@@ -24,8 +24,13 @@ def digest_of(*parts: object) -> str:
 
 def entries_digest(entries: Iterable[Entry]) -> str:
     """Of all that can change a result: names, contents, links, and which files can be executed."""
-    facts = [[each[0], each[4], each[2] & 0o100] if each[1] == FILE else [*each[:2], *each[3:]] for each in entries]
-    return digest_of(sorted(facts, key=lambda fact: str(fact[0])))
+    return digest_of([_essentials(entry) for entry in sorted(entries, key=lambda entry: entry.path)])
+
+
+def _essentials(entry: Entry) -> list[object]:
+    if entry.kind == FILE:
+        return [entry.path, entry.digest, entry.mode & 0o100]
+    return [entry.path, LINK, entry.target] if entry.kind == LINK else [entry.path, FOLDER]
 
 
 def scratch_path(path: str) -> str:
@@ -66,7 +71,8 @@ class Freezer:
                 raise self.spec.error(self.step, key, f"{error.filename} can't be read: {error.strerror}.") from None
 
         if root != self.results:
-            return self.spec.snapshot.remember(f"input {self.step.name} {literal}", freeze)
+            entries = self.spec.snapshot.remember(f"input {self.step.name} {literal}", freeze)
+            return entries if all(type(entry) is Entry for entry in entries[:1]) else entries_from(entries)
         if literal not in self._of_steps:
             self._of_steps[literal] = freeze()
         return self._of_steps[literal]
@@ -76,12 +82,12 @@ class Freezer:
         by_path: dict[str, Entry] = {}
         for entries in groups:
             for entry in entries:
-                other = beside.get(entry[0]) or by_path.setdefault(entry[0], entry)
+                other = beside.get(entry.path) or by_path.setdefault(entry.path, entry)
                 if other is not entry and entries_digest([other]) != entries_digest([entry]):
-                    raise self._clash(entry[0])
+                    raise self._clash(entry.path)
         for path in by_path:
             while path := os.path.dirname(path):
-                if (parent := by_path.get(path) or beside.get(path)) and parent[1] != FOLDER:
+                if (parent := by_path.get(path) or beside.get(path)) and parent.kind != FOLDER:
                     raise self._clash(path)
         return list(by_path.values())
 
@@ -90,18 +96,20 @@ class Freezer:
         found = os.lstat(source)
         if stat.S_ISLNK(found.st_mode):
             if top and link_stays_inside(source, top):
-                yield [target, LINK, 0, os.readlink(source)]
+                yield Entry(target, LINK, target=os.readlink(source))
                 return
             found, top = os.stat(source), ""
         if stat.S_ISREG(found.st_mode):
-            yield [target, FILE, found.st_mode & 0o777, *self.store.freeze(source, found)]
+            pieces, digest = self.store.freeze(source, found)
+            size = sum(piece.length for piece in pieces)
+            yield Entry(target, FILE, found.st_mode & 0o777, size, digest, found.st_mtime_ns, pieces)
         elif not stat.S_ISDIR(found.st_mode):
             raise self.spec.error(self.step, "inputs", f"{source} is neither a file nor a folder. Leave it out.")
         elif found.st_ino in above:
             raise self.spec.error(self.step, "inputs", f"{source} is a link to a folder that holds it. Remove it.")
         else:
             if target != ".":
-                yield [target, FOLDER, found.st_mode & 0o777]
+                yield Entry(target, FOLDER, found.st_mode & 0o777, modified=found.st_mtime_ns)
             for name in sorted(os.listdir(source)):
                 child = f"{source}/{name}"
                 if not self._is_roosts(child, name):

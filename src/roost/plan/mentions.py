@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from roost.common.manifest import Entry
 from roost.plan.inputs import Freezer, scratch_path
-from roost.runner.work.scratch import Entry
 
 
 def merge_files(freezer: Freezer) -> list[Entry]:

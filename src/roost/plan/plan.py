@@ -6,21 +6,21 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from roost.common.manifest import FOLDER, Entry, blobs_in
+from roost.common.values import expand, names_used, texts_in
 from roost.plan import mentions
 from roost.plan import seeds as seeding
 from roost.plan.definition import definition_of, secrets_of
 from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest
-from roost.plan.store import Store
-from roost.results.ledger import Ledger, Record
-from roost.runner.values import expand, names_used, texts_in
-from roost.runner.work.scratch import FOLDER, Entry, blobs_in
 from roost.spec.model import Step
 from roost.spec.sweep import Points, sweep_points
+from roost.store.blobs import Store
+from roost.store.ledger import Ledger, Record
 
 if TYPE_CHECKING:
     from roost.catalog import DataFile
-    from roost.run import Run
+    from roost.plan.run import Run
 
 
 def points_come_later(step: Step) -> bool:
@@ -60,7 +60,7 @@ class Plan:
         self.proposer_files = mentions.proposer_files(self.freezer, self._vars)
         self.freezer.store.flush()
         self.inputs = self.freezer.combined(list(common.values()), {})
-        self._common = {entry[0]: entry for entry in self.inputs}
+        self._common = {entry.path: entry for entry in self.inputs}
         self._own_inputs = [template for template in templates if template not in common]
         parts = definition_of(run.spec, step)
         self.digest = digest_of(entries_digest(self.inputs), parts)
@@ -139,7 +139,7 @@ class Plan:
         folder, names = self.seeds.folders[row]
         source = f"{self.freezer.results}/{earlier}/{folder}".rstrip("/")
         trees = [self.freezer.tree(f"{source}/{name}", f"{earlier}/{name}") for name in names]
-        return [[earlier, FOLDER, 0o755], *(entry for tree in trees for entry in tree)]
+        return [Entry(earlier, FOLDER, 0o755), *(entry for tree in trees for entry in tree)]
 
     def _add_homes(self, points: Sequence[str]) -> None:
         if self.step.dataset and self.seeds:

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from roost.plan.inputs import digest_of, entries_digest
 from roost.plan.plan import Plan
-from roost.results.ledger import Ledger
 from roost.spec.sweep import Points
+from roost.store.ledger import Ledger
 
 
 def rounds_key(plan: Plan) -> list[str] | None:

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
+from roost.common.values import point_of, values_in
 from roost.errors import RoostError, StepFailed
-from roost.layout import Layout
-from roost.results.journal import replay
-from roost.results.ledger import Ledger
-from roost.results.outputs import top_level
-from roost.results.tables import table_of, winners
-from roost.runner.values import point_of, values_in
 from roost.spec.model import Spec, Step
 from roost.spec.names import inherited_problem
 from roost.spec.sweep import Points
+from roost.store.journal import replay
+from roost.store.layout import Layout
+from roost.store.ledger import Ledger
+from roost.store.outputs import top_level
+from roost.store.tables import table_of, winners
 
 if TYPE_CHECKING:
     from roost.catalog import DataFile

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from roost.errors import RoostError
 from roost.files import replacing
-from roost.layout import Layout
+from roost.store.layout import Layout
 
 if TYPE_CHECKING:
-    from roost.run import Run
+    from roost.plan.run import Run
 
 
 def write_report(layout: Layout, path: Path) -> Path:

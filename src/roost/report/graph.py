@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.errors import RoostError
+from roost.humanize import counted
 from roost.view.status import Status, StepStatus
-from roost.words import counted
 
 if TYPE_CHECKING:
-    from roost.run import Run
+    from roost.plan.run import Run
     from roost.spec.model import Step
 
 

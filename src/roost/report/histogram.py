@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import median
 
+from roost.humanize import counted, duration, size
 from roost.report.frame import HEIGHT, WIDTH, Axis, Figure, framed
 from roost.report.scales import Scale, number, wants_log
 from roost.report.svg import path, shortened
 from roost.report.tasks import Tasks
-from roost.words import counted, duration, size
 
 _TIME_UNITS = {"ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0}
 _SIZE_UNITS = {"KB": 2.0**10, "MB": 2.0**20, "GB": 2.0**30}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from roost.humanize import listed
 from roost.report.graph import Node
 from roost.report.svg import printable
-from roost.words import listed
 
 _MOST_RAILS = 16
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from roost import states, words
-from roost.layout import Layout
+from roost import humanize as words
 from roost.report import diagram, graph
 from roost.report.clock import moment
 from roost.report.frame import Figure
@@ -17,6 +16,8 @@ from roost.report.scatter import Results, results_of
 from roost.report.svg import asset, printable, shortened
 from roost.report.tasks import Spans, Tasks
 from roost.report.timeline import timeline
+from roost.store import states
+from roost.store.layout import Layout
 from roost.view.status import StepStatus, read_run, read_status
 
 _PLOTS_IN_ALL, _MOST_OPEN = 240, 12

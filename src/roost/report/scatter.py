@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from roost.humanize import counted, listed
 from roost.report import series
 from roost.report.frame import HEIGHT, WIDTH, Figure, framed
 from roost.report.scales import number
 from roost.report.series import NOWHERE, Series
 from roost.report.svg import path, shortened, tag
 from roost.report.tasks import Tasks
-from roost.words import counted, listed
 
 _MOST_TIPS, _MOST_DOTS, _MOST_PARAMETERS, _MOST_SUMMARIES = 40, 1500, 6, 40
 _CELL, _SHADES = 4, 4

@@ -7,10 +7,10 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from roost.layout import Layout
-from roost.results.journal import replay
-from roost.runner.values import SEPARATOR
-from roost.words import task_name
+from roost.common.values import SEPARATOR
+from roost.humanize import task_name
+from roost.store.journal import replay
+from roost.store.layout import Layout
 
 MOST_NAMED = 500
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from roost.humanize import counted
 from roost.report.clock import Clock, moment
 from roost.report.histogram import brief_time
 from roost.report.svg import label, path, picture, shortened, tag
 from roost.report.tasks import MOST_NAMED, Spans
-from roost.words import counted
 
 _LEFT, _WIDTH, _RIGHT, _TOP = 176, 800, 124, 22
 _BIN, _ROW, _COLOURS, _MOST_ROWS = 2, 34, 6, 40

@@ -1,1 +1,1 @@
-"""What a step has produced: its journal, and the files derived from it."""
+"""Rows for users: in Python, and as exported files."""

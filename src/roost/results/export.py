@@ -6,18 +6,15 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, BinaryIO
 
+from roost.common.values import is_true
 from roost.errors import RoostError, suggestion
-from roost.runner.values import is_true
-
-Rows = Iterable[Mapping[str, str]]
+from roost.store.csv_writer import NULL, Rows, batches, write_rows
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_TEXT = 1_048_576, 16_384, 32_767
-_NULL = "jnull"
-_NEEDS_QUOTES = re.compile(r'[",\r\n]').search
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?").fullmatch
 _json_text = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -29,32 +26,11 @@ def export(names: Sequence[str], rows: Rows, format: str, out: BinaryIO) -> None
     FORMATS[format](names, rows, out)
 
 
-def _batches(rows: Rows) -> Iterator[list[Mapping[str, str]]]:
-    remaining = iter(rows)
-    while batch := list(islice(remaining, 500)):
-        yield batch
-
-
-def _csv(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
-    # Not the csv module: with "\n" ending lines, it leaves a lone "\r" unquoted before Python 3.13.
-    def line(cells: Sequence[str]) -> str:
-        if _NEEDS_QUOTES("".join(cells)):
-            cells = ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES(cell) else cell for cell in cells]
-        return ",".join(cells) or ('""' if cells else "")  # readers skip blank lines
-
-    out.write(f"{line(names)}\n".encode())
-    for batch in _batches(rows):
-        lines = [
-            line(["" if (value := row.get(name, _NULL)) == _NULL else value[1:] for name in names]) for row in batch
-        ]
-        out.write(("\n".join(lines) + "\n").encode(errors="surrogateescape"))  # file names keep their bytes
-
-
 def _json(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
     keys = [(name, f"{_json_text(name)}: ") for name in names]
     before = "[\n"
-    for batch in _batches(rows):
-        objects = [", ".join([key + _json_value(row.get(name, _NULL)) for name, key in keys]) for row in batch]
+    for batch in batches(rows):
+        objects = [", ".join([key + _json_value(row.get(name, NULL)) for name, key in keys]) for row in batch]
         # A lone surrogate becomes \udcXX, which is JSON's escape too.
         out.write((before + "{" + "},\n{".join(objects) + "}").encode(errors="backslashreplace"))
         before = ",\n"
@@ -71,7 +47,7 @@ def _json_value(value: str) -> str:
         if "." in text and len(text) < 300 and _JSON_NUMBER(text):
             return text
         return repr(number) if math.isfinite(number := float(text)) else "null"
-    if tag == "j" and value != _NULL:
+    if tag == "j" and value != NULL:
         return _json_text(json.loads(text, parse_constant=lambda _: None, parse_float=_finite))
     return text.lower()
 
@@ -93,9 +69,9 @@ def _parquet(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
         raise RoostError("Parquet needs pyarrow: pip install pyarrow") from error
 
     columns: list[list[str]] = [[] for _ in names]
-    for batch in _batches(rows):
+    for batch in batches(rows):
         for name, column in zip(names, columns, strict=True):
-            column.extend([row.get(name, _NULL) for row in batch])
+            column.extend([row.get(name, NULL) for row in batch])
     arrays = []
     for column in columns:
         kind, cells = _typed(column)
@@ -110,9 +86,9 @@ def _typed(column: list[str]) -> tuple[str, list[Any]]:
     """The narrowest Arrow type that loses nothing of a column, and its cells."""
 
     def cells(read: Callable[[str], Any]) -> list[Any]:
-        return [None if value == _NULL else read(value[1:]) for value in column]
+        return [None if value == NULL else read(value[1:]) for value in column]
 
-    tags = {value[0] for value in column if value != _NULL}
+    tags = {value[0] for value in column if value != NULL}
     if tags == {"b"}:
         return "bool", cells(is_true)
     if tags == {"i"}:
@@ -137,7 +113,7 @@ def _xlsx(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
     if len(names) > EXCEL_COLUMNS:
         raise _too_much(f"{EXCEL_COLUMNS:,} columns")
     # Writing a cell is slow, so too many rows are refused before any is written.
-    table = [tuple([row.get(name, _NULL) for name in names]) for row in islice(rows, EXCEL_ROWS)]
+    table = [tuple([row.get(name, NULL) for name in names]) for row in islice(rows, EXCEL_ROWS)]
     if len(table) == EXCEL_ROWS:
         raise _too_much(f"{EXCEL_ROWS - 1:,} rows")
     for number, values in enumerate(table, 1):
@@ -161,7 +137,7 @@ def _xlsx(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
                     sheet.write_number(number, place, real)
                 elif tag == "b":
                     sheet.write_boolean(number, place, is_true(text))
-                elif value != _NULL:
+                elif value != NULL:
                     _excel_text(sheet, number, place, text)
     out.write(buffer.getbuffer())
 
@@ -179,7 +155,7 @@ def _too_much(limit: str) -> RoostError:
 
 
 FORMATS: dict[str, Callable[[Sequence[str], Rows, BinaryIO], None]] = {
-    "csv": _csv,
+    "csv": write_rows,
     "json": _json,
     "parquet": _parquet,
     "xlsx": _xlsx,

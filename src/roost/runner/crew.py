@@ -10,14 +10,15 @@ import time
 from collections.abc import Container, Mapping
 from contextlib import suppress
 
-from . import failure, processes
-from .environment import SetupFailed
-from .mail.messages import Message
-from .mail.rows import ATTEMPT, Result
-from .slot import FRAME, Slot
-from .work import worker
-from .work.logs import TAIL
-from .work.task import Task
+from roost.common import failure
+from roost.protocol.messages import Message
+from roost.protocol.rows import ATTEMPT, Result
+from roost.runner import processes
+from roost.runner.environment import SetupFailed
+from roost.runner.slot import FRAME, Slot
+from roost.runner.work import worker
+from roost.runner.work.logs import TAIL
+from roost.runner.work.task import Task
 
 _LONGEST_BLINK = 2.0  # a longer gap between two watches means that the whole job stood still
 

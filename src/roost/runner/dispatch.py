@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .contest import Contest, Rank, rank_of
-from .folders import remove
-from .mail.messages import Message
-from .mail.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, has_failed
-from .redaction import Redactor
+from roost.common.folders import remove
+from roost.common.manifest import DROPPED, Entry, entries_from
+from roost.common.ranking import Contest, Rank, rank_of
+from roost.common.redaction import Redactor
+from roost.protocol.messages import Message
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, has_failed
 
 
 class Dispatch:
@@ -33,10 +34,10 @@ class Dispatch:
         return not (leads or details["winner"])
 
     def _drop_outputs(self, attempt: int, extra: Message) -> None:
-        for number, entry in enumerate(extra["parcel"]):
-            if entry[0].startswith("outputs/"):
+        for number, entry in enumerate(entries_from(extra["parcel"])):
+            if entry.path.startswith("outputs/"):
                 remove(f"{self._outbox}/{attempt}.{number}")
-                extra["parcel"][number], extra["dropped"] = ["", "dropped"], True
+                extra["parcel"][number], extra["dropped"] = Entry("", DROPPED), True
 
     def _redacted(self, result: Result) -> Result:
         row, logs = result

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 
-from .entry import python_arguments
-from .mail.messages import Message
-from .seat import THREAD_VARIABLES, Seat
-from .tickets import FOLDER_VARIABLE
-from .values import expand, names_used, texts_in
-from .work.direct import find_program
-from .work.shell import quote
+from roost.common.values import expand, names_used, texts_in
+from roost.protocol.messages import Message
+from roost.runner.entry import python_arguments
+from roost.runner.seat import THREAD_VARIABLES, Seat
+from roost.runner.tickets import FOLDER_VARIABLE
+from roost.runner.work.direct import find_program
+from roost.runner.work.shell import quote
 
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")

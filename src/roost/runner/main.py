@@ -6,14 +6,14 @@ import os
 import sys
 from contextlib import suppress
 
-from . import processes, workspace
-from .crew import Crew
-from .folders import remove
-from .mail.mailbox import Files, LocalFiles, Mailbox
-from .mail.messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
-from .seat import Seat, condor_seat
-from .supervisor import Supervisor
-from .supply.supplies import CachedSupplies, Supplies
+from roost.common.folders import remove
+from roost.protocol.mailbox import Files, LocalFiles, Mailbox
+from roost.protocol.messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
+from roost.runner import processes, workspace
+from roost.runner.crew import Crew
+from roost.runner.seat import Seat, condor_seat
+from roost.runner.supervisor import Supervisor
+from roost.runner.supply.supplies import CachedSupplies, Supplies
 
 
 def main() -> None:
@@ -50,7 +50,7 @@ def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
 def _connect(mode: str, mail: str) -> Files:
     if mode != CHIRP:
         return _RingingFiles() if mode == LOCAL else LocalFiles()
-    from .mail.chirp import Chirp, ChirpDisabled
+    from roost.runner.mail.chirp import Chirp, ChirpDisabled
 
     chirp = Chirp.connect()
     if chirp is None:

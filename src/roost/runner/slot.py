@@ -6,7 +6,7 @@ import mmap
 import os
 import struct
 
-from . import failure
+from roost.common import failure
 
 TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task in the spool
 FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe

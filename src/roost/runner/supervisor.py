@@ -12,19 +12,20 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Optional
 
-from . import processes
-from .crew import Crew
-from .dispatch import Dispatch
-from .environment import Environment, SetupFailed
-from .mail.mailbox import Mailbox
-from .mail.messages import LOCAL, WAVE, Message, Timing
-from .mail.postman import Postman
-from .mail.rows import ATTEMPT, EXTRA, Result
-from .seat import Seat, host_is_closing
-from .supply.supplies import Supplies
-from .taskqueue import TaskQueue
-from .tickets import Tickets
-from .work.scratch import Scratch
+from roost.common.manifest import entries_from
+from roost.protocol.mailbox import Mailbox
+from roost.protocol.messages import LOCAL, WAVE, Message, Timing
+from roost.protocol.rows import ATTEMPT, EXTRA, Result
+from roost.runner import processes
+from roost.runner.crew import Crew
+from roost.runner.dispatch import Dispatch
+from roost.runner.environment import Environment, SetupFailed
+from roost.runner.mail.postman import Postman
+from roost.runner.seat import Seat, host_is_closing
+from roost.runner.supply.supplies import Supplies
+from roost.runner.taskqueue import TaskQueue
+from roost.runner.tickets import Tickets
+from roost.runner.work.scratch import Scratch
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
 Tasks = list[tuple[int, str, Optional[Message]]]
@@ -200,17 +201,17 @@ class Supervisor:
     def _supply(self) -> None:
         """In a thread: fetch the common inputs, run `setup`, and then fetch each task's own."""
         try:
-            self.supplies.hold(self.config["inputs"])
+            self.supplies.hold(entries_from(self.config["inputs"]))
             environment = Environment(self.config, self.seat, self.folder)
             environment.install_roost_cp()
             if self.config["setup"]:
-                Scratch(f"{self.folder}/setup", self.supplies.folder, self.config["inputs"]).prepare()
+                Scratch(f"{self.folder}/setup", self.supplies.folder, entries_from(self.config["inputs"])).prepare()
                 environment.run_setup(f"{self.folder}/setup")
             self._later(self._on_ready)({"environment": environment})
             while True:
                 for task in self.to_supply.get():
                     if task[0] in self.unsupplied:
-                        self.supplies.hold((task[2] or {}).get("inputs", ()))
+                        self.supplies.hold(entries_from((task[2] or {}).get("inputs", ())))
                         self._later(self._on_supplied)({"task": task})
         except (SetupFailed, OSError) as error:
             self._later(self._leave)({"left": "it can't work here", "fault": self.dispatch.redactor.text(str(error))})
@@ -234,7 +235,7 @@ class Supervisor:
             del self.unsupplied[attempt]
             self.queue.add([news["task"]])
         else:
-            self.supplies.release((details or {}).get("inputs", ()))
+            self.supplies.release(entries_from((details or {}).get("inputs", ())))
 
     def _give_back(self, count: int) -> None:
         attempts = [self.unsupplied.popitem()[0] for _ in range(min(count, len(self.unsupplied)))]
@@ -248,7 +249,7 @@ class Supervisor:
 
     def _forget(self, attempt: int) -> None:
         if details := self.details.pop(attempt, None):
-            self.supplies.release(details.get("inputs", ()))
+            self.supplies.release(entries_from(details.get("inputs", ())))
 
     def _on_results(self, results: list[Result]) -> None:
         results = self.dispatch.prepared(results, self.details)

@@ -7,8 +7,8 @@ import os
 import select
 from contextlib import suppress
 
-from .mail.messages import Message
-from .slot import TOKEN
+from roost.protocol.messages import Message
+from roost.runner.slot import TOKEN
 
 _ATOMIC_WRITE = select.PIPE_BUF // TOKEN.size * TOKEN.size
 

@@ -7,8 +7,8 @@ import os
 import time
 from contextlib import suppress
 
-from .folders import remove
-from .private import private_folder
+from roost.common.folders import remove
+from roost.runner.private import private_folder
 
 RUNNERS, KEPT, CACHE = "runners", "kept", "cache"
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import repeat
 from typing import Any
 
-from roost.runner.values import python_of
+from roost.common.values import python_of
 from roost.spec.literals import shown
 from roost.spec.model import Spec, Step
 from roost.spec.prelude import described, undefined

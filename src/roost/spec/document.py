@@ -8,8 +8,8 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+from roost.common.values import Spelt
 from roost.errors import RoostError
-from roost.runner.values import Spelt
 from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import float_text, shown, simplified
 from roost.spec.source import Invalid, KeyPath

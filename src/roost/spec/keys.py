@@ -184,6 +184,7 @@ STAGE_KEYS = {
     "on_error": _COMMAND.about("A command to run if the stage fails."),
     "recover": FLAG.about("Carry on if on_error exits with 0."),
     "always": FLAG.about("Run this stage even after a failure."),
+    "reuse": FLAG.about("Keep a call's module and its globals from task to task."),
     "turnstile": text("a name", '"nfs"').about("A turnstile to hold while the stage runs."),
 }
 _STAGE = either(
@@ -266,6 +267,9 @@ STEP_KEYS: dict[str, Shape] = {
         _step_key_below,
     ).about("Environment variables to set."),
     "pass_env": several(named('"TOKEN"', variable_problem), '["TOKEN"]').about("Variables to copy from your shell."),
+    "secrets": several(named('"TOKEN"', variable_problem), '["TOKEN"]').about(
+        "Like pass_env, but a new value reruns nothing."
+    ),
     "setup": _COMMAND.about("A command that prepares the environment, once for each runner."),
     "interpreter": text("a program", '"/opt/env/bin/python"').about("The Python that runs call stages."),
     "condor": Shape(

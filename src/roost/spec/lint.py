@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from roost.common.values import expand, names_used, values_in
 from roost.errors import suggestion
-from roost.runner.values import expand, names_used, values_in
 from roost.spec.literals import inferred, is_dressed_number, shown
 from roost.spec.model import Spec, Step
 from roost.spec.names import BASH_VARIABLES, TASK_VARIABLES

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from roost.runner.values import Spelt
+from roost.common.values import Spelt
 from roost.spec.limits import MAX_VALUE_BYTES
 
 # No leading zeros, so that 007 stays text. A match with no group is an integer.

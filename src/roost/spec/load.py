@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from roost.common.values import expand, names_used
 from roost.errors import RoostError
-from roost.runner.values import expand, names_used
 from roost.spec import document
 from roost.spec.axes import resolved
 from roost.spec.keys import FILE

@@ -1,12 +1,12 @@
-"""An experiment file once it has been checked. Values and points are as `roost.runner.values` spells them."""
+"""An experiment file once it has been checked. Values and points are as `roost.common.values` spells them."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from roost.common.values import python_of
 from roost.errors import RoostError
-from roost.runner.values import python_of
 from roost.spec.axes import Axis
 from roost.spec.prelude import Prelude
 from roost.spec.snapshot import Snapshot
@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     recover: bool = False
     always: bool = False
     turnstile: str | None = None
+    reuse: bool = False  # a call's module stays imported from task to task
 
 
 class Best(NamedTuple):
@@ -64,6 +65,7 @@ class Allowance(NamedTuple):
 class Step(NamedTuple):
     name: str
     after: tuple[str, ...] = ()  # every step it waits for: `after`, `for_each` and @STEP paths
+    written_after: tuple[str, ...] = ()  # the steps in its `after` key
     reads: tuple[str, ...] = ()  # the steps that its @STEP paths name
     skip: bool = False
     # Which tasks it has
@@ -85,6 +87,7 @@ class Step(NamedTuple):
     outputs: tuple[str, ...] = ()
     env: Mapping[str, str] = _EMPTY
     pass_env: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # like pass_env, but no part of a signature
     setup: str | None = None
     interpreter: str | None = None
     # What becomes of the results

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from roost.common.values import names_used
 from roost.errors import suggestion
-from roost.runner.values import names_used
 from roost.spec.model import Spec, Step
 from roost.spec.names import inherited_problem
 from roost.spec.source import Key

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from roost.common.values import python_of
 from roost.errors import suggestion
-from roost.runner.values import python_of
 from roost.spec.source import Source
 
 # The working folder and the import path belong to the whole process. Hold this to change them or to rely on them.

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
+from roost.common.values import point_of, python_of
 from roost.errors import RoostError
-from roost.runner.values import point_of, python_of
 from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import shown, tagged
 from roost.spec.model import Spec, Step

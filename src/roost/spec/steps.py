@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from roost.common.values import names_used
 from roost.errors import RoostError, suggestion
-from roost.runner.values import names_used
 from roost.spec.literals import shown
 from roost.spec.model import RESULT_FILES, Stage, Step
 from roost.spec.source import Key, Source
@@ -51,6 +51,7 @@ class StepBuilder:
         after = [self._step_named(name, self._item("after", name), known) for name in keys.get("after", ())]
         if "after" not in self._own:  # as a default, it means every other step
             after = [name for name in after if name != self._name]
+        keys["written_after"] = tuple(dict.fromkeys(after))
         if "for_each" in keys:
             after.append(self._step_named(keys["for_each"].step, "for_each", known))
         keys["after"] = tuple(dict.fromkeys([*after, *keys["reads"]]))
@@ -153,6 +154,8 @@ def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Collection[str]
     """The key at fault and the problem."""
     if stage.call and stage.columns:
         return "columns", _CALL_COLUMNS
+    if stage.reuse and not stage.call:
+        return "reuse", "only a call has a module to reuse. Remove it."
     if stage.recover and not stage.on_error:
         return "recover", "there is no handler to recover with. Add on_error."
     if any(other.name == stage.name for other in earlier):

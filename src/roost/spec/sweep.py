@@ -7,7 +7,7 @@ from itertools import chain, compress, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from roost.runner.values import SEPARATOR, python_of, values_in
+from roost.common.values import SEPARATOR, python_of, values_in
 from roost.spec.axes import Axis, resolved
 from roost.spec.limits import MAX_POINTS
 from roost.spec.model import Spec, Step

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from roost.common.values import Spelt
 from roost.errors import RoostError
-from roost.runner.values import Spelt
 from roost.spec.limits import MAX_POINTS, MAX_VALUE_BYTES
 from roost.spec.literals import inferred, passable, shown, tagged
 from roost.spec.text import not_utf8

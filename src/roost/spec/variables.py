@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from roost.common.values import expand, names_used, printed_number, python_of
 from roost.errors import suggestion
-from roost.runner.values import expand, names_used, printed_number, python_of
 from roost.spec.literals import inferred, shown, tagged
 from roost.spec.prelude import Prelude, described
 from roost.spec.snapshot import Snapshot

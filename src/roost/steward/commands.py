@@ -11,14 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from roost.common.folders import remove
+from roost.common.manifest import Entry
+from roost.common.redaction import Redactor
+from roost.common.values import expand, names_used
 from roost.errors import Interrupted, StepFailed
 from roost.plan.plan import Plan
-from roost.run import Run
+from roost.plan.run import Run
 from roost.runner import processes
-from roost.runner.folders import remove
-from roost.runner.redaction import Redactor
-from roost.runner.values import expand, names_used
-from roost.runner.work.scratch import Entry, Scratch
+from roost.runner.work.scratch import Scratch
 
 # The command ends when its lifeline does, so that it can't outlive a steward that is killed outright.
 _TETHER = '(read -r _ <&"$1"; kill -KILL 0) >/dev/null 2>&1 & shift; exec "$@"'

@@ -6,17 +6,17 @@ import os
 import threading
 from collections.abc import Sequence
 
-from roost import states
+from roost.common.folders import remove
 from roost.errors import StepFailed
 from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
-from roost.results.journal import Journal
-from roost.results.ledger import Result
-from roost.results.outputs import is_intact
-from roost.results.tables import column_names, ranks, table_of, winners, write_csv, write_partial
-from roost.run import Run
-from roost.runner.folders import remove
+from roost.plan.run import Run
 from roost.spec.model import RESULT_FILES
+from roost.store import states
+from roost.store.journal import Journal
+from roost.store.ledger import Result
+from roost.store.outputs import is_intact
+from roost.store.tables import column_names, ranks, table_of, winners, write_csv, write_partial
 
 
 class Conclusion:
@@ -118,7 +118,7 @@ class Conclusion:
             self.journal.commit({"is": "note", "notes": {"merged": [merge.file, source, self._states([merge.file])]}})
 
     def _publish(self, destination: str) -> None:
-        from roost.results.publish import publish
+        from roost.steward.publish import publish
 
         root = self.run.top.results
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names)

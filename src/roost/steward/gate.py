@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from roost import states
 from roost.errors import RoostError
-from roost.run import Run
+from roost.plan.run import Run
 from roost.spec.model import Step
 from roost.steward.progress import Progress
+from roost.store import states
 
 
 def passed_over(run: Run, step: Step) -> str | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from roost.results.journal import Journal
-from roost.results.outputs import Outputs
-from roost.results.tables import winners
-from roost.runner.contest import Contest, Rank, rank_of
+from roost.common.ranking import Contest, Rank, rank_of
 from roost.spec.model import Best
+from roost.store.journal import Journal
+from roost.store.outputs import Outputs
+from roost.store.tables import winners
 
 
 class Leaders:

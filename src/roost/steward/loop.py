@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
+from roost.common.manifest import blobs_in
 from roost.errors import Interrupted
 from roost.files import read_json, write_json
+from roost.humanize import counted
 from roost.plan.plan import Plan
-from roost.results.journal import Journal
-from roost.run import Run
-from roost.runner.mail.messages import NO_CHIRP, Damaged, Message
-from roost.runner.mail.rows import has_failed
-from roost.runner.work.scratch import blobs_in
+from roost.plan.run import Run
+from roost.protocol.messages import NO_CHIRP, Damaged, Message
+from roost.protocol.rows import has_failed
 from roost.steward.core import model
 from roost.steward.core.core import Core
 from roost.steward.leaders import Leaders
@@ -28,7 +28,7 @@ from roost.steward.mail.office import PostOffice
 from roost.steward.pools import Pool, Refused
 from roost.steward.progress import Progress, Traffic
 from roost.steward.turnstiles import Turnstiles
-from roost.words import counted
+from roost.store.journal import Journal
 
 _CENSUS_WHEN_WAITING, _CENSUS_OTHERWISE = 5.0, 60.0
 

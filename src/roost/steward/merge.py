@@ -11,7 +11,7 @@ from pathlib import Path
 
 from roost.errors import StepFailed
 from roost.plan.plan import Plan
-from roost.run import Run
+from roost.plan.run import Run
 from roost.spec.model import Merge
 from roost.steward.commands import Bench
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from roost.runner.mail.messages import Message
+from roost.protocol.messages import Message
 from roost.steward.core.model import GONE, Census, Job, Submit
 
 

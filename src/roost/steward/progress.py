@@ -8,14 +8,14 @@ from collections.abc import Container, Mapping
 from itertools import islice
 from typing import Any
 
-from roost import states
+from roost.common import failure
 from roost.files import read_json, write_json
-from roost.layout import StepLayout
-from roost.results.ledger import Ledger, Result
-from roost.results.logs import read_logs
-from roost.results.tables import cause_of
-from roost.runner import failure
-from roost.words import task_name
+from roost.humanize import task_name
+from roost.store import states
+from roost.store.layout import StepLayout
+from roost.store.ledger import Ledger, Result
+from roost.store.logs import read_logs
+from roost.store.tables import cause_of
 
 _RATE_WINDOW = 60.0
 _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12

@@ -10,15 +10,15 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from roost.common.values import python_of
 from roost.plan.plan import Plan
-from roost.results.ledger import Ledger
-from roost.results.tables import table_of, write_csv
-from roost.run import Run
+from roost.plan.run import Run
 from roost.runner.entry import python_arguments
-from roost.runner.values import python_of
 from roost.spec.proposals import proposed_csv, proposed_points
 from roost.spec.sweep import Points
 from roost.steward.commands import Bench
+from roost.store.ledger import Ledger
+from roost.store.tables import table_of, write_csv
 
 
 class Proposer:
@@ -63,7 +63,7 @@ class Proposer:
     def _start(self) -> subprocess.Popen[bytes]:
         file, _, function = (self.rounds.call or "").rpartition(":")
         folder, rest = self.spec.locate(file, self.plan.freezer.results)
-        frozen = self.bench.folder / self.plan.proposer_files[0][0]
+        frozen = self.bench.folder / self.plan.proposer_files[0].path
         words = [sys.executable, *python_arguments("programs.proposing"), str(folder / rest), str(frozen), function]
         log = self._cleanup.enter_context(self._log.open("wb"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from roost import states
+from roost.common.values import texts_in
 from roost.errors import Interrupted, StepFailed
-from roost.runner.values import texts_in
 from roost.spec.limits import MAX_POINTS
 from roost.spec.sweep import Points
 from roost.steward.proposer import Proposer
+from roost.store import states
 
 if TYPE_CHECKING:
     from roost.steward.step import Steward

@@ -8,15 +8,12 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
-from roost import states
+from roost.common.folders import remove
 from roost.errors import Interrupted, RoostError, StepFailed
 from roost.files import locked
 from roost.plan.plan import Plan
 from roost.plan.rounds import resume_rounds, rounds_key
-from roost.results.journal import Journal
-from roost.results.outputs import Outputs
-from roost.run import Run
-from roost.runner.folders import remove
+from roost.plan.run import Run
 from roost.spec.model import Step
 from roost.spec.parameters import declared_columns
 from roost.steward.conclusion import Conclusion
@@ -25,6 +22,9 @@ from roost.steward.loop import Loop
 from roost.steward.mail.intake import salvage
 from roost.steward.pools import Pool, Refused
 from roost.steward.progress import Progress
+from roost.store import states
+from roost.store.journal import Journal
+from roost.store.outputs import Outputs
 
 _LAST_STEWARD_GOES = 30.0  # seconds for an earlier steward's runners to notice that it has gone
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from roost.errors import suggestion
 from roost.files import locked, read_json, write_json
-from roost.runner.mail.messages import Message
+from roost.protocol.messages import Message
 from roost.runner.tickets import COPY_TURNSTILE
 
 _COPIES_AT_ONCE = 4

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from roost import states
+from roost.humanize import counted, duration, listed
+from roost.store import states
 from roost.view.status import NOT_STARTED, Status, StepStatus
-from roost.words import counted, duration, listed
 
 _COLOURS = {states.FAILED: 31, states.INTERRUPTED: 33, states.BLOCKED: 33, states.RUNNING: 36, states.DONE: 32}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

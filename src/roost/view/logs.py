@@ -6,16 +6,16 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from roost.common.values import texts_in
 from roost.errors import RoostError, suggestion
 from roost.files import read_json
-from roost.layout import Layout, StepLayout
-from roost.results.journal import Reader, replay
-from roost.results.ledger import Ledger
-from roost.results.logs import read_logs
-from roost.results.tables import cause_of
-from roost.runner.values import texts_in
+from roost.humanize import task_name
+from roost.store.journal import Reader, replay
+from roost.store.layout import Layout, StepLayout
+from roost.store.ledger import Ledger
+from roost.store.logs import read_logs
+from roost.store.tables import cause_of
 from roost.view.status import presence_of, read_run
-from roost.words import task_name
 
 
 class TaskLog(NamedTuple):

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from roost import states
 from roost.errors import RoostError
 from roost.files import is_locked, read_json
-from roost.layout import RUN_FORMAT, Layout
+from roost.store import states
+from roost.store.layout import RUN_FORMAT, Layout
 
 NOT_STARTED = "not started"
 
@@ -96,8 +96,8 @@ def presence_of(layout: Layout) -> Presence:
     run = read_run(layout)
     if not (run and run["on_pool"]):
         return Presence(is_locked(layout.lock))
-    from roost.condor import tools
-    from roost.condor.submission import jobs_of
+    from roost.backends.condor import tools
+    from roost.backends.condor.submission import jobs_of
 
     try:
         jobs = jobs_of(run["id"])

@@ -9,10 +9,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ..work.scratch import FILE
-from .mailbox import Mailbox
-from .messages import Damaged, Message, Timing
-from .rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
+from roost.common.manifest import FILE, entries_from
+from roost.protocol.mailbox import Mailbox
+from roost.protocol.messages import Damaged, Message, Timing
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
 
 _BODY_LIMIT = 2 << 20
 _FIRST_POLL, _HUNGRY_POLL, _BUSY_POLL = 0.004, 0.4, 1.0
@@ -126,11 +126,11 @@ class Postman(threading.Thread):
         self._deliver({**self.state(), **note, "rows": rows, "pieces": pieces}, b"".join(contents + logs))
 
     def _pieces(self, row: Row) -> Iterator[tuple[list[int], bytes]]:
-        for number, entry in enumerate(row[EXTRA]["parcel"]):
-            if entry[1] == FILE:
+        for number, entry in enumerate(entries_from(row[EXTRA]["parcel"])):
+            if entry.kind == FILE:
                 path = f"{self.outbox}/{row[ATTEMPT]}.{number}"
                 with open(path, "rb") as file:
-                    for offset in range(0, entry[3] or 1, _BODY_LIMIT):
+                    for offset in range(0, entry.size or 1, _BODY_LIMIT):
                         data = file.read(_BODY_LIMIT)
                         yield [row[ATTEMPT], number, offset, len(data)], data
                 os.unlink(path)

@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..folders import remove, size_of
-from ..supply.cache import empty_cache
-from ..workspace import CACHE, KEPT, RUNNERS, expanded, remove_abandoned, user_folder
+from roost.common.folders import remove, size_of
+from roost.runner.supply.cache import empty_cache
+from roost.runner.workspace import CACHE, KEPT, RUNNERS, expanded, remove_abandoned, user_folder
 
 
 def clean_host(experiment: str, settings: Sequence[str]) -> int:

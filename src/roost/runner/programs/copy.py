@@ -9,8 +9,8 @@ import sys
 import time
 from contextlib import nullcontext
 
-from ..folders import remove
-from ..tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
+from roost.common.folders import remove
+from roost.runner.tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
 
 _PAUSES = (0.5, 2, 8)
 

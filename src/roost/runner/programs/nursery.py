@@ -13,9 +13,9 @@ import signal
 import socket
 import sys
 
-from ..mail.messages import LOCAL
-from ..main import serve
-from ..seat import Seat
+from roost.protocol.messages import LOCAL
+from roost.runner.main import serve
+from roost.runner.seat import Seat
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..values import json_form
-from ..work.modules import load_module
+from roost.common.values import json_form
+from roost.runner.work.modules import load_module
 
 
 def main() -> None:

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 
-from ..work.scratch import BLOB_SIZE
-from . import wire
+from roost.common.manifest import BLOB_SIZE
+from roost.runner.supply import wire
 
 
 class Switch(Exception):

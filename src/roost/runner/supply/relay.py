@@ -11,11 +11,11 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from ..work.scratch import BLOB_SIZE
-from . import wire
-from .cache import Cache, Corrupt
-from .peer import Peer, PeerFailed, Switch
-from .server import Server
+from roost.common.manifest import BLOB_SIZE
+from roost.runner.supply import wire
+from roost.runner.supply.cache import Cache, Corrupt
+from roost.runner.supply.peer import Peer, PeerFailed, Switch
+from roost.runner.supply.server import Server
 
 
 class Relay:

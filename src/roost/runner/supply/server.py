@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from . import wire
-from .cache import Cache
+from roost.runner.supply import wire
+from roost.runner.supply.cache import Cache
 
 
 class Server:

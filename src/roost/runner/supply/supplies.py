@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..mail.mailbox import Files
-from ..mail.messages import Message, Timing
-from ..seat import Seat
-from ..work.scratch import FILE, Entry, blobs_in
-from ..workspace import CACHE, user_folder
+from roost.common.manifest import Entry, blobs_in, entries_from
+from roost.protocol.mailbox import Files
+from roost.protocol.messages import Message, Timing
+from roost.runner.seat import Seat
+from roost.runner.workspace import CACHE, user_folder
 
 _MOST_ADVERTISED = 20_000
 
@@ -45,7 +45,7 @@ class CachedSupplies(Supplies):
     """For blobs that come from other runners or the submit side."""
 
     def __init__(self, config: Message, seat: Seat, workspace: str, origin: Files, origin_folder: str) -> None:
-        from .cache import Cache
+        from roost.runner.supply.cache import Cache
 
         folder = user_folder(config["cache_dir"], CACHE) if config["cache_dir"] else f"{workspace}/{CACHE}"
         self._cache = Cache(folder, config["cache_size"])
@@ -59,10 +59,10 @@ class CachedSupplies(Supplies):
         if config["pem"] and seat.address:
             # Peers only save time, so a host without TLS or a port to listen on does without them.
             with suppress(ImportError, OSError):
-                from .relay import Relay
+                from roost.runner.supply.relay import Relay
 
                 self._relay = Relay(config["pem"], workspace, self._cache, seat.address)
-                self._relay.expect(blobs_in(config["inputs"]))
+                self._relay.expect(blobs_in(entries_from(config["inputs"])))
 
     def introduction(self) -> Message:
         cached = [digest[:12] for digest in self._cache.digests()[:_MOST_ADVERTISED]]
@@ -78,7 +78,7 @@ class CachedSupplies(Supplies):
     def hold(self, entries: Sequence[Entry]) -> None:
         blobs = blobs_in(entries)
         if self._relay and not all(blob in self._cache for blob in blobs):
-            sizes = {blob: start + length for entry in entries if entry[1] == FILE for blob, start, length in entry[3]}
+            sizes = {blob: start + length for entry in entries for blob, start, length in entry.pieces}
             self._relay.obtain(blobs, self._fetch, sizes)
             return
         for blob in blobs:

@@ -13,7 +13,7 @@ import os
 import ssl
 import struct
 
-from ..work.scratch import BLOB_SIZE
+from roost.common.manifest import BLOB_SIZE
 
 PERIOD = 1.0  # a source's rate is judged this often
 SILENCE = 3.0  # a peer that says nothing for this long is dead; it also bounds connecting

@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ..failure import EXCEPTION, Failure
-from .logs import HEAD, TAIL, Log
-from .modules import Modules
+from roost.common.failure import EXCEPTION, Failure
+from roost.runner.work.logs import HEAD, TAIL, Log
+from roost.runner.work.modules import Modules
 
 
 def _parameters_named(function: Callable[..., Any]) -> frozenset[str] | None:

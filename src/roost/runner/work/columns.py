@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..failure import COLUMNS, Failure
-from ..values import SEPARATOR, Spelt, printed_number, value_of
+from roost.common.failure import COLUMNS, Failure
+from roost.common.values import SEPARATOR, Spelt, printed_number, value_of
 
 
 def printed_columns(names: Sequence[str] | str, line: str) -> dict[str, str]:

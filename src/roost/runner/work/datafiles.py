@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ..failure import EXIT, MISSING_FILE, Failure
-from ..mail.messages import Message
+from roost.common.failure import EXIT, MISSING_FILE, Failure
+from roost.protocol.messages import Message
 
 
 def locate_files(details: Message, downloads: str) -> None:

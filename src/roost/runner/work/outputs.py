@@ -6,10 +6,10 @@ import os
 import stat
 from collections.abc import Mapping, Sequence
 
-from ..failure import OUTPUTS, Failure
-from ..folders import link_stays_inside
-from ..values import expand
-from .scratch import FILE, FOLDER, LINK, Entry
+from roost.common.failure import OUTPUTS, Failure
+from roost.common.folders import link_stays_inside
+from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
+from roost.common.values import expand
 
 
 def find_outputs(patterns: Sequence[str], texts: Mapping[str, str]) -> list[str]:
@@ -42,7 +42,7 @@ def _inside_any(path: str, others: set[str]) -> bool:
 
 
 class Parcel:
-    """Files set aside for sending, under numbered names. An entry has a file's size in place of its pieces."""
+    """Files set aside for sending, under numbered names."""
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
@@ -63,7 +63,7 @@ class Parcel:
         found = os.lstat(path)
         if stat.S_ISLNK(found.st_mode):
             if path != top and not links and link_stays_inside(path, top):
-                self.entries.append([name, LINK, 0, os.readlink(path)])
+                self.entries.append(Entry(name, LINK, target=os.readlink(path)))
                 return
             if lenient:
                 return
@@ -71,7 +71,7 @@ class Parcel:
                 raise Failure(OUTPUTS, f"output {path!r} is a link that leads nowhere")
             found, move, links = os.stat(path), False, links + (path != top)
         if stat.S_ISDIR(found.st_mode):
-            self.entries.append([name, FOLDER, found.st_mode & 0o777])
+            self.entries.append(Entry(name, FOLDER, found.st_mode & 0o777, modified=found.st_mtime_ns))
             if move or lenient:
                 os.chmod(path, 0o700)
             for child in sorted(os.listdir(path)):
@@ -83,7 +83,9 @@ class Parcel:
 
     def _add_file(self, path: str, name: str, found: os.stat_result, move: bool) -> None:
         target = f"{self.prefix}.{len(self.entries)}"
-        self.entries.append([name, FILE, found.st_mode & 0o777, found.st_size])
+        self.entries.append(
+            Entry(name, FILE, found.st_mode & 0o777, found.st_size, file_digest(path), found.st_mtime_ns)
+        )
         if move and found.st_nlink == 1 and found.st_mode & 0o400:
             self._moves.append((path, target))
         else:

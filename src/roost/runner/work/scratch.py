@@ -12,28 +12,16 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from ..folders import remove, size_of
-from .changes import Changes
+from roost.common.folders import remove, size_of
+from roost.common.manifest import FOLDER, LINK, Entry
+from roost.runner.work.changes import Changes
 
-FILE, FOLDER, LINK = "file", "folder", "link"
-# [path, FILE, mode, [[blob, offset, length]...], digest], [path, FOLDER, mode] or [path, LINK, 0, target]
-Entry = Sequence[Any]
-BLOB_SIZE = 2 << 20  # the largest
 _MANY = 100  # inputs, beyond which it pays to be told of changes
 
 
 class AlteredBlob(OSError):
     """A cached blob no longer has the contents that name it."""
-
-
-def blobs_in(entries: Sequence[Entry]) -> list[str]:
-    return list(dict.fromkeys(piece[0] for entry in entries if entry[1] == FILE for piece in entry[3]))
-
-
-def bytes_in(entries: Sequence[Entry]) -> int:
-    return sum(piece[2] for entry in entries if entry[1] == FILE for piece in entry[3])
 
 
 def _state(path: str) -> tuple[int, ...] | None:
@@ -50,7 +38,7 @@ class Scratch:
         self.ready = False  # whoever uses the folder sets this false again
         self.renewals = 0  # how often the folder itself has been made
         self._blobs = blobs
-        self._common = self._with_parents([[".", FOLDER, 0o700], *common])
+        self._common = self._with_parents([Entry(".", FOLDER, 0o700), *common])
         self._own: Sequence[Entry] | None = None
         self._placed: dict[str, Entry] = {}
         self._states: dict[str, tuple[int, ...] | None] = {}
@@ -88,10 +76,10 @@ class Scratch:
         return [path for path, state in self._states.items() if _state(path) != state]
 
     def _with_parents(self, entries: Sequence[Entry]) -> dict[str, Entry]:
-        by_path = {os.path.normpath(f"{self.folder}/{entry[0]}"): entry for entry in entries}
+        by_path = {os.path.normpath(f"{self.folder}/{entry.path}"): entry for entry in entries}
         for path in list(by_path):
             while len(path := os.path.dirname(path)) > len(self.folder) and path not in by_path:
-                by_path[path] = ["", FOLDER, 0o755]
+                by_path[path] = Entry("", FOLDER, 0o755)
         return by_path
 
     def _restore(self, stale: list[str], wanted: dict[str, Entry]) -> int:
@@ -108,7 +96,7 @@ class Scratch:
                 self._states.pop(path, None)
                 if parent in opened:
                     remove(path)
-            elif entry[1] == FOLDER:
+            elif entry.kind == FOLDER:
                 cleared += self._restore_folder(path, wanted)
                 opened[path] = None
             else:
@@ -138,11 +126,11 @@ class Scratch:
         return cleared
 
     def _write(self, path: str, entry: Entry) -> None:
-        if entry[1] == LINK:
-            os.symlink(entry[3], path)
+        if entry.kind == LINK:
+            os.symlink(entry.target, path)
             return
         with open(path, "xb") as file:
-            for blob, offset, length in entry[3]:
+            for blob, offset, length in entry.pieces:
                 file.write(memoryview(self._blob(blob))[offset : offset + length])
 
     def _blob(self, name: str) -> bytes:
@@ -157,9 +145,9 @@ class Scratch:
         return self._last_blob[1]
 
     def _seal(self, path: str, entry: Entry) -> None:
-        if entry[1] != LINK:
-            os.chmod(path, entry[2])
+        if entry.kind != LINK:
+            os.chmod(path, entry.mode)
             os.utime(path, (self._past, self._past))
         self._states[path] = _state(path)
         if self._changes:
-            self._changes.watch(path, entry[1] == FOLDER)
+            self._changes.watch(path, entry.kind == FOLDER)

@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from .. import processes
-from .direct import Program, direct_pipeline, expanded, find_program
-from .logs import Log
+from roost.runner import processes
+from roost.runner.work.direct import Program, direct_pipeline, expanded, find_program
+from roost.runner.work.logs import Log
 
 _STRICT = ("-e", "-u", "-o", "pipefail")
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)

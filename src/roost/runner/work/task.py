@@ -10,15 +10,15 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import failure
-from ..failure import Failure
-from ..mail.messages import Message
-from ..slot import Slot
-from ..tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
-from ..values import expand, objects_in, record_of, texts_in, values_in
-from .columns import printed_columns, returned_columns
-from .logs import Log
-from .shell import Shell
+from roost.common import failure
+from roost.common.failure import Failure
+from roost.common.values import expand, objects_in, record_of, texts_in, values_in
+from roost.protocol.messages import Message
+from roost.runner.slot import Slot
+from roost.runner.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
+from roost.runner.work.columns import printed_columns, returned_columns
+from roost.runner.work.logs import Log
+from roost.runner.work.shell import Shell
 
 _NO_DETAILS: Message = {}
 _HINTS = {
@@ -75,7 +75,7 @@ class Stages:
         self._saved = (0.0, 0)
         self._try = "1"
         if config["has_calls"]:
-            from .calls import Calls
+            from roost.runner.work.calls import Calls
 
             self.calls = Calls(slot.call_logs, [stage["call"] for stage in self.stages if stage["call"]])
 

@@ -9,15 +9,17 @@ import sys
 import time
 from collections.abc import Sequence
 
-from .. import failure, processes
-from ..failure import Failure
-from ..folders import remove
-from ..mail.messages import Message
-from ..slot import FRAME, Slot
-from ..values import record_of
-from .outputs import Parcel, find_outputs
-from .scratch import AlteredBlob, Entry, Scratch
-from .task import Stages, Task
+from roost.common import failure
+from roost.common.failure import Failure
+from roost.common.folders import remove
+from roost.common.manifest import Entry, entries_from, plain_entries
+from roost.common.values import record_of
+from roost.protocol.messages import Message
+from roost.runner import processes
+from roost.runner.slot import FRAME, Slot
+from roost.runner.work.outputs import Parcel, find_outputs
+from roost.runner.work.scratch import AlteredBlob, Scratch
+from roost.runner.work.task import Stages, Task
 
 _NEARLY_FULL = 1 << 20
 _NOT_ITS_FAULT = (failure.INTERRUPTED, failure.MISSING_FILE, failure.HOST_FAULT)
@@ -34,7 +36,9 @@ class Worker:
         self.folder = folder
         self.results = results
         self.slot = Slot(folder, number)
-        self.scratch = Scratch(f"{self.slot.folder}/scratch", self.config["blobs"], self.config["inputs"], reused=True)
+        self.scratch = Scratch(
+            f"{self.slot.folder}/scratch", self.config["blobs"], entries_from(self.config["inputs"]), reused=True
+        )
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
@@ -42,7 +46,7 @@ class Worker:
         self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
         self.full_mark = f"{folder}/disk-was-full"
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
-        self.inputs: Sequence[Entry] = ()
+        self.inputs: Sequence[Entry] = []
 
     def work(self, death: str) -> None:
         """`death` says what became of the last worker in this slot, if it died in the middle of a task."""
@@ -83,7 +87,7 @@ class Worker:
             self.leave(0)  # to be replaced: ending just the strays could wreck the state of the user's modules
 
     def begin(self, task: Task) -> None:
-        inputs, last_inputs = task.details.get("inputs", ()), self.inputs
+        inputs, last_inputs = entries_from(task.details.get("inputs", ())), self.inputs
         if inputs != last_inputs or not self.scratch.ready:
             self.inputs = inputs
             self.scratch.prepare(inputs)
@@ -94,10 +98,10 @@ class Worker:
             self.stages.shell.close()
             os.chdir(self.scratch.folder)
         if last_inputs and self.config["has_calls"] and inputs != last_inputs:
-            kept = {entry[0]: entry for entry in inputs}
-            self.stages.calls.on_new_inputs([entry[0] for entry in last_inputs if kept.get(entry[0]) != entry])
+            kept = {entry.path: entry for entry in inputs}
+            self.stages.calls.on_new_inputs([entry.path for entry in last_inputs if kept.get(entry.path) != entry])
         if "files" in task.details:
-            from .datafiles import locate_files
+            from roost.runner.work.datafiles import locate_files
 
             remove(f"{self.slot.folder}/downloads")
             locate_files(task.details, f"{self.slot.folder}/downloads")
@@ -131,7 +135,7 @@ class Worker:
         if keep_always or (task.failure and self.config["keep_scratch"] == "failed"):
             self.keep(task, parcel, extra)
         if parcel.entries:
-            extra["parcel"] = parcel.entries
+            extra["parcel"] = plain_entries(parcel.entries)
 
     def keep(self, task: Task, parcel: Parcel, extra: Message) -> None:
         if not os.path.isdir(self.scratch.folder):

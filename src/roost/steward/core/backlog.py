@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from roost.plan.hosts import aliases
+from roost.common.hosts import aliases
 from roost.steward.core.model import NOWHERE, Ask
 
 

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Protocol
 
-from roost.plan.hosts import aliases
-from roost.results.ledger import NO_SETBACKS, Ledger, Record, Setbacks
-from roost.runner import failure
-from roost.runner.failure import Failure
+from roost.common import failure
+from roost.common.failure import Failure
+from roost.common.hosts import aliases
 from roost.steward.core.backlog import Backlog, Place
 from roost.steward.core.fleet import Fleet
 from roost.steward.core.hosts import Hosts
 from roost.steward.core.model import Action, Assign, Policy, TakeBack, Write
 from roost.steward.core.pacing import Runner
 from roost.steward.core.setbacks import Suspicions
+from roost.store.ledger import NO_SETBACKS, Ledger, Record, Setbacks
 
 _ANYWHERE = Place()
 

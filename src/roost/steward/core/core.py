@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from roost.plan.hosts import aliases
-from roost.results.ledger import Ledger
+from roost.common.hosts import aliases
+from roost.humanize import listed
 from roost.steward.core.backlog import Place
 from roost.steward.core.board import Board, Needs, Part
 from roost.steward.core.dealer import Dealer
@@ -17,7 +17,7 @@ from roost.steward.core.fleet import Loss
 from roost.steward.core.model import Action, Census, Job, Policy, Report, Submit
 from roost.steward.core.verdicts import Verdicts
 from roost.steward.core.waves import Waves
-from roost.words import listed
+from roost.store.ledger import Ledger
 
 _ELSEWHERE_WAIT = 60.0  # how long a retry waits for another host
 

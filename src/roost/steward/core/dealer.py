@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from roost.plan.hosts import aliases
+from roost.common.hosts import aliases
 from roost.steward.core.backlog import Place
 from roost.steward.core.board import Part
 from roost.steward.core.pacing import Runner, top_up

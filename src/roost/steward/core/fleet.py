@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from roost.humanize import counted, duration, listed, size
 from roost.steward.core.hosts import Hosts
 from roost.steward.core.model import GONE, HELD, IDLE, Action, Ask, Dismiss, Job, Policy, Remove, Report, Shrink, Submit
 from roost.steward.core.pacing import Runner
 from roost.steward.core.staffing import Booking, jobs_wanted
-from roost.words import counted, duration, listed, size
 
 _LINGER = 2.0  # before an idle runner or a needless job goes
 _WARM_FOR = 900.0

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from roost.plan.hosts import aliases
+from roost.common.hosts import aliases
+from roost.humanize import duration, listed
 from roost.steward.core.model import Census, Machine
-from roost.words import duration, listed
 
 
 class Hosts:

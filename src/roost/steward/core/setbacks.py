@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from roost.results.ledger import Record, Setbacks
-from roost.runner import failure
+from roost.common import failure
 from roost.steward.core.model import Policy
+from roost.store.ledger import Record, Setbacks
 
 _MOST_MISHAPS = 4
 _MOST_DEATHS = 4

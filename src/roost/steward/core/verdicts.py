@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from roost.results.ledger import NO_SETBACKS, Setbacks
-from roost.runner import failure
-from roost.runner.mail.rows import ATTEMPT, EXTRA, MICROS, PEAK, has_failed
+from roost.common import failure
+from roost.humanize import counted
+from roost.protocol.rows import ATTEMPT, EXTRA, MICROS, PEAK, has_failed
 from roost.steward.core.backlog import Place
 from roost.steward.core.board import Part
 from roost.steward.core.fleet import Loss
 from roost.steward.core.model import Report
 from roost.steward.core.pacing import Runner
 from roost.steward.core.setbacks import after_death, after_error
-from roost.words import counted
+from roost.store.ledger import NO_SETBACKS, Setbacks
 
 _MAY_BE_THE_HOSTS_FAULT = (
     failure.EXIT,

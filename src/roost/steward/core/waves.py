@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from roost.plan.hosts import aliases
+from roost.common.hosts import aliases
 from roost.spec.limits import MAX_POINTS
 from roost.steward.core.backlog import Place
 from roost.steward.core.board import Board, Part

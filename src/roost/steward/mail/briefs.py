@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from functools import cache
 
-from roost.plan.hosts import aliases
+from roost.common.hosts import aliases
+from roost.common.manifest import FILE, Entry, bytes_in
 from roost.plan.inputs import scratch_path
 from roost.plan.plan import Plan
-from roost.results.ledger import Ledger
-from roost.run import Run
-from roost.runner.mail.messages import Message, Timing
-from roost.runner.work.scratch import FILE, Entry, bytes_in
+from roost.plan.run import Run
+from roost.protocol.messages import Message, Timing
 from roost.spec.model import Step
 from roost.steward.core.model import Assign
+from roost.store.ledger import Ledger
 
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
 _WORTH_RELAYING = 1 << 20
@@ -131,5 +131,5 @@ class Briefs:
 
 def _largest_blob(entries: list[Entry]) -> str:
     """The start of the name of the largest file's first blob, as runners list what they have cached."""
-    largest = max((entry for entry in entries if entry[1] == FILE), key=lambda entry: bytes_in([entry]), default=None)
-    return str(largest[3][0][0][:12]) if largest and bytes_in([largest]) > _WORTH_FOLLOWING else ""
+    largest = max((entry for entry in entries if entry.kind == FILE), key=lambda entry: entry.size, default=None)
+    return largest.pieces[0].blob[:12] if largest and largest.size > _WORTH_FOLLOWING else ""

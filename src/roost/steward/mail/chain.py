@@ -6,8 +6,8 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from roost.results.journal import line_of, records_in
-from roost.results.ledger import Record
+from roost.store.journal import line_of, records_in
+from roost.store.ledger import Record
 
 _PEERS = 4
 Address = list[object]

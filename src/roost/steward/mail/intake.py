@@ -7,18 +7,19 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from roost.layout import StepLayout
-from roost.results.journal import Journal
-from roost.results.logs import append_logs
-from roost.results.outputs import BadParcel, Outputs, UnusableOutput, folder_name
-from roost.runner import failure
-from roost.runner.failure import Failure
-from roost.runner.folders import remove
-from roost.runner.mail.messages import Damaged, Message
-from roost.runner.mail.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
+from roost.common import failure
+from roost.common.failure import Failure
+from roost.common.folders import remove
+from roost.common.manifest import DROPPED, Entry, entries_from
+from roost.protocol.messages import Damaged, Message
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
 from roost.steward.core.model import Report
 from roost.steward.mail.letters import read_letter
 from roost.steward.mail.office import PostOffice
+from roost.store.journal import Journal
+from roost.store.layout import StepLayout
+from roost.store.logs import append_logs
+from roost.store.outputs import BadParcel, Outputs, UnusableOutput, folder_name
 
 
 class Intake:
@@ -72,13 +73,13 @@ class Intake:
 
     def _unpack(self, task: int, row: list[Any]) -> None:
         extra = row[EXTRA]
-        parcel = extra.pop("parcel", None)
+        parcel = entries_from(extra.pop("parcel", ()))
         if not parcel:
             return
         point = self.ledger.points[task]
-        has_outputs = any(entry[0].startswith("outputs") for entry in parcel)
+        has_outputs = any(entry.path.startswith("outputs") for entry in parcel)
         if has_outputs and ("error" in extra or (self.wants_outputs and not self.wants_outputs(task, row[COLUMNS]))):
-            parcel = [["", "dropped"] if entry[0].startswith("outputs") else entry for entry in parcel]
+            parcel = [Entry("", DROPPED) if entry.path.startswith("outputs") else entry for entry in parcel]
             extra["dropped"] = True
         try:
             extra.update(self.outputs.install(point, folder_name(point, self.ledger.labels), row[ATTEMPT], parcel))

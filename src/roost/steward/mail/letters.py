@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from roost.runner.mail.messages import Damaged, Message, unseal
-from roost.runner.mail.rows import EXTRA, STDERR, STDOUT
-from roost.runner.values import FLOAT, INTEGER, objects_in
-from roost.runner.work.scratch import FILE, FOLDER, LINK
+from roost.common.manifest import DROPPED, FILE, FOLDER, LINK
+from roost.common.values import FLOAT, INTEGER, objects_in
+from roost.protocol.messages import Damaged, Message, unseal
+from roost.protocol.rows import EXTRA, STDERR, STDOUT
 
 Check = Callable[[Any], object]
 
@@ -24,6 +24,10 @@ def _is(*types: type) -> Check:
 
 def _count(value: Any) -> bool:
     return type(value) is int and 0 <= value < 1 << 63
+
+
+def _moment(value: Any) -> bool:
+    return type(value) is int and abs(value) < 1 << 63
 
 
 def _number(value: Any) -> bool:
@@ -56,17 +60,21 @@ def _fields(required: dict[str, Check], optional: dict[str, Check]) -> Check:
 
 
 _text = _is(str)
-_ENTRIES = (
-    _tuple_of(_text, lambda kind: kind == FILE, _count, _count),
-    _tuple_of(_text, lambda kind: kind == FOLDER, _count),
-    _tuple_of(_text, lambda kind: kind == LINK, _count, _text),
-    lambda entry: entry == ["", "dropped"],
+_entry = _tuple_of(
+    _text,
+    lambda kind: kind in (FILE, FOLDER, LINK, DROPPED),
+    _count,
+    _count,
+    _text,
+    _moment,
+    lambda pieces: pieces == [],
+    _text,
 )
 _extra = _fields(
     {},
     {
         "error": _fields({"kind": _text, "message": _text, "exit_code": _is(int), "stage": _text}, {}),
-        "parcel": _list_of(lambda entry: any(check(entry) for check in _ENTRIES)),
+        "parcel": _list_of(_entry),
         "dropped": _is(bool),
         "kept": _text,
         "scratch_bytes": _count,

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from roost.layout import StepLayout
-from roost.runner.mail.mailbox import LocalFiles, deliver
-from roost.runner.mail.messages import Message, seal, unseal
+from roost.protocol.mailbox import LocalFiles, deliver
+from roost.protocol.messages import Message, seal, unseal
+from roost.store.layout import StepLayout
 
 _LETTER = re.compile(r"(\w{1,32})\.(\d{9})", re.ASCII).fullmatch
 _BYTES_A_ROUND = 64 << 20

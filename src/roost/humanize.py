@@ -1,0 +1,38 @@
+"""Quantities as people say them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from roost.common.values import texts_in
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KB", "MB", "GB"):
+        if count < 1024:
+            return f"{count:.{count < 10 and count % 1 > 0.05:d}f} {unit}"
+        count /= 1024
+    return f"{count:.1f} TB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{seconds < 9.95:d}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
+
+
+def task_name(point: str, labels: Iterable[str]) -> str:
+    """As `roost logs` takes it."""
+    import shlex
+
+    texts = texts_in(point)
+    return " ".join(f"{name}={shlex.quote(texts[name])}" for name in labels if name in texts)

@@ -1,0 +1,187 @@
+"""One run of an experiment: the file and its inputs as they were when it started."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roost.common.environment import plain_environment
+from roost.common.folders import remove
+from roost.common.hosts import this_host
+from roost.errors import RoostError, suggestion
+from roost.files import read_json, write_json
+from roost.plan.plan import Plan, points_come_later
+from roost.spec import load_dict, load_file
+from roost.spec.limits import MAX_NESTING
+from roost.spec.model import Spec, Step
+from roost.spec.snapshot import Snapshot
+from roost.spec.sweep import Points
+from roost.store.blobs import collect_garbage
+from roost.store.layout import RUN_FORMAT, Layout
+
+
+class Options(NamedTuple):
+    overrides: Mapping[str, str] = {}  # values for vars
+    only: tuple[str, ...] = ()
+    rerun: tuple[str, ...] = ()
+    accept: tuple[str, ...] = ()
+    limit: int | None = None
+    keep_scratch: bool = False
+
+
+class Origin(NamedTuple):
+    """An experiment's file, or else its contents."""
+
+    file: str | None
+    folder: str
+    document: dict[str, Any] | None = None
+
+    def load(self, overrides: Mapping[str, str], snapshot: Snapshot, turnstiles: Mapping[str, int] = {}) -> Spec:
+        if self.file:
+            return load_file(Path(self.file), overrides, snapshot, turnstiles)
+        return load_dict(self.document or {}, Path(self.folder), overrides, snapshot)
+
+
+class Lineage(NamedTuple):
+    """What a nested experiment takes from those around it."""
+
+    id: str
+    on_pool: bool
+    top: str  # the outermost results folder
+    files: list[str]
+    turnstiles: dict[str, int]
+    environment: dict[str, str]  # for commands on the submit side
+
+
+def new_lineage(results: Path, on_pool: bool) -> Lineage:
+    return Lineage(os.urandom(8).hex(), on_pool, str(results), [], {}, plain_environment())
+
+
+class Run:
+    """A `dry` run writes nothing."""
+
+    def __init__(
+        self, origin: Origin, results: Path, options: Options, lineage: Lineage, reads: Any = None, dry: bool = False
+    ) -> None:
+        self.origin = origin
+        self.layout = Layout(results)
+        self.options = options
+        self.lineage = lineage
+        self.dry = dry
+        self.id = lineage.id
+        self.top = Layout(Path(lineage.top))
+        self.spec = origin.load(options.overrides, Snapshot(reads), lineage.turnstiles)
+        self.turnstiles = {**self.spec.turnstiles, **lineage.turnstiles}  # the outermost size wins
+        self.nested: dict[str, Run] = {}
+        self.ready_plans: dict[str, Plan] = {}
+        self.picked: Points | None = None  # in place of the sweep, to replay a task
+        for flag in ("only", "rerun", "accept"):
+            for name in getattr(options, flag):
+                outer = self.spec.steps.get(name.partition("/")[0])
+                if name != "*" and not (outer and (outer.experiment or "/" not in name)):
+                    raise RoostError(f"--{flag} {name}: there is no such step. {suggestion(name, self.spec.steps)}")
+        self.steps = [step for step in self.spec.steps.values() if self._is_selected(step)]
+
+    @classmethod
+    def stored(cls, results: Path) -> Run:
+        stored = read_json(Layout(results).snapshot)
+        if stored is None:
+            raise RoostError(f"{results} has been used for another run since this DAG was written. Submit it again.")
+        origin, options, lineage = Origin(*stored["origin"]), Options(*stored["options"]), Lineage(*stored["lineage"])
+        return cls(origin, results, options, lineage, stored["reads"])
+
+    def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
+        return step.name in names or "*" in names
+
+    def _is_selected(self, step: Step) -> bool:
+        only = self.options.only
+        return not only or self.is_flagged(step, tuple(name.partition("/")[0] for name in only))
+
+    def freeze(self) -> None:
+        """Check and freeze all that doesn't come from a step."""
+        for step in self.steps:
+            if step.skip:
+                continue
+            self._refuse_foreign_folder(step)
+            if step.experiment and not step.experiment.startswith("@"):
+                self.nest(step).freeze()
+            elif step.dag and not (self.lineage.on_pool or self.dry):
+                raise self.spec.error(step, "dag", "a DAGMan file only runs on a pool. Use `roost submit`.")
+            elif step.stages:
+                plan = Plan(self, step, lambda: () if self.lineage.on_pool else [this_host()], early=True)
+                plan.freezer.store.save()
+                if not (step.reads or points_come_later(step)):
+                    self.ready_plans[step.name] = plan
+
+    def _refuse_foreign_folder(self, step: Step) -> None:
+        """A step replaces and deletes things in its folder, and --dir can name any place."""
+        own = self.layout.step(step.name)
+        is_ours = step.dag or own.state.exists() or self.layout.nested(step.name).state.exists()
+        if not is_ours and own.results.exists() and not (own.results.is_dir() and not any(own.results.iterdir())):
+            raise RoostError(f"{own.results} is there already, and isn't roost's. Move it, or choose another --dir.")
+
+    def nest(self, step: Step) -> Run:
+        assert step.experiment
+        file = os.path.realpath(Path(*self.spec.locate(step.experiment, self.layout.results)))
+        files = [*self.lineage.files, *([os.path.realpath(self.origin.file)] if self.origin.file else [])]
+        if file in files:
+            cycle = " -> ".join(map(os.path.basename, [*files[files.index(file) :], file]))
+            raise self.spec.error(step, "experiment", f"these experiments hold each other: {cycle}. Break the cycle.")
+        if len(files) > MAX_NESTING:
+            raise self.spec.error(step, "experiment", f"experiments may be nested {MAX_NESTING} deep. Flatten some.")
+        if not os.path.isfile(file):
+            raise self.spec.error(step, "experiment", f"there is no file {file}. Correct the path.")
+
+        def within(names: tuple[str, ...]) -> tuple[str, ...]:
+            inner = tuple(name.partition("/")[2] for name in names if name.startswith(f"{step.name}/"))
+            return ("*",) if self.is_flagged(step, names) else inner
+
+        only, rerun, accept = map(within, (self.options.only, self.options.rerun, self.options.accept))
+        options = self.options._replace(overrides=dict(step.vars), only=only, rerun=rerun, accept=accept)
+        lineage = self.lineage._replace(files=files, turnstiles=self.turnstiles)
+        inner = Run(
+            Origin(file, os.path.dirname(file)), self.layout.results / step.name, options, lineage, dry=self.dry
+        )
+        if not self.dry:
+            inner.layout.create()
+        self.nested[step.name] = inner
+        return inner
+
+    def begin(self) -> None:
+        """Make this the folder's run, in place of the last one."""
+        remove(str(self.layout.dag))
+        self.layout.snapshot.unlink(missing_ok=True)
+        collect_garbage(self.layout, self.spec.steps.keys())
+        if self.lineage.on_pool:
+            origin = self.origin._replace(file=self.origin.file and os.path.abspath(self.origin.file))
+            if not origin.file:
+                origin = origin._replace(document=self.spec.source.document)
+            stored = {"origin": origin, "options": self.options, "lineage": self.lineage}
+            write_json(self.layout.snapshot, {**stored, "reads": self.spec.snapshot.reads})
+        steps = [self._outline(step) for step in self.spec.steps.values()]
+        facts = {"id": self.id, "on_pool": self.lineage.on_pool, "host": this_host(), "started": time.time()}
+        flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit}
+        write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
+        for inner in self.nested.values():
+            inner.begin()
+
+    def _outline(self, step: Step) -> dict[str, Any]:
+        """What `status` and `drain` need to know of a step before it starts."""
+        hosts: list[str] | None = []  # those that it can't do without; None if that isn't known yet
+        plan = self.ready_plans.get(step.name)
+        if step.skip or step.dag or step.name in self.nested or step.on == "submit":
+            pass
+        elif plan and not step.rounds:
+            hosts = sorted({host for homes in set(plan.homes) if len(homes) == 1 for host in homes})
+        elif step.on and "$" not in step.on:
+            hosts = [step.on.lower()]
+        elif step.on or step.each_host or step.dataset or step.experiment:
+            hosts = None
+        kind = "skip" if step.skip else "experiment" if step.experiment else "dag" if step.dag else "tasks"
+        selected = self._is_selected(step)
+        outline = {"name": step.name, "kind": kind, "after": step.after, "selected": selected, "hosts": hosts}
+        file = self.nested[step.name].origin.file if step.name in self.nested else None
+        return {**outline, "file": file, "total": len(plan.points) if plan else None}

@@ -1,0 +1,1 @@
+"""Every message between the steward and its runners, and how messages travel. It ships to hosts."""

@@ -1,0 +1,79 @@
+"""Posting and collecting messages, as files in the step's folder."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Protocol
+
+from roost.protocol.messages import Message, seal, unseal
+
+
+class Files(Protocol):
+    """The step's folder on the submit side: Chirp on a pool, a plain folder otherwise."""
+
+    def get(self, path: str) -> bytes: ...
+    def put(self, path: str, data: bytes) -> None: ...
+    def rename(self, source: str, target: str, /) -> None: ...
+    def unlink(self, path: str) -> None: ...
+    def listdir(self, path: str) -> list[str]: ...
+
+
+class LocalFiles:
+    def get(self, path: str) -> bytes:
+        with open(path, "rb") as file:
+            return file.read()
+
+    def put(self, path: str, data: bytes) -> None:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(data)
+
+    def rename(self, source: str, target: str) -> None:
+        os.rename(source, target)
+
+    def unlink(self, path: str) -> None:
+        os.unlink(path)
+
+    def listdir(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+
+def deliver(files: Files, folder: str, name: str, data: bytes) -> None:
+    """Readers skip names that start with a dot, so they never see half a message. Safe to repeat."""
+    files.put(f"{folder}/.{name}", data)
+    files.rename(f"{folder}/.{name}", f"{folder}/{name}")
+
+
+class Mailbox:
+    def __init__(self, files: Files, folder: str, runner: str) -> None:
+        self.files = files
+        self.folder = folder
+        self.runner = runner
+        self.posted = 0
+        self.seen: set[str] = set()
+
+    def config(self) -> Message:
+        return unseal(self.files.get(f"{self.folder}/config"))[0]
+
+    def beacon(self) -> bytes:
+        """Changes as long as the steward lives."""
+        return self.files.get(f"{self.folder}/beacon")
+
+    def post(self, message: Message, body: bytes) -> None:
+        """After an OSError, post the same message again: it keeps its number."""
+        deliver(self.files, f"{self.folder}/up", f"{self.runner}.{self.posted:09}", seal(message, body))
+        self.posted += 1
+
+    def collect(self) -> list[Message]:
+        folder = f"{self.folder}/down/{self.runner}"
+        messages = []
+        # What was read before the link broke must still be returned; the rest waits for the next call.
+        with suppress(OSError):
+            for name in sorted(self.files.listdir(folder)):
+                if name.startswith("."):
+                    continue
+                if name not in self.seen:
+                    messages.append(unseal(self.files.get(f"{folder}/{name}"))[0])
+                    self.seen.add(name)
+                self.files.unlink(f"{folder}/{name}")
+        return messages

@@ -1,0 +1,1 @@
+"""What a results folder holds: journals, logs, blobs, output folders and tables."""

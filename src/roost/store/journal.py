@@ -1,0 +1,108 @@
+"""A step's append-only journal: one checksummed JSON record a line."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from roost.errors import RoostError
+from roost.files import replacing
+from roost.store.ledger import Ledger, Record
+
+FORMAT = 1
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def line_of(record: Record) -> bytes:
+    text = _encode(record).encode()
+    return b"%08x %s\n" % (zlib.crc32(text), text)
+
+
+def records_in(lines: Iterable[bytes]) -> Iterator[Record]:
+    """A torn or damaged line is passed over: at worst its tasks run again."""
+    for line in lines:
+        text = line[9:-1]
+        if line[:9] == b"%08x " % zlib.crc32(text) and line.endswith(b"}\n"):
+            yield json.loads(text)
+
+
+def replay(path: Path) -> Ledger:
+    return Reader(path).catch_up()
+
+
+class Reader:
+    """Follows a journal as it grows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._ledger, self._inode, self._position = Ledger(), 0, 0
+
+    def catch_up(self) -> Ledger:
+        with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb", buffering=1 << 20) as file:
+            if (inode := os.fstat(file.fileno()).st_ino) != self._inode:  # it has been compacted
+                self._ledger, self._inode, self._position = Ledger(), inode, 0
+            file.seek(self._position)
+            for record in records_in(file):
+                if record["is"] == "start" and record["format"] > FORMAT:
+                    raise RoostError(f"{self._path} was written by a newer roost. Upgrade roost to read it.")
+                self._ledger.apply(record)
+                self._position = file.tell()
+        return self._ledger
+
+
+class Journal:
+    """Only the holder of the step's lock opens one."""
+
+    def __init__(self, path: Path) -> None:
+        self.ledger = replay(path)
+        self._path = path
+        self._separator = b""
+        self._open()
+
+    def start(self, session: str) -> None:
+        """Begin a steward's records. A new session first sheds the past, if that is most of the journal."""
+        is_new = session != self.ledger.session
+        record = {"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session}
+        self.commit(record)
+        if is_new and self.ledger.is_mostly_past():
+            with suppress(OSError), replacing(self._path, 0o600) as file:  # without room, it stays as it is
+                file.writelines(map(line_of, chain([record], self.ledger.summary())))
+                file.flush()
+                os.fsync(file.fileno())
+            self.close()
+            self._open()
+
+    def commit(self, record: Record) -> None:
+        self.write([record])
+        self.ledger.apply(record)
+
+    def write(self, records: Iterable[Record]) -> None:
+        """Append records that the ledger already has."""
+        data = self._separator + b"".join(map(line_of, records))
+        self._separator = b"~\n"
+        while data:
+            data = data[self._file.write(data) :]
+        self._separator = b""
+        if time.monotonic() > self._synced_at + 2:
+            self.sync()
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+        self._synced_at = time.monotonic()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _open(self) -> None:
+        self._file = open(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+b", buffering=0)  # noqa: SIM115
+        size = self._file.seek(0, os.SEEK_END)
+        torn = size and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
+        self._separator = b"~\n" if torn else b""  # spoils a torn line, even one that lacks only its end
+        self._synced_at = time.monotonic()

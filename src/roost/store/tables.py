@@ -1,0 +1,89 @@
+"""A step's rows, and the CSV files made of them."""
+
+import heapq
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from roost.common.ranking import Rank, rank_of
+from roost.common.values import SEPARATOR, value_of, values_in
+from roost.files import replacing
+from roost.spec.model import Best
+from roost.store.csv_writer import write_rows
+from roost.store.ledger import Ledger, Result
+
+Outcomes = Sequence[tuple[int, Result | None]]
+DETAILS = ("_status", "_host", "_seconds", "_peak_memory", "_error")
+
+
+class Table(NamedTuple):
+    names: list[str]
+    rows: Iterable[dict[str, str]]  # of values
+
+
+def column_names(outcomes: Outcomes, declared: Sequence[str] = ()) -> list[str]:
+    """Declared ones, then the others in the order in which they first appear."""
+    names = dict.fromkeys(declared)
+    known = None  # matches the last shape seen, which spares taking most rows apart
+    for _, result in outcomes:
+        if result and result.columns and not (known and known(result.columns)):
+            found = values_in(result.columns)
+            if not known or not found.keys() <= names.keys():
+                known = re.compile(SEPARATOR.join(f"{re.escape(name)}=[^\0]*" for name in found)).fullmatch
+            names.update(dict.fromkeys(found))
+    return list(names)
+
+
+def table_of(ledger: Ledger, outcomes: Outcomes, details: bool = False) -> Table:
+    rounds = ["round"] if ledger.notes.get("rounds") else []
+    names = [*ledger.names, *rounds, *column_names(outcomes, ledger.notes.get("columns", ()))]
+
+    def rows() -> Iterator[dict[str, str]]:
+        for task, result in outcomes:
+            point, columns = ledger.points[task], result.columns if result else ""
+            row = values_in(f"{point}\0{columns}" if point and columns else point or columns)
+            if rounds:
+                row["round"] = f"i{ledger.round_of(task)}"
+            yield {**row, **_details(result)} if details else row
+
+    return Table([*dict.fromkeys(names), *(DETAILS if details else ())], rows())
+
+
+def _details(result: Result | None) -> dict[str, str]:
+    if result is None:
+        return {"_status": "spending"}
+    details: dict[str, object] = {"_status": "failed" if result.error else "done"}
+    if result.attempt:
+        details.update(_host=result.host, _seconds=round(result.seconds, 6))
+    if result.peak_memory:
+        details["_peak_memory"] = result.peak_memory
+    if result.error:
+        details["_error"] = cause_of(result)
+    return {name: value_of(thing) for name, thing in details.items()}
+
+
+def cause_of(result: Result) -> str:
+    error = result.error or {}
+    return f"stage {error['stage']}: {error['message']}" if error.get("stage") else str(error.get("message", ""))
+
+
+def ranks(ledger: Ledger, best: Best) -> Iterator[Rank]:
+    """Of the tasks that could win."""
+    found = (rank_of(result.columns, task, best.column, best.highest) for task, result in ledger.successes())
+    return filter(None, found)
+
+
+def winners(ledger: Ledger, best: Best) -> list[tuple[int, Result]]:
+    """Best first."""
+    return [(task, ledger.results[ledger.points[task]]) for _, task in heapq.nsmallest(best.keep, ranks(ledger, best))]
+
+
+def write_csv(path: Path, table: Table) -> None:
+    with replacing(path) as file:
+        write_rows(table.names, table.rows, file)
+
+
+def write_partial(folder: Path, ledger: Ledger) -> None:
+    """The rows of a step that isn't whole."""
+    write_csv(folder / "results.partial.csv", table_of(ledger, list(ledger.successes())))
