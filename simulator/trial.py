@@ -17,7 +17,8 @@ from roost.steward.mail.office import PostOffice
 from roost.steward.step import conduct_step
 from roost.store.journal import Journal, line_of, records_in, replay
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Record
+from roost.store.ledger import Ledger
+from roost.store.records import Error, Record
 from simulator.schedule import Schedule
 from simulator.world import World
 
@@ -121,7 +122,7 @@ def _mortal_steward(world: World) -> Iterator[list[Journal]]:
 
 
 def _essence(ledger: Ledger) -> tuple[object, ...]:
-    return ledger.points, ledger.results, dict(ledger.held), ledger.setbacks, ledger.next_attempt
+    return ledger.points, ledger.results, dict(ledger.held), ledger.retries, ledger.next_attempt
 
 
 def _check_history(layout: StepLayout) -> None:
@@ -162,7 +163,7 @@ def _check_results(schedule: Schedule, layout: StepLayout, ledger: Ledger, stewa
     assert status["state"] == ("done" if len(done) == schedule.tasks else "failed")
 
 
-def _is_excused(schedule: Schedule, ledger: Ledger, error: Record, stewards: int) -> bool:
+def _is_excused(schedule: Schedule, ledger: Ledger, error: Error, stewards: int) -> bool:
     """Whether a sound task may have failed. That takes a bad host, and too little evidence against it."""
     failed_there = {task for task, result in ledger.failures() if result.host == schedule.black_hole}
     # Evidence needs three failures and another host to try, and is lost with the steward that gathered it.

@@ -16,7 +16,8 @@ from roost.plan.inputs import Freezer, digest_of, entries_digest
 from roost.spec.model import Step
 from roost.spec.sweep import Points, sweep_points
 from roost.store.blobs import Store
-from roost.store.ledger import Ledger, Record
+from roost.store.ledger import Ledger
+from roost.store.records import Tasks
 
 if TYPE_CHECKING:
     from roost.catalog import DataFile
@@ -89,7 +90,7 @@ class Plan:
         else:
             self.signatures += [self.digest] * len(points.points)
 
-    def record(self, start: int = 0) -> Record:
+    def record(self, start: int = 0) -> Tasks:
         """What the journal keeps of the tasks from `start` on."""
         signatures = self.signatures[start:] if self.input_set_of or self.files else self.digest
         return {"names": self.names, "labels": self.labels, "points": self.points[start:], "signatures": signatures}

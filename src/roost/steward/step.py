@@ -140,8 +140,16 @@ class Steward:
         if (rerun and run.options.limit is None) or not resume_rounds(plan, ledger, accept):
             notes["converged"] = False
         if not plan.matches(ledger):
-            facts = {"round_starts": plan.round_starts, "digest": plan.digest, "definition": plan.definition}
-            self.journal.commit({"is": "plan", "epoch": ledger.epoch, **plan.record(), **facts})
+            self.journal.commit(
+                {
+                    "is": "plan",
+                    "epoch": ledger.epoch,
+                    **plan.record(),
+                    "round_starts": plan.round_starts,
+                    "digest": plan.digest,
+                    "definition": plan.definition,
+                }
+            )
         if rerun:
             points = list(ledger.results) if run.options.limit is None else plan.points[: run.options.limit]
             self.outputs.retire(self.journal, points)

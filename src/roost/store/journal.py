@@ -6,26 +6,28 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from roost.errors import RoostError
 from roost.files import replacing
-from roost.store.ledger import Ledger, Record
+from roost.store.ledger import Ledger
+from roost.store.records import Record
 
 FORMAT = 1
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
-def line_of(record: Record) -> bytes:
+def line_of(record: Mapping[str, object]) -> bytes:
     text = _encode(record).encode()
     return b"%08x %s\n" % (zlib.crc32(text), text)
 
 
-def records_in(lines: Iterable[bytes]) -> Iterator[Record]:
+def records_in(lines: Iterable[bytes]) -> Iterator[Any]:
     """A torn or damaged line is passed over: at worst its tasks run again."""
     for line in lines:
         text = line[9:-1]
@@ -69,7 +71,7 @@ class Journal:
     def start(self, session: str) -> None:
         """Begin a steward's records. A new session first sheds the past, if that is most of the journal."""
         is_new = session != self.ledger.session
-        record = {"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session}
+        record: Record = {"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session}
         self.commit(record)
         if is_new and self.ledger.is_mostly_past():
             with suppress(OSError), replacing(self._path, 0o600) as file:  # without room, it stays as it is

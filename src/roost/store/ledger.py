@@ -10,7 +10,9 @@ from itertools import islice
 from sys import intern
 from typing import Any, NamedTuple
 
-Record = dict[str, Any]
+from roost.store import records
+from roost.store.records import Error, Notes, Record, RetryState
+
 _FEW = 5_000
 
 
@@ -25,29 +27,14 @@ class Result(NamedTuple):
     log_at: int
     stdout_size: int
     stderr_size: int
-    extra: Record | None  # error; folder, outputs, retired, dropped; kept; scratch_bytes
+    extra: dict[str, Any] | None  # error; folder, outputs, retired, dropped; kept; scratch_bytes
 
     @property
-    def error(self) -> Record | None:
+    def error(self) -> Error | None:
         return self.get("error")  # type: ignore[no-any-return]
 
     def get(self, key: str) -> Any:
         return self.extra.get(key) if self.extra else None
-
-
-class Setbacks(NamedTuple):
-    """What has gone wrong with a task that is to run again."""
-
-    failures: int = 0  # these use up `retries`
-    mishaps: int = 0  # these weren't its fault, as far as is known
-    deaths: int = 0  # of runners while it ran
-    failed_on: tuple[str, ...] = ()
-    lacking: tuple[str, ...] = ()  # hosts that don't have its files
-    memory: int = 0  # what it gets instead of the step's
-    alone: bool = False
-
-
-NO_SETBACKS = Setbacks()
 
 
 class Ledger:
@@ -63,10 +50,10 @@ class Ledger:
         self.results: dict[str, Result] = {}
         self.failed: dict[str, None] = {}  # the points whose result is a failure
         self.held: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by runner: each attempt's task
-        self.setbacks: dict[int, Setbacks] = {}
+        self.retries: dict[int, RetryState] = {}
         self.next_attempt = 1
         self.first_attempt = 1  # of this session
-        self.notes: Record = {}
+        self.notes: Notes = {}
         self._planned_in = 0
         self.revision = 0  # changes whenever the rows may have
         self._entries = 0  # points and results that the journal holds, superseded ones included
@@ -100,9 +87,20 @@ class Ledger:
     def summary(self) -> Iterator[Record]:
         """Records that rebuild it as it is at the start of a session, when no attempt is under way."""
         signatures = self.signatures[0] if len(set(self.signatures)) == 1 else self.signatures
-        tasks = {"names": self.names, "labels": self.labels, "points": self.points, "signatures": signatures}
-        plan = {"epoch": self._planned_in, "round_starts": self.round_starts, "digest": "", "definition": {}}
-        yield {"is": "plan", **tasks, **plan}
+        tasks: records.Tasks = {
+            "names": self.names,
+            "labels": self.labels,
+            "points": self.points,
+            "signatures": signatures,
+        }
+        yield {
+            "is": "plan",
+            **tasks,
+            "epoch": self._planned_in,
+            "round_starts": self.round_starts,
+            "digest": "",
+            "definition": {},
+        }
         results = iter(self.results.items())
         while batch := dict(islice(results, _FEW)):
             yield {"is": "carry", "results": batch}
@@ -114,26 +112,26 @@ class Ledger:
     def apply(self, record: Record) -> None:
         getattr(self, f"_on_{record['is']}")(record)
 
-    def _on_start(self, record: Record) -> None:
+    def _on_start(self, record: records.StartRecord) -> None:
         self.epoch = record["epoch"]
         self.next_attempt = (self.epoch << 32) + 1  # clear of any that a lost end of the journal gave out
         if record["session"] != self.session:
             self.session, self.first_attempt = record["session"], self.next_attempt
             self._start_afresh()
 
-    def _on_plan(self, record: Record) -> None:
+    def _on_plan(self, record: records.PlanRecord) -> None:
         self._start_afresh()
         self.points, self.signatures, self._planned_in = [], [], record["epoch"]
         self._extend(record)
         self.round_starts = list(record["round_starts"])
         self.definitions[record["digest"]] = record["definition"]
 
-    def _on_round(self, record: Record) -> None:
+    def _on_round(self, record: records.RoundRecord) -> None:
         if record["plan"] == self.plan_mark():
             self.round_starts.append(len(self.points))
             self._extend(record)
 
-    def _extend(self, record: Record) -> None:
+    def _extend(self, record: records.PlanRecord | records.RoundRecord) -> None:
         signatures = record["signatures"]
         self.names, self.labels = list(record["names"]), list(record["labels"])
         self.points += record["points"]
@@ -144,10 +142,10 @@ class Ledger:
     def _start_afresh(self) -> None:
         """Attempts under way are void, and failed tasks get another chance."""
         self.held.clear()
-        self.setbacks.clear()
-        self._on_forget({"points": list(self.failed)})
+        self.retries.clear()
+        self._on_forget({"is": "forget", "points": list(self.failed)})
 
-    def _on_assign(self, record: Record) -> None:
+    def _on_assign(self, record: records.AssignRecord) -> None:
         self.next_attempt = record["first"] + len(record["tasks"])
         # A plan's own record may have been damaged: its attempts must not be taken for another plan's.
         if record["plan"] == self.plan_mark():
@@ -158,7 +156,7 @@ class Ledger:
     def plan_mark(self) -> list[int]:
         return [self._planned_in, len(self.points)]
 
-    def _on_results(self, record: Record) -> None:
+    def _on_results(self, record: records.ResultsRecord) -> None:
         held, host, skew = self.held[record["runner"]], record["host"], record["skew"]
         results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
@@ -175,55 +173,55 @@ class Ledger:
         self._entries += len(record["rows"])
         self.revision += 1
 
-    def _on_release(self, record: Record) -> None:
+    def _on_release(self, record: records.ReleaseRecord) -> None:
         """Attempts end without a result."""
         held = self.held[record["runner"]]
         for attempt in record["attempts"]:
             task = held.pop(attempt, None)
             if task is not None and "setbacks" in record:
                 fields = (tuple(field) if isinstance(field, list) else field for field in record["setbacks"])
-                self.setbacks[task] = Setbacks._make(fields)
+                self.retries[task] = RetryState._make(fields)
         self._tidy(record["runner"])
 
     def _tidy(self, runner: str) -> None:
         if not self.held[runner]:
             del self.held[runner]
 
-    def _on_fail(self, record: Record) -> None:
+    def _on_fail(self, record: records.FailRecord) -> None:
         """Tasks fail without a word from a runner."""
         if "attempts" in record:
-            self._on_release(record)
+            self._on_release({"is": "release", "runner": record["runner"], "attempts": record["attempts"]})
         extra = {"error": record["error"]}
         for task in record["tasks"] if record["plan"] == self.plan_mark() else ():
             self.results[self.points[task]] = Result(self.signatures[task], "", 0, 0, 0, 0, "", 0, 0, 0, extra)
             self.failed[self.points[task]] = None
         self.revision += 1
 
-    def _on_forget(self, record: Record) -> None:
+    def _on_forget(self, record: records.ForgetRecord) -> None:
         for point in record["points"]:
             self.failed.pop(point, None)
             self.revision += self.results.pop(point, None) is not None
 
-    def _on_amend(self, record: Record) -> None:
+    def _on_amend(self, record: records.AmendRecord) -> None:
         """Outputs have moved or gone."""
         for point, changes in record["changes"].items():
             if result := self.results.get(point):
                 self.results[point] = result._replace(extra={**(result.extra or {}), **changes})
 
-    def _on_accept(self, record: Record) -> None:
+    def _on_accept(self, record: records.AcceptRecord) -> None:
         for point, signature in zip(self.points, self.signatures, strict=True):
             if (result := self.results.get(point)) and not result.error:
                 self.results[point] = result._replace(signature=signature)
         self.revision += 1
 
-    def _on_carry(self, record: Record) -> None:
+    def _on_carry(self, record: records.CarryRecord) -> None:
         """Successes from before the journal was compacted."""
         for point, (signature, host, *fields) in record["results"].items():
             self.results[point] = tuple.__new__(Result, (intern(signature), intern(host), *fields))
         self._entries += len(record["results"])
 
-    def _on_summary(self, record: Record) -> None:
+    def _on_summary(self, record: records.SummaryRecord) -> None:
         self.definitions, self.notes, self.revision = record["definitions"], record["notes"], record["revision"]
 
-    def _on_note(self, record: Record) -> None:
+    def _on_note(self, record: records.NoteRecord) -> None:
         self.notes.update(record["notes"])

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from roost.common.folders import link_stays_inside, remove
@@ -15,7 +16,7 @@ from roost.common.values import texts_in
 from roost.spec.model import RESULT_FILES
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Record, Result
+from roost.store.ledger import Ledger, Result
 
 _LONGEST_NAME = 200
 
@@ -64,10 +65,10 @@ class Outputs:
     def where(self, point: str, result: Result) -> Path:
         return self._retired(point) if result.get("retired") else self.layout.results / result.get("folder")
 
-    def install(self, point: str, folder: str, attempt: int, parcel: Sequence[Entry]) -> Record:
+    def install(self, point: str, folder: str, attempt: int, parcel: Sequence[Entry]) -> dict[str, Any]:
         """Move an attempt's staged files into place. Returns what its result should say of them."""
         staged = f"{self.layout.staging}/{attempt}"
-        extra: Record = {}
+        extra: dict[str, Any] = {}
         try:
             tops = _assemble(staged, parcel)
             if "outputs" in tops:
@@ -114,7 +115,7 @@ class Outputs:
         having = {point: result for point, result in ledger.results.items() if result.extra and result.get("outputs")}
         wanted = _wanted_folders(ledger) if having else {}
         self.retire(journal, [point for point, result in having.items() if wanted.get(point) != result.get("folder")])
-        changes: dict[str, Record] = {}
+        changes: dict[str, dict[str, Any]] = {}
         lost = []
         for point, folder in wanted.items():
             result = ledger.results[point]

@@ -15,7 +15,8 @@ from roost.steward.core.hosts import Hosts
 from roost.steward.core.model import Action, Assign, Policy, TakeBack, Write
 from roost.steward.core.pacing import Runner
 from roost.steward.core.setbacks import Suspicions
-from roost.store.ledger import NO_SETBACKS, Ledger, Record, Setbacks
+from roost.store.ledger import Ledger
+from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
 
 _ANYWHERE = Place()
 
@@ -63,22 +64,25 @@ class Board:
         self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks})
         return Assign(runner.id, runner.host, first, tasks)
 
-    def release(self, runner: str, attempts: Iterable[int], setbacks: Setbacks | None = None) -> None:
+    def release(self, runner: str, attempts: Iterable[int], setbacks: RetryState | None = None) -> None:
         held = self.ledger.held.get(runner, {})
         tasks = {attempt: held[attempt] for attempt in attempts if attempt in held}
         if tasks:
-            record = {"is": "release", "runner": runner, "attempts": list(tasks)}
+            record: ReleaseRecord = {"is": "release", "runner": runner, "attempts": list(tasks)}
             self.record({**record, "setbacks": setbacks} if setbacks else record)
             self.queue(sorted(tasks.values()), first=True)
 
-    def fail(self, tasks: list[int], message: str, kind: str = failure.HOST, **release: object) -> None:
+    def fail(
+        self, tasks: list[int], message: str, kind: str = failure.HOST, runner: str = "", attempts: Iterable[int] = ()
+    ) -> None:
         for task in tasks if self.suspicions.trials else ():
             self.suspicions.acquit(task)
         error = Failure(kind, message).as_dict()
-        self.record({"is": "fail", "plan": self.ledger.plan_mark(), "tasks": tasks, "error": error, **release})
+        record: FailRecord = {"is": "fail", "plan": self.ledger.plan_mark(), "tasks": tasks, "error": error}
+        self.record({**record, "runner": runner, "attempts": list(attempts)} if runner else record)
 
     def queue(self, tasks: list[int], first: bool) -> None:
-        if self.needs.uniform and not self.ledger.setbacks:
+        if self.needs.uniform and not self.ledger.retries:
             if tasks:
                 self.backlog.add(_ANYWHERE, tasks, first)
             return
@@ -90,7 +94,7 @@ class Board:
 
     def place_of(self, task: int) -> Place:
         homes = self.needs.homes(task)
-        setbacks = self.ledger.setbacks.get(task)
+        setbacks = self.ledger.retries.get(task)
         if setbacks is None:
             return Place(homes) if homes is not None else Place(input=self.needs.large_input(task))
         if homes is not None:
@@ -106,7 +110,7 @@ class Board:
                 self.backlog.add(place._replace(hosts=None) if has_urls else place, list(alike))
                 continue
             for task in alike:
-                lacking = [f"{host} lacks it" for host in self.ledger.setbacks.get(task, NO_SETBACKS).lacking]
+                lacking = [f"{host} lacks it" for host in self.ledger.retries.get(task, FIRST_TRY).lacking]
                 self.fail([task], self.needs.subject(task) + ("; ".join(lacking + troubles) or "no host holds it"))
 
     def spare(self, runner: Runner) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from roost.store.ledger import Record
+from roost.store.records import Record
 
 IDLE, RUNNING, HELD, GONE = "idle", "running", "held", "gone"
 NOWHERE: frozenset[str] = frozenset()

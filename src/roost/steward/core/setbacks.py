@@ -6,14 +6,14 @@ from collections import Counter
 
 from roost.common import failure
 from roost.steward.core.model import Policy
-from roost.store.ledger import Record, Setbacks
+from roost.store.records import Error, RetryState
 
 _MOST_MISHAPS = 4
 _MOST_DEATHS = 4
 _MOST_TRIALS = 5
 
 
-def after_error(before: Setbacks, error: Record, host: str, policy: Policy, had: int, most: int) -> Setbacks | None:
+def after_error(before: RetryState, error: Error, host: str, policy: Policy, had: int, most: int) -> RetryState | None:
     """None if the failure is final. It `had` so much memory, and the largest machine has `most`."""
     kind = error["kind"]
     elsewhere = before._replace(failed_on=(*before.failed_on, host))
@@ -30,7 +30,7 @@ def after_error(before: Setbacks, error: Record, host: str, policy: Policy, had:
     return elsewhere._replace(failures=before.failures + 1)
 
 
-def after_death(before: Setbacks, out_of_memory: bool) -> Setbacks | None:
+def after_death(before: RetryState, out_of_memory: bool) -> RetryState | None:
     """Its runner died under it. A first death is put down to the host, unless memory was the cause."""
     deaths = before.deaths + 1
     if deaths >= _MOST_DEATHS:

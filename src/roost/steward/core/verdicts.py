@@ -13,7 +13,7 @@ from roost.steward.core.fleet import Loss
 from roost.steward.core.model import Report
 from roost.steward.core.pacing import Runner
 from roost.steward.core.setbacks import after_death, after_error
-from roost.store.ledger import NO_SETBACKS, Setbacks
+from roost.store.records import FIRST_TRY, RetryState
 
 _MAY_BE_THE_HOSTS_FAULT = (
     failure.EXIT,
@@ -52,7 +52,7 @@ class Verdicts(Part):
     def _is_final(self, runner: Runner, row: list[Any]) -> bool:
         """Deal with a failed attempt."""
         task, error = self.board.held(runner)[row[ATTEMPT]], row[EXTRA]["error"]
-        before = self.ledger.setbacks.get(task, NO_SETBACKS)
+        before = self.ledger.retries.get(task, FIRST_TRY)
         setbacks = None
         if error["kind"] == failure.HOST_FAULT:
             self.hosts.strike(runner.host, error["message"])
@@ -67,7 +67,7 @@ class Verdicts(Part):
             self.board.release(runner.id, [row[ATTEMPT]], setbacks)
         return setbacks is None
 
-    def _second_opinion(self, task: int, before: Setbacks, host: str) -> Setbacks | None:
+    def _second_opinion(self, task: int, before: RetryState, host: str) -> RetryState | None:
         """A free try on another host, where this one may be to blame."""
         tried = (*before.failed_on, host)
         suspected = host in self.hosts.banned or self.suspicions.on_failure(task, host)
@@ -100,7 +100,7 @@ class Verdicts(Part):
     def blame(self, loss: Loss, attempt: int) -> None:
         runner = loss.runner
         task = self.board.held(runner)[attempt]
-        before = self.ledger.setbacks.get(task, NO_SETBACKS)
+        before = self.ledger.retries.get(task, FIRST_TRY)
         if loss.out_of_memory and before.alone:
             kind, message = failure.MEMORY, f"it outgrew its job's memory on {runner.host}: {loss.cause}"
             most = self.hosts.most_memory(default=runner.memory)

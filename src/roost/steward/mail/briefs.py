@@ -103,7 +103,7 @@ class Briefs:
     def bunch(self, assign: Assign, bar: object) -> Message:
         plan = self.plan
         message: Message = {"first": assign.first, "points": [plan.points[task] for task in assign.tasks], "bar": bar}
-        if plan.input_set_of or plan.files or self.ledger.setbacks or (plan.step.best and plan.step.outputs):
+        if plan.input_set_of or plan.files or self.ledger.retries or (plan.step.best and plan.step.outputs):
             sets: dict[int, int] = {}
             message["details"] = [self._details(task, assign.host, sets) for task in assign.tasks]
             message["input_sets"] = [plan.input_sets[number] for number in sets]
@@ -112,7 +112,7 @@ class Briefs:
     def _details(self, task: int, host: str, sets: dict[int, int]) -> Message | None:
         plan = self.plan
         details: Message = {}
-        setbacks = self.ledger.setbacks.get(task)
+        setbacks = self.ledger.retries.get(task)
         if setbacks:
             details.update({"try": setbacks.failures + 1, "memory": setbacks.memory})
         if plan.input_set_of:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from roost.store.journal import line_of, records_in
-from roost.store.ledger import Record
 
 _PEERS = 4
 Address = list[object]
@@ -37,12 +37,12 @@ class Chain:
         self._commit({"runner": runner})
         return [address for _, address in nearest[:_PEERS]]
 
-    def _commit(self, record: Record) -> None:
+    def _commit(self, record: dict[str, Any]) -> None:
         with self._path.open("ab") as file:
             file.write(line_of(record))
         self._apply(record)
 
-    def _apply(self, record: Record) -> None:
+    def _apply(self, record: dict[str, Any]) -> None:
         if "address" in record:
             self._relays[record["runner"]] = (record["host"], record["address"])
         elif record["runner"] in self._relays:
