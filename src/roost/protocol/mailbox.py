@@ -1,16 +1,19 @@
-"""Posting and collecting messages, as files in the step's folder."""
+"""Posting and collecting messages, as files in the run's mail folder."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
-from roost.protocol.messages import Message, seal, unseal
+from roost.protocol.config import RunnerConfig, Timing
+from roost.protocol.envelope import seal, unseal
+from roost.protocol.orders import Order, decode_orders
+from roost.protocol.reports import Report
 
 
 class Files(Protocol):
-    """The step's folder on the submit side: Chirp on a pool, a plain folder otherwise."""
+    """The mail folder on the submit side: Chirp on a pool, a plain folder otherwise."""
 
     def get(self, path: str) -> bytes: ...
     def put(self, path: str, data: bytes) -> None: ...
@@ -45,6 +48,8 @@ def deliver(files: Files, folder: str, name: str, data: bytes) -> None:
 
 
 class Mailbox:
+    """A runner's end."""
+
     def __init__(self, files: Files, folder: str, runner: str) -> None:
         self.files = files
         self.folder = folder
@@ -52,28 +57,30 @@ class Mailbox:
         self.posted = 0
         self.seen: set[str] = set()
 
-    def config(self) -> Message:
-        return unseal(self.files.get(f"{self.folder}/config"))[0]
+    def config(self) -> RunnerConfig:
+        fields: Any = unseal(self.files.get(f"{self.folder}/config"))[0]
+        config = RunnerConfig(*fields)
+        return config._replace(timing=Timing(*config.timing))
 
-    def beacon(self) -> bytes:
+    def heartbeat(self) -> bytes:
         """Changes as long as the steward lives."""
-        return self.files.get(f"{self.folder}/beacon")
+        return self.files.get(f"{self.folder}/heartbeat")
 
-    def post(self, message: Message, body: bytes) -> None:
+    def post(self, report: Report, body: bytes) -> None:
         """After an OSError, post the same message again: it keeps its number."""
-        deliver(self.files, f"{self.folder}/up", f"{self.runner}.{self.posted:09}", seal(message, body))
+        deliver(self.files, f"{self.folder}/up", f"{self.runner}.{self.posted:09}", seal(report, body))
         self.posted += 1
 
-    def collect(self) -> list[Message]:
+    def collect(self) -> list[Order]:
         folder = f"{self.folder}/down/{self.runner}"
-        messages = []
+        orders = []
         # What was read before the link broke must still be returned; the rest waits for the next call.
         with suppress(OSError):
             for name in sorted(self.files.listdir(folder)):
                 if name.startswith("."):
                     continue
                 if name not in self.seen:
-                    messages.append(unseal(self.files.get(f"{folder}/{name}"))[0])
+                    orders += decode_orders(unseal(self.files.get(f"{folder}/{name}"))[0])
                     self.seen.add(name)
                 self.files.unlink(f"{folder}/{name}")
-        return messages
+        return orders

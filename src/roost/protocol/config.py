@@ -1,0 +1,67 @@
+"""What a runner is told of its run, and of each step that it serves."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Optional, TypedDict, Union
+
+# How messages travel: through a folder that both ends see, through Chirp, or with the job's own files.
+LOCAL, CHIRP, WAVE = "local", "chirp", "wave"
+NO_CHIRP = "Chirp is not available"
+
+Manifest = Sequence[Sequence[Any]]  # entries as they travel; `entries_from` reads them
+
+
+class Timing(NamedTuple):
+    """In seconds."""
+
+    heartbeat: float = 8.0
+    runner_silence: float = 45.0  # after which the steward takes a runner for lost
+    steward_silence: float = 600.0  # after which a runner leaves
+    lifetime: float = 3600.0  # after which a runner starts no more tasks
+    lease: float = 30.0  # how long a turnstile's grant holds without renewal
+
+
+class RunnerConfig(NamedTuple):
+    session: str
+    experiment: str  # tells its kept folders from other experiments' on a host
+    timing: Timing
+    pem: Optional[str]  # the key by which runners know each other; without one they don't relay
+
+
+class StageConfig(TypedDict):
+    name: str
+    shell: Optional[str]
+    call: Optional[str]
+    columns: Union[Sequence[str], str, None]
+    ok_exit: Union[Sequence[int], str]
+    on_error: Optional[str]
+    recover: bool
+    always: bool
+    turnstile: Optional[str]
+    reuse: bool
+
+
+class StepConfig(TypedDict):
+    step: str  # OUTER/INNER within a nested experiment
+    stages: list[StageConfig]
+    has_calls: bool
+    parameters: list[str]
+    reserved: list[str]  # names that no column may have
+    vars: str  # a record of values
+    env: dict[str, str]
+    secrets: dict[str, str]
+    setup: Optional[str]
+    interpreter: Optional[str]
+    inputs: Manifest  # those that all its tasks share
+    has_inputs: bool
+    relays: bool  # whether its inputs are large enough to fetch from peers
+    blobs: str  # their folder on the submit side
+    outputs: Sequence[str]
+    best: Optional[tuple[str, bool, int]]  # the column, whether the highest wins, and how many do
+    keep_scratch: str
+    scratch_dir: Optional[str]
+    cache_dir: Optional[str]
+    cache_size: int
+    cpus: int
+    gpus: int
+    memory: Optional[int]
+    timeout: Optional[float]

@@ -1,0 +1,90 @@
+"""What the steward tells a runner. One message holds a list of orders, and any order may arrive twice."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Optional, TypedDict, Union
+
+from roost.protocol.config import Manifest, StepConfig
+
+Address = tuple[str, int]
+
+# What sets one task apart from its step's others. "try" is no name for a class's field.
+TaskDetails = TypedDict(
+    "TaskDetails",
+    {
+        "try": int,  # from 1
+        "memory": int,  # in place of the step's
+        "inputs": int,  # which of the bunch's input sets it has
+        "task": int,  # its place in the sweep, which settles ties for `best`
+        "winner": bool,  # its outputs are wanted whatever its score
+        "grouped": bool,  # its dataset files are "$@"
+        "files": list[tuple[Optional[str], Optional[int], Optional[str]]],  # each one's path here, size and URL
+    },
+    total=False,
+)
+
+
+class OpenStep(NamedTuple):
+    """Comes before a step's first bunch."""
+
+    config: StepConfig
+    slots: int  # the most of its tasks to run at once; 0 for as many as fit
+    peers: Sequence[Address] = ()  # runners that were told to open the step earlier, nearest first
+
+
+class Bunch(NamedTuple):
+    step: str
+    first: int  # the first task's attempt; the others follow it
+    points: list[str]
+    details: Sequence[Optional[TaskDetails]] = ()  # for each task, or for none
+    input_sets: Sequence[Manifest] = ()
+    bar: Optional[tuple[float, int]] = None  # the rank that `best` has reached
+
+
+class TakeBack(NamedTuple):
+    """Always answered, with the unstarted attempts that the runner gives up."""
+
+    step: str
+    tasks: int
+
+
+class CloseStep(NamedTuple):
+    """No more of its tasks will come, and any that are left are void."""
+
+    step: str
+
+
+class Grants(NamedTuple):
+    step: str
+    granted: list[str]  # tickets
+    refused: dict[str, str]  # with the reason
+    stamp: float  # of the report that asked, from which the lease counts
+
+
+class Follow(NamedTuple):
+    step: str
+    attempt: int
+
+
+class RollCall(NamedTuple):
+    """A new steward asks what the runner holds."""
+
+    epoch: int
+
+
+class Stop(NamedTuple):
+    reason: str
+
+
+Order = Union[OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop]
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop)
+}
+
+
+def encode_orders(orders: Sequence[Order]) -> list[tuple[str, Order]]:
+    return [(type(order).__name__, order) for order in orders]
+
+
+def decode_orders(header: Any) -> list[Order]:
+    """Tuples inside an order come back as lists."""
+    return [_KINDS[kind](*fields) for kind, fields in header]
