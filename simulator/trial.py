@@ -12,7 +12,7 @@ from unittest import mock
 
 from roost.common.values import objects_in
 from roost.files import read_json
-from roost.plan.run import Options, Origin, Run, new_lineage
+from roost.plan.run import Options, Origin, Run, new_context
 from roost.steward.mail.office import PostOffice
 from roost.steward.step import conduct_step
 from roost.store.journal import Journal, line_of, records_in, replay
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcome:
     """Raises AssertionError if an invariant is broken."""
     results = folder / "results"
-    run = Run(Origin(None, str(folder), _experiment(schedule)), results, Options(), new_lineage(results, True))
+    run = Run(Origin(None, str(folder), _experiment(schedule)), results, Options(), new_context(results, True))
     run.layout.create()
     layout = run.layout.step("s")
     world = World(schedule, layout)

@@ -6,11 +6,11 @@ if TYPE_CHECKING:
     from roost.api import Experiment, Rows, load
     from roost.control.doctor import diagnose
     from roost.errors import RoostError
-    from roost.view.status import Status, StepStatus
+    from roost.view.summary import Status, StepStatus
 
 __all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
 
-_HOMES = {"RoostError": "errors", "Status": "view.status", "StepStatus": "view.status", "diagnose": "control.doctor"}
+_HOMES = {"RoostError": "errors", "Status": "view.summary", "StepStatus": "view.summary", "diagnose": "control.doctor"}
 
 
 def __getattr__(name: str) -> object:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 from roost.errors import RoostError
 from roost.gc_tuning import seldom_collected
 from roost.store.layout import Layout
-from roost.view.status import Status, Watcher, read_status
+from roost.view.status import read_status
+from roost.view.summary import Status, Watcher
 
 if TYPE_CHECKING:
     import pandas
@@ -206,9 +207,9 @@ class Experiment:
         return draw_steps(self._dry_run({}), format)
 
     def _dry_run(self, options: RunOptions) -> Run:
-        from roost.plan.run import Run, new_lineage
+        from roost.plan.run import Run, new_context
 
-        return Run(self._origin(), self.folder, _options(options), new_lineage(self.folder, False), dry=True)
+        return Run(self._origin(), self.folder, _options(options), new_context(self.folder, False), dry=True)
 
     def _origin(self) -> Origin:
         from roost.plan.run import Origin

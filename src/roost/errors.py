@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+_MOST_CHOICES = 80  # more than any table of the experiment file has keys
+
 
 class RoostError(Exception):
     """Something the user can mend: a bad file, bad usage, or a pool that refuses. Exit status 2."""
@@ -18,12 +20,15 @@ class Interrupted(Exception):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The mend for a misspelt name: the nearest known one, or else a short list of them."""
+    """The mend for a misspelt name: the nearest known one, or else a list of them."""
     import difflib
 
-    names = sorted(known)
+    from roost.common.ordering import natural_key
+
+    names = sorted(known, key=natural_key)
     if near := difflib.get_close_matches(word, names, n=1):
         return f"Did you mean {near[0]!r}?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else '.'}"
+    rest = f" and {len(names) - _MOST_CHOICES:,} more" if len(names) > _MOST_CHOICES else ""
+    return f"Choose from: {', '.join(names[:_MOST_CHOICES])}{rest}."

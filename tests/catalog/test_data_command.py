@@ -94,6 +94,6 @@ def test_scanning_a_pool(data, tmp_path, monkeypatch):
         output = subprocess.check_output([sys.executable, script, *arguments], text=True)
         return {"ep1": output, "ep2": output, "ep3": ""}
 
-    monkeypatch.setitem(sys.modules, "roost.control.errands", SimpleNamespace(on_every_host=on_every_host))
+    monkeypatch.setitem(sys.modules, "roost.control.host_jobs", SimpleNamespace(on_every_host=on_every_host))
     (tmp_path / "a.dat").write_text("a")
     assert data("scan", "muons", f"{tmp_path}/*.dat", "--pool") == "muons: 1 file (+1) on 2 hosts\n"

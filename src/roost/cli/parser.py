@@ -3,9 +3,8 @@
 import argparse
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
-
-from roost.cli import looking, running, starting
 
 _ABOUT = """\
 Run parameter sweeps where their data is, on this machine or an HTCondor pool.
@@ -60,7 +59,8 @@ _OUTPUT = _flag("-o", "--output", metavar="PATH", help="write to this file")
 
 
 class Verb(NamedTuple):
-    handler: Callable[[argparse.Namespace], int]
+    """Its code is the module of the same name in `roost.cli.verbs`."""
+
     summary: str
     flags: tuple[Adder, ...]
     examples: tuple[str, ...]
@@ -68,41 +68,37 @@ class Verb(NamedTuple):
 
 _VERBS = {
     "init": Verb(
-        starting.init,
         "write a commented experiment file to start from",
         (_flag("file", metavar="FILE", nargs="?", default="exp.toml", help="its name (default: exp.toml)"),),
         ("", "scan.toml"),
     ),
-    "check": Verb(running.check, "validate, and say how many tasks would run and why", _RUN_FLAGS, ("exp.toml",)),
+    "check": Verb("validate, and say how many tasks would run and why", _RUN_FLAGS, ("exp.toml",)),
     "run": Verb(
-        running.run,
         "run on this machine",
         (*_RUN_FLAGS, _flag("-j", "--jobs", metavar="N", type=int, help="cores to use (default: all)")),
         ("exp.toml", "exp.toml -j 4 --limit 3", "exp.toml --set energy=13.6 --dir high.results"),
     ),
     "submit": Verb(
-        running.submit,
         "run on the HTCondor pool; you may log out",
         (*_RUN_FLAGS, _switch("--wait", help="show progress until the run ends")),
         ("exp.toml", "exp.toml --wait --rerun plot"),
     ),
     "compile": Verb(
-        running.compile_dag,
         "only write the DAG, and print its path",
         _RUN_FLAGS,
         ("exp.toml | tail -1 | xargs condor_submit_dag",),
     ),
     "status": Verb(
-        looking.status,
         "show each step's progress, its failures, and why it waits",
         (_file, _switch("--watch", help="keep showing it until the run ends"), _switch("--json", help="for programs")),
         ("exp.toml", "exp.toml --watch"),
     ),
     "results": Verb(
-        looking.results,
         "print a step's rows",
         (
-            *(_file, _STEP, _OUTPUT),
+            _file,
+            _STEP,
+            _OUTPUT,
             _flag(
                 "--format", choices=("csv", "json", "parquet", "xlsx"), help="default: by --output's ending, else csv"
             ),
@@ -111,10 +107,11 @@ _VERBS = {
         ("exp.toml simulate", "exp.toml simulate --all --format json", "exp.toml simulate -o scores.xlsx"),
     ),
     "logs": Verb(
-        looking.logs,
         "show tasks' output; by default the failed ones'",
         (
-            *(_file, _STEP, _WHERE),
+            _file,
+            _STEP,
+            _WHERE,
             _switch("-f", "--follow", help="show one task's output as it runs"),
             _switch("--all", help="every task's"),
             _switch("--scratch", help="print only where their kept scratch folders are"),
@@ -122,14 +119,12 @@ _VERBS = {
         ("exp.toml simulate", "exp.toml simulate seed=7 --follow", "exp.toml simulate seed=7 --scratch"),
     ),
     "replay": Verb(
-        looking.replay,
         "run one task here and keep its scratch folder; by default the first that failed",
         (_file, _STEP, _WHERE),
         ("exp.toml simulate", "exp.toml simulate seed=7 mode=fast"),
     ),
-    "cancel": Verb(running.cancel, "stop a run, keeping what has finished", (_file,), ("exp.toml",)),
+    "cancel": Verb("stop a run, keeping what has finished", (_file,), ("exp.toml",)),
     "clean": Verb(
-        running.clean,
         "delete kept scratch, frozen inputs, and caches on the hosts",
         (
             _file,
@@ -139,18 +134,17 @@ _VERBS = {
         ("exp.toml", "exp.toml --results"),
     ),
     "drain": Verb(
-        running.drain,
         "give a host only the tasks that no other host can run",
         (
-            *(_file, _flag("host", metavar="HOST", help="its full name or first label")),
+            _file,
+            _flag("host", metavar="HOST", help="its full name or first label"),
             _switch("--wait", help="return when the experiment no longer needs it"),
             _switch("--undo", help="use it as before"),
         ),
         ("exp.toml node7 --wait", "exp.toml node7 --undo"),
     ),
-    "report": Verb(looking.report, "write one HTML page about the last run", (_file, _OUTPUT), ("exp.toml",)),
+    "report": Verb("write one HTML page about the last run", (_file, _OUTPUT), ("exp.toml",)),
     "graph": Verb(
-        looking.graph,
         "draw the steps",
         (
             _file,
@@ -160,21 +154,25 @@ _VERBS = {
         ("exp.toml", "exp.toml -o steps.svg"),
     ),
     "doctor": Verb(
-        starting.doctor,
         "try the pool, and say what it allows",
         (_flag("--wait", metavar="SECONDS", type=float, default=300, help="for the probe to start (default: 300)"),),
         ("",),
     ),
-    "schema": Verb(
-        starting.schema, "print the experiment file's JSON Schema, for editors", (), ("> roost.schema.json",)
-    ),
+    "schema": Verb("print the experiment file's JSON Schema, for editors", (), ("> roost.schema.json",)),
     "completion": Verb(
-        starting.completion,
         "print a completion script for a shell",
         (_flag("shell", choices=("bash", "zsh", "tcsh")),),
         ("bash >> ~/.bash_completion",),
     ),
 }
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print(f"roost {version('roost')}")
+        parser.exit()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -185,17 +183,21 @@ class _Parser(argparse.ArgumentParser):
             raise argparse.ArgumentError(action, f"there is no {value!r}. {suggestion(value, action.choices)}")
 
 
+def _handle(verb: str, options: argparse.Namespace) -> int:
+    return int(import_module(f"roost.cli.verbs.{verb}").main(options))
+
+
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """Only the `wanted` command is built, if it is one."""
     raw = partial(argparse.RawDescriptionHelpFormatter, width=100)  # measuring the terminal would slow every start
     parser = _Parser(prog="roost", description=_ABOUT, formatter_class=raw)
-    parser.add_argument("--version", action=starting.ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     verbs = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
     for name, verb in ({wanted: _VERBS[wanted]} if wanted in _VERBS else _VERBS).items():
         examples = "examples:\n" + "\n".join(f"  roost {name} {example}" for example in verb.examples)
         description = verb.summary[0].upper() + verb.summary[1:] + "."
         own = verbs.add_parser(name, help=verb.summary, description=description, epilog=examples, formatter_class=raw)
-        own.set_defaults(handler=verb.handler)
+        own.set_defaults(handler=partial(_handle, name))
         for add in verb.flags:
             add(own)
     if wanted not in _VERBS:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from roost.view.display import status_text
-from roost.view.status import Status, Watcher
+from roost.view.summary import Status, Watcher, status_text
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -33,7 +32,8 @@ def live() -> Iterator[Watcher | None]:
         nonlocal drawn
         # Wrapping is off while drawing, so that each line takes one row.
         text = "".join(f"{line}\x1b[K\n" for line in lines)
-        sys.stderr.write(f"\r\x1b[{drawn}A" * bool(drawn) + f"\x1b[?7l{text}\x1b[J\x1b[?7h")
+        back_to_top = f"\r\x1b[{drawn}A" if drawn else ""
+        sys.stderr.write(f"{back_to_top}\x1b[?7l{text}\x1b[J\x1b[?7h")
         sys.stderr.flush()
         drawn = len(lines)
 
@@ -46,3 +46,16 @@ def live() -> Iterator[Watcher | None]:
     finally:
         if drawn:
             draw([])
+
+
+def show_to_the_end(go: Callable[[Watcher | None], Status], if_interrupted: str) -> int:
+    try:
+        with live() as watcher:
+            status = go(watcher)
+    except KeyboardInterrupt:
+        print(if_interrupted, file=sys.stderr)
+        raise
+    show(status, sys.stdout if status.ok else sys.stderr)
+    if status.ok:
+        print(f"Results are in {os.path.relpath(status.results)}")
+    return status.exit_code

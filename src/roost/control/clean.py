@@ -64,7 +64,7 @@ def _clean_hosts(layout: Layout) -> int:
         arguments = [layout.fingerprint(), *(word for pair in pairs for word in pair)]
         if pairs and on_pool:
             from roost.backends.condor.bundle import write_bundle
-            from roost.control.errands import on_every_host
+            from roost.control.host_jobs import on_every_host
 
             with tempfile.TemporaryDirectory() as folder:
                 write_bundle(Path(folder, "clean.pyz"), "programs.cleaning")

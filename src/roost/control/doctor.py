@@ -10,13 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from roost.api import Experiment
 from roost.backends.condor import tools
 from roost.backends.condor.bundle import SOURCES
-from roost.control.errands import errand
+from roost.common.values import python_of
+from roost.control.host_jobs import submitted
 from roost.humanize import counted, duration, listed
 from roost.store.journal import replay
 from roost.store.layout import Layout
+from roost.store.tables import table_of
+from roost.view.status import read_status
 
 _MOST_HOSTS = 3
 _OVERLAP = 4  # seconds
@@ -72,23 +74,25 @@ def _probe(hosts: list[str], wait: float) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         ballast = Path(folder, "ballast")
         ballast.write_bytes(os.urandom(2 << 20))  # large enough to be relayed
-        with errand({"probe": step}, [SOURCES / "programs/probe.py", ballast]) as experiment:
+        with submitted({"probe": step}, [SOURCES / "programs/probe.py", ballast]) as layout:
             deadline = time.monotonic() + wait
-            status = experiment.submit()
+            status = read_status(layout)
             while status.active and time.monotonic() < deadline:
                 time.sleep(0.5)
-                status = experiment.status()
+                status = read_status(layout)
             probe = status.steps[0]
             if not (probe.done or probe.failed):
                 why = "; ".join(filter(None, [probe.error, *probe.waits])) or "it gave no reason"
                 fact = f"no task ran in {duration(wait)}: {why}"
                 yield Finding("probe", fact, "A run would wait in the same way.", good=False, fatal=True)
                 return
-            yield from _findings(experiment, probe.traffic)
+            yield from _findings(layout, probe.traffic)
 
 
-def _findings(experiment: Experiment, traffic: dict[str, int]) -> Iterator[Finding]:
-    rows = experiment.results("probe", all=True)
+def _findings(layout: Layout, traffic: dict[str, int]) -> Iterator[Finding]:
+    ledger = replay(layout.step("probe").journal)
+    table = table_of(ledger, list(ledger.outcomes()), details=True)
+    rows = [{name: python_of(value) for name, value in row.items()} for row in table.rows]
     done = [row for row in rows if row["_status"] == "done"]
     for row in [row for row in rows if row["_status"] == "failed"]:
         yield Finding("a host", row["_error"], "roost avoids such hosts.", good=False, fatal=not done)
@@ -99,7 +103,6 @@ def _findings(experiment: Experiment, traffic: dict[str, int]) -> Iterator[Findi
     yield Finding(
         "user", f"jobs run as {listed({row['user'] for row in done})}", "Scratch and caches are private to it."
     )
-    ledger = replay(Layout(experiment.folder).step("probe").journal)
     if ledger.notes.get("waves"):
         consequence = "Tasks go out in waves, by file transfer. Turnstiles, roost-cp and logs --follow don't work."
         yield Finding("Chirp", "switched off", consequence, good=False)

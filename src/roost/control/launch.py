@@ -14,10 +14,11 @@ from roost.common.hosts import this_host
 from roost.control.waiting import REFRESH
 from roost.errors import RoostError
 from roost.files import locked
-from roost.plan.run import Options, Origin, Run, new_lineage
+from roost.plan.run import Options, Origin, Run, new_context
 from roost.store import states
 from roost.store.layout import Layout
-from roost.view.status import Presence, Status, Watcher, presence_of, read_run, read_status
+from roost.view.status import Presence, presence_of, read_run, read_status
+from roost.view.summary import Status, Watcher
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def holding(layout: Layout) -> Iterator[None]:
 def _begun(
     origin: Origin, layout: Layout, options: Options, on_pool: bool, check: Callable[[Run], object] = lambda run: None
 ) -> Iterator[Run]:
-    run = Run(origin, layout.results, options, new_lineage(layout.results, on_pool))
+    run = Run(origin, layout.results, options, new_context(layout.results, on_pool))
     _check_left_out(run)
     is_new = not layout.results.exists()
     with holding(layout):

@@ -12,7 +12,7 @@ from roost.control.launch import conduct
 from roost.errors import RoostError
 from roost.files import read_json
 from roost.humanize import task_name
-from roost.plan.run import Options, Origin, Run, new_lineage
+from roost.plan.run import Options, Origin, Run, new_context
 from roost.spec.sweep import Points
 from roost.store.journal import replay
 from roost.store.layout import KEPT, Layout
@@ -39,14 +39,14 @@ def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, 
     trial.create()
     trial.steps.mkdir()
     options = Options((read_run(inner) or {})["overrides"], only=(step_layout.name,), keep_scratch=True)
-    run = Run(origin, trial.results, options, new_lineage(trial.results, False))
+    run = Run(origin, trial.results, options, new_context(trial.results, False))
     for earlier in run.steps[0].after:
         (trial.results / earlier).symlink_to(inner.results / earlier)
         (trial.steps / earlier).symlink_to(inner.steps / earlier)
     alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
     run.steps = [run.steps[0]._replace(**alone, each_host=False, retries=0, skip=False)]
     run.picked = Points(tuple(ledger.names), [ledger.points[tasks[0]]])
-    with Nursery(run.lineage.environment) as nursery:
+    with Nursery(run.context.environment) as nursery:
         conduct(run, None, nursery, None)
     if error := (read_json(trial.step(step_layout.name).status) or {}).get("error"):
         raise RoostError(error)

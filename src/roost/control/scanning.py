@@ -32,7 +32,7 @@ def _here(pattern: str) -> Listings:
 
 
 def _on_pool(pattern: str) -> Listings:
-    from roost.control.errands import on_every_host
+    from roost.control.host_jobs import on_every_host
 
     found = {}
     for host, output in on_every_host(Path(scan.__file__), [pattern]).items():

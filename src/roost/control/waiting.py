@@ -8,7 +8,8 @@ from contextlib import suppress
 from roost.errors import RoostError
 from roost.store import states
 from roost.store.layout import Layout
-from roost.view.status import Status, Watcher, presence_of, read_run, read_status
+from roost.view.status import presence_of, read_run, read_status
+from roost.view.summary import Status, Watcher
 
 REFRESH = 0.5  # seconds between calls of a watcher
 _SHORT_RUN = 120.0

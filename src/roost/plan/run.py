@@ -45,36 +45,36 @@ class Origin(NamedTuple):
         return load_dict(self.document or {}, Path(self.folder), overrides, snapshot)
 
 
-class Lineage(NamedTuple):
-    """What a nested experiment takes from those around it."""
+class RunContext(NamedTuple):
+    """What a run shares with the experiments nested in it."""
 
     id: str
     on_pool: bool
     top: str  # the outermost results folder
-    files: list[str]
+    files: list[str]  # of the experiments around this one
     turnstiles: dict[str, int]
     environment: dict[str, str]  # for commands on the submit side
 
 
-def new_lineage(results: Path, on_pool: bool) -> Lineage:
-    return Lineage(os.urandom(8).hex(), on_pool, str(results), [], {}, plain_environment())
+def new_context(results: Path, on_pool: bool) -> RunContext:
+    return RunContext(os.urandom(8).hex(), on_pool, str(results), [], {}, plain_environment())
 
 
 class Run:
     """A `dry` run writes nothing."""
 
     def __init__(
-        self, origin: Origin, results: Path, options: Options, lineage: Lineage, reads: Any = None, dry: bool = False
+        self, origin: Origin, results: Path, options: Options, context: RunContext, reads: Any = None, dry: bool = False
     ) -> None:
         self.origin = origin
         self.layout = Layout(results)
         self.options = options
-        self.lineage = lineage
+        self.context = context
         self.dry = dry
-        self.id = lineage.id
-        self.top = Layout(Path(lineage.top))
-        self.spec = origin.load(options.overrides, Snapshot(reads), lineage.turnstiles)
-        self.turnstiles = {**self.spec.turnstiles, **lineage.turnstiles}  # the outermost size wins
+        self.id = context.id
+        self.top = Layout(Path(context.top))
+        self.spec = origin.load(options.overrides, Snapshot(reads), context.turnstiles)
+        self.turnstiles = {**self.spec.turnstiles, **context.turnstiles}  # the outermost size wins
         self.nested: dict[str, Run] = {}
         self.ready_plans: dict[str, Plan] = {}
         self.picked: Points | None = None  # in place of the sweep, to replay a task
@@ -90,8 +90,12 @@ class Run:
         stored = read_json(Layout(results).snapshot)
         if stored is None:
             raise RoostError(f"{results} has been used for another run since this DAG was written. Submit it again.")
-        origin, options, lineage = Origin(*stored["origin"]), Options(*stored["options"]), Lineage(*stored["lineage"])
-        return cls(origin, results, options, lineage, stored["reads"])
+        origin, options, context = (
+            Origin(*stored["origin"]),
+            Options(*stored["options"]),
+            RunContext(*stored["context"]),
+        )
+        return cls(origin, results, options, context, stored["reads"])
 
     def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
         return step.name in names or "*" in names
@@ -108,10 +112,10 @@ class Run:
             self._refuse_foreign_folder(step)
             if step.experiment and not step.experiment.startswith("@"):
                 self.nest(step).freeze()
-            elif step.dag and not (self.lineage.on_pool or self.dry):
+            elif step.dag and not (self.context.on_pool or self.dry):
                 raise self.spec.error(step, "dag", "a DAGMan file only runs on a pool. Use `roost submit`.")
             elif step.stages:
-                plan = Plan(self, step, lambda: () if self.lineage.on_pool else [this_host()], early=True)
+                plan = Plan(self, step, lambda: () if self.context.on_pool else [this_host()], early=True)
                 plan.freezer.store.save()
                 if not (step.reads or points_come_later(step)):
                     self.ready_plans[step.name] = plan
@@ -126,7 +130,7 @@ class Run:
     def nest(self, step: Step) -> Run:
         assert step.experiment
         file = os.path.realpath(Path(*self.spec.locate(step.experiment, self.layout.results)))
-        files = [*self.lineage.files, *([os.path.realpath(self.origin.file)] if self.origin.file else [])]
+        files = [*self.context.files, *([os.path.realpath(self.origin.file)] if self.origin.file else [])]
         if file in files:
             cycle = " -> ".join(map(os.path.basename, [*files[files.index(file) :], file]))
             raise self.spec.error(step, "experiment", f"these experiments hold each other: {cycle}. Break the cycle.")
@@ -141,9 +145,9 @@ class Run:
 
         only, rerun, accept = map(within, (self.options.only, self.options.rerun, self.options.accept))
         options = self.options._replace(overrides=dict(step.vars), only=only, rerun=rerun, accept=accept)
-        lineage = self.lineage._replace(files=files, turnstiles=self.turnstiles)
+        context = self.context._replace(files=files, turnstiles=self.turnstiles)
         inner = Run(
-            Origin(file, os.path.dirname(file)), self.layout.results / step.name, options, lineage, dry=self.dry
+            Origin(file, os.path.dirname(file)), self.layout.results / step.name, options, context, dry=self.dry
         )
         if not self.dry:
             inner.layout.create()
@@ -155,14 +159,14 @@ class Run:
         remove(str(self.layout.dag))
         self.layout.snapshot.unlink(missing_ok=True)
         collect_garbage(self.layout, self.spec.steps.keys())
-        if self.lineage.on_pool:
+        if self.context.on_pool:
             origin = self.origin._replace(file=self.origin.file and os.path.abspath(self.origin.file))
             if not origin.file:
                 origin = origin._replace(document=self.spec.source.document)
-            stored = {"origin": origin, "options": self.options, "lineage": self.lineage}
+            stored = {"origin": origin, "options": self.options, "context": self.context}
             write_json(self.layout.snapshot, {**stored, "reads": self.spec.snapshot.reads})
         steps = [self._outline(step) for step in self.spec.steps.values()]
-        facts = {"id": self.id, "on_pool": self.lineage.on_pool, "host": this_host(), "started": time.time()}
+        facts = {"id": self.id, "on_pool": self.context.on_pool, "host": this_host(), "started": time.time()}
         flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit}
         write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
         for inner in self.nested.values():

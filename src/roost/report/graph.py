@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from roost.errors import RoostError
 from roost.humanize import counted
-from roost.view.status import Status, StepStatus
+from roost.view.summary import Status, StepStatus
 
 if TYPE_CHECKING:
     from roost.plan.run import Run

@@ -18,7 +18,8 @@ from roost.report.tasks import Spans, Tasks
 from roost.report.timeline import timeline
 from roost.store import states
 from roost.store.layout import Layout
-from roost.view.status import StepStatus, read_run, read_status
+from roost.view.status import read_run, read_status
+from roost.view.summary import StepStatus
 
 _PLOTS_IN_ALL, _MOST_OPEN = 240, 12
 

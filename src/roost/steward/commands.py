@@ -34,7 +34,7 @@ class Bench:
         self.root = run.layout.step(plan.step.name).state / name
         self.folder = self.root / "inputs"
         known = {
-            **run.lineage.environment,
+            **run.context.environment,
             **plan.secrets,
             **{name: value[1:] for name, value in run.spec.vars.items()},
         }

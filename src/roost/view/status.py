@@ -1,80 +1,14 @@
 """How a run stands, from the small files that its stewards keep."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from roost.errors import RoostError
 from roost.files import is_locked, read_json
 from roost.store import states
 from roost.store.layout import RUN_FORMAT, Layout
-
-NOT_STARTED = "not started"
-
-
-class StepStatus(NamedTuple):
-    name: str  # OUTER/INNER within a nested experiment
-    state: str
-    after: list[str]
-    kind: str = "tasks"
-    total: int | None = None
-    done: int = 0
-    failed: int = 0
-    held: int = 0  # jobs
-    running: int = 0
-    pending: int = 0
-    reused: int = 0  # of those done, how many by earlier runs
-    rate: float | None = None  # tasks a second
-    seconds: float | None = None
-    seconds_left: float | None = None
-    waits: list[str] = []  # noqa: RUF012 (never changed)
-    failures: list[dict[str, Any]] = []  # noqa: RUF012
-    error: str | None = None
-    bad_file: bool = False
-    note: str | None = None
-    round: int | None = None
-    rounds: str | None = None  # how they ended
-    hosts: dict[str, int] = {}  # noqa: RUF012 (tasks running on each)
-    avoided: dict[str, str] = {}  # noqa: RUF012
-    traffic: dict[str, int] = {}  # noqa: RUF012
-    selected: bool = True
-
-    def urgency(self) -> tuple[bool, int]:
-        """To sort by, trouble first. Steps that need no attention keep their order."""
-        rank = min(states.BY_URGENCY.index(self.state), states.BY_URGENCY.index(states.TRIAL))
-        return not (self.failed or self.held or self.state == states.FAILED), rank
-
-
-class Status(NamedTuple):
-    state: str
-    steps: list[StepStatus]
-    active: bool = False
-    on_pool: bool = False
-    results: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return self.state in (states.DONE, states.TRIAL)
-
-    @property
-    def exit_code(self) -> int:
-        if self.ok or self.active:
-            return 0
-        return 2 if any(step.bad_file and step.selected for step in self.steps) else 1
-
-    def step(self, name: str) -> StepStatus:
-        return {step.name: step for step in self.steps}[name]
-
-    def as_dict(self) -> dict[str, Any]:
-        return {**self._asdict(), "steps": [step._asdict() for step in self.steps]}
-
-    def __repr__(self) -> str:
-        from roost.view.display import status_text
-
-        return status_text(self)
-
-
-Watcher = Callable[[Status], None]
+from roost.view.summary import NOT_STARTED, Status, StepStatus
 
 
 def read_run(layout: Layout) -> dict[str, Any] | None:

@@ -39,7 +39,7 @@ def steward(run: Run, step: Step, dag_job: str) -> int:
         pool: Pool = CondorPool(run, step, dag_job)
         if step.on == "submit":
             cores = min(usable_cores(), max(step.cpus, _MOST_SUBMIT_CORES))
-            computer = Computer(cores, cleanup.enter_context(Nursery(run.lineage.environment)))
+            computer = Computer(cores, cleanup.enter_context(Nursery(run.context.environment)))
             pool = LocalPool(computer, step, run.layout.step(step.name))
         state = conduct_step(run, step, pool, f"{run.id}.{dag_job}", threading.Event())
     return 0 if state in states.LET_OTHERS_START else STEP_FAILED

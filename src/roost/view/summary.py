@@ -1,16 +1,80 @@
-"""A run's status as text for people."""
-
-from __future__ import annotations
+"""A run's status: its fields for programs, and its text for people."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from roost.humanize import counted, duration, listed
 from roost.store import states
-from roost.view.status import NOT_STARTED, Status, StepStatus
 
 _COLOURS = {states.FAILED: 31, states.INTERRUPTED: 33, states.BLOCKED: 33, states.RUNNING: 36, states.DONE: 32}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+NOT_STARTED = "not started"
+
+
+class StepStatus(NamedTuple):
+    name: str  # OUTER/INNER within a nested experiment
+    state: str
+    after: list[str]
+    kind: str = "tasks"
+    total: int | None = None
+    done: int = 0
+    failed: int = 0
+    held: int = 0  # jobs
+    running: int = 0
+    pending: int = 0
+    reused: int = 0  # of those done, how many by earlier runs
+    rate: float | None = None  # tasks a second
+    seconds: float | None = None
+    seconds_left: float | None = None
+    waits: list[str] = []  # noqa: RUF012 (never changed)
+    failures: list[dict[str, Any]] = []  # noqa: RUF012
+    error: str | None = None
+    bad_file: bool = False
+    note: str | None = None
+    round: int | None = None
+    rounds: str | None = None  # how they ended
+    hosts: dict[str, int] = {}  # noqa: RUF012 (tasks running on each)
+    avoided: dict[str, str] = {}  # noqa: RUF012
+    traffic: dict[str, int] = {}  # noqa: RUF012
+    selected: bool = True
+
+    def urgency(self) -> tuple[bool, int]:
+        """To sort by, trouble first. Steps that need no attention keep their order."""
+        rank = min(states.BY_URGENCY.index(self.state), states.BY_URGENCY.index(states.TRIAL))
+        return not (self.failed or self.held or self.state == states.FAILED), rank
+
+
+class Status(NamedTuple):
+    state: str
+    steps: list[StepStatus]
+    active: bool = False
+    on_pool: bool = False
+    results: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.state in (states.DONE, states.TRIAL)
+
+    @property
+    def exit_code(self) -> int:
+        if self.ok or self.active:
+            return 0
+        return 2 if any(step.bad_file and step.selected for step in self.steps) else 1
+
+    def step(self, name: str) -> StepStatus:
+        return {step.name: step for step in self.steps}[name]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "steps": [step._asdict() for step in self.steps]}
+
+    def __repr__(self) -> str:
+        return status_text(self)
+
+
+Watcher = Callable[[Status], None]
 
 
 def status_text(status: Status, colour: bool = False, brief: bool = False) -> str:
@@ -43,7 +107,7 @@ def _summary(step: StepStatus) -> str:
     if step.running:
         parts.append(f"{step.running:,} running on {counted(len([n for n in step.hosts.values() if n]), 'host')}")
     if step.rate:
-        parts.append(f"{step.rate:,.{step.rate < 10:d}f}/s" if step.rate >= 0.5 else f"{step.rate * 3600:,.0f}/h")
+        parts.append(_rate(step.rate))
     if step.seconds_left:
         parts.append(f"{duration(step.seconds_left)} left")
     elif step.seconds is not None and step.done > step.reused and step.state != states.RUNNING:
@@ -57,21 +121,29 @@ def _summary(step: StepStatus) -> str:
     return ", ".join([*parts, *filter(None, [step.note, "" if step.selected else "left out by --only"])])
 
 
+def _rate(per_second: float) -> str:
+    if per_second < 0.5:
+        return f"{per_second * 3600:,.0f}/h"
+    return f"{per_second:.1f}/s" if per_second < 10 else f"{per_second:,.0f}/s"
+
+
 def _details(step: StepStatus, brief: bool) -> Iterator[str]:
     if step.error:
         yield step.error
     for group in step.failures:
         on = f" on {listed(group['hosts'], 3)}" if group["hosts"] else ""
         yield f"{counted(group['count'], 'task')} failed{on}: {group['cause']}"
+        if brief:
+            continue
         shown = []
-        for example in () if brief else group["examples"]:
+        for example in group["examples"]:
             own_cause = f": {example['cause']}" if example["cause"] != group["cause"] else ""
             if example["task"] or own_cause:
                 yield f"  {example['task']}{own_cause}"
             if example["stderr"][-1:] not in shown:
                 shown.append(example["stderr"][-1:])
                 yield from (f"    | {line}" for line in example["stderr"])
-        if not brief and group["count"] > len(group["examples"]):
+        if group["count"] > len(group["examples"]):
             yield f"  and {group['count'] - len(group['examples']):,} more; `roost logs` shows them all"
     yield from (f"{host} is avoided: {cause}" for host, cause in step.avoided.items())
     yield from (f"waiting: {reason}" for reason in step.waits)

@@ -1,0 +1,1 @@
+"""A module for each command, with a `main` that returns the exit status. Only the wanted one is imported."""

@@ -1,0 +1,20 @@
+"""`roost clean`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+
+from roost.cli.arguments import experiment_of
+from roost.errors import RoostError
+from roost.humanize import size
+
+
+def main(options: Namespace) -> int:
+    experiment = experiment_of(options)
+    if options.results and not options.yes:
+        print(f"Delete all results in {experiment.folder}? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise RoostError("Nothing was deleted. Answer y, or pass --yes.")
+    print(f"Freed {size(experiment.clean(options.results))}.")
+    return 0

@@ -1,0 +1,13 @@
+"""`roost schema`."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+
+from roost.spec.schema import json_schema
+
+
+def main(options: Namespace) -> int:
+    print(json.dumps(json_schema(), indent=2))
+    return 0

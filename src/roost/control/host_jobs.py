@@ -1,0 +1,50 @@
+"""Small jobs on every host of the pool, each run as an experiment of its own."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from roost.backends.condor.paths import own_folder
+from roost.common.values import texts_in
+from roost.control.cancel import cancel
+from roost.control.launch import submit
+from roost.control.waiting import wait_for
+from roost.errors import StepFailed
+from roost.plan.run import Options, Origin
+from roost.store.journal import replay
+from roost.store.layout import Layout
+
+
+@contextmanager
+def submitted(steps: Mapping[str, Any], files: Sequence[Path]) -> Iterator[Layout]:
+    """The results folder of an experiment on the pool, which is stopped and deleted afterwards."""
+    own_folder().mkdir(0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="job-", dir=own_folder().resolve()) as folder:
+        for file in files:
+            shutil.copy(file, folder)
+        layout = Layout(Path(folder, "experiment.results"))
+        try:
+            submit(Origin(None, folder, {"steps": steps}), layout, Options(), warnings.warn, stay=False)
+            yield layout
+        finally:
+            cancel(layout)
+
+
+def on_every_host(script: Path, arguments: Sequence[str]) -> dict[str, str]:
+    """What a Python script prints on each host."""
+    command = shlex.join(["python3", script.name, *arguments]) + " > printed"
+    step = {"each_host": True, "inputs": [script.name], "run": command, "outputs": ["printed"], "host_wait": "1m"}
+    with submitted({"job": step}, [script]) as layout:
+        status = wait_for(layout, None, is_ours=True)
+        if not status.ok:
+            raise StepFailed(f"Not every host could be reached, so nothing was recorded.\n{status!r}")
+        job = layout.step("job")
+        hosts = [texts_in(point)["host"] for point in replay(job.journal).points]
+        return {host: (job.results / f"host={host}/printed").read_text() for host in hosts}
