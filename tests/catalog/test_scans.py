@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost.catalog import Catalog
+from roost.catalog.additions import add_rows, add_scan
 from roost.catalog.scans import rescanned
 from roost.errors import RoostError
 from roost.runner.programs import scan as script
+from roost.store.catalog import Catalog
 
 
 def listings(hosts):
@@ -30,7 +31,7 @@ def catalog(tmp_path):
 @pytest.fixture
 def scan(catalog):
     def scan(pattern="/**", **hosts):
-        catalog.add_scan("set", listings(hosts), pattern)
+        add_scan(catalog, "set", listings(hosts), pattern)
         return {file.name: file.replicas for file in catalog.files("set")}
 
     return scan
@@ -69,7 +70,7 @@ def test_a_rescan_speaks_only_for_its_hosts_and_glob(scan, catalog):
 
 
 def test_scanning_a_tables_files_keeps_their_names_and_urls(scan, catalog):
-    catalog.add("set", [{"host": host, "path": "/1", "name": "one", "url": "s3://b/1"} for host in "abc"])
+    add_rows(catalog, "set", [{"host": host, "path": "/1", "name": "one", "url": "s3://b/1"} for host in "abc"])
     assert scan(a={"/1": "x"}, b={"/1": "y"}) == {"one": {"a": "/1", "c": "/1"}, "/1": {"b": "/1"}}
     assert [(file.digest, file.url) for file in catalog.files("set")] == [("y", None), ("x", "s3://b/1")]
 

@@ -1,6 +1,5 @@
-"""The catalogue of datasets: which files there are, and which hosts hold them."""
+"""Reading the tables and scans that feed the catalogue of datasets."""
 
-from roost.catalog.model import DataFile, Dataset, Holding
-from roost.catalog.store import Catalog, default_path
+from roost.store.catalog import Catalog, DataFile, default_path
 
-__all__ = ["Catalog", "DataFile", "Dataset", "Holding", "default_path"]
+__all__ = ["Catalog", "DataFile", "default_path"]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from roost.catalog.model import Replica
 from roost.errors import RoostError
+from roost.store.catalog import Replica
 
 REQUIRED = ("host", "path")
 COLUMNS = (*REQUIRED, "size", "name", "url")

@@ -14,7 +14,7 @@ from roost.errors import RoostError
 from roost.humanize import counted
 
 if TYPE_CHECKING:
-    from roost.catalog import Catalog
+    from roost.store.catalog import Catalog
 
 _ABOUT = """\
 The catalogue says which hosts hold each file of a dataset. A step with dataset = "NAME"
@@ -78,12 +78,13 @@ def register(subparsers: argparse._SubParsersAction[Any]) -> None:
 
 
 def _catalog(arguments: argparse.Namespace) -> Catalog:
-    from roost.catalog import Catalog, default_path
+    from roost.store.catalog import Catalog, default_path
 
     return Catalog(arguments.catalog or default_path())
 
 
 def _add(arguments: argparse.Namespace) -> int:
+    from roost.catalog.additions import add_rows
     from roost.catalog.rows import COLUMNS, BadRow, columns_of
     from roost.spec.table import read_rows
     from roost.spec.text import decode
@@ -100,7 +101,7 @@ def _add(arguments: argparse.Namespace) -> int:
         print(f"{label}: ignoring {', '.join(unknown)}; only {', '.join(COLUMNS)} are read.", file=sys.stderr)
     with _catalog(arguments) as catalog:
         try:
-            change = catalog.add(arguments.name, (dict(zip(columns, row, strict=True)) for row in rows))
+            change = add_rows(catalog, arguments.name, (dict(zip(columns, row, strict=True)) for row in rows))
         except BadRow as error:
             raise rows.error(error.problem) from None
         _report(catalog, arguments.name, change)
@@ -108,11 +109,12 @@ def _add(arguments: argparse.Namespace) -> int:
 
 
 def _scan(arguments: argparse.Namespace) -> int:
+    from roost.catalog.additions import add_scan
     from roost.control.scanning import scan_files
 
     found, pattern = scan_files(arguments.glob, arguments.pool)
     with _catalog(arguments) as catalog:
-        _report(catalog, arguments.name, catalog.add_scan(arguments.name, found, pattern))
+        _report(catalog, arguments.name, add_scan(catalog, arguments.name, found, pattern))
     return 0
 
 

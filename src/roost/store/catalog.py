@@ -1,18 +1,15 @@
-"""The catalogue's SQLite file."""
+"""The catalogue of datasets, in its SQLite file: which files there are, and which hosts hold them."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import NamedTuple, Self
 
-from roost.catalog.model import DataFile, Dataset, Holding, Replica
-from roost.catalog.rows import replicas_in
-from roost.catalog.scans import Scan, rescanned
 from roost.errors import RoostError, suggestion
 
 FORMAT = 1
@@ -31,6 +28,40 @@ _SCHEMA = (
 _REPLICAS = "SELECT name, host, path, size, digest, url FROM replicas WHERE dataset = ? ORDER BY name, host"
 _SIZES = "SELECT name, max(size) AS size FROM replicas WHERE dataset = :id GROUP BY name"
 _TOTAL = "CASE WHEN count(size) = count(*) THEN coalesce(sum(size), 0) END"
+
+
+class Replica(NamedTuple):
+    """One host's copy of a file, and one row of the database. Copies of one file share a name."""
+
+    name: str
+    host: str
+    path: str
+    size: int | None
+    digest: str | None  # known only from a scan
+    url: str | None
+
+
+class DataFile(NamedTuple):
+    name: str
+    size: int | None
+    digest: str | None
+    url: str | None
+    replicas: dict[str, str]  # host to path
+
+
+class Dataset(NamedTuple):
+    name: str
+    files: int
+    bytes: int | None  # each file counted once; None if any size is unknown
+    hosts: int
+
+
+class Holding(NamedTuple):
+    """One host's share of a dataset."""
+
+    host: str
+    files: int
+    bytes: int | None  # None if any size is unknown
 
 
 def default_path() -> Path:
@@ -58,12 +89,12 @@ class Catalog:
             self._db.close()
             self._db = None
 
-    def add(self, name: str, rows: Iterable[Mapping[str, Any]]) -> int:
-        """Add rows with `host`, `path` and perhaps `size`, `name` and `url`. Returns the change in the file count.
+    def add(self, name: str, replicas: Iterable[Replica]) -> int:
+        """Returns the change in the file count.
 
-        A row replaces any earlier one for the same host and path, or for the same host and name.
+        A replica replaces any earlier one for the same host and path, or for the same host and name.
         """
-        replicas = sorted(replicas_in(rows), key=itemgetter(0))  # SQLite inserts far faster in order
+        replicas = sorted(replicas, key=itemgetter(0))  # SQLite inserts far faster in order
         with self._transaction(write=True, create=True) as db:
             dataset = _ensure(db, name)
             before = _count(db, dataset)
@@ -80,19 +111,13 @@ class Catalog:
                 )
             return _count(db, dataset) - before
 
-    def add_scan(self, name: str, scan: Scan, glob: str | None = None) -> int:
-        """Record what a scan of an absolute glob found on some hosts. Returns the change in the file count.
-
-        Files that the glob matches (without one, all files) and that those hosts no longer have are dropped.
-        """
+    def revise(self, name: str, revised: Callable[[set[Replica]], set[Replica]]) -> int:
+        """Replace a dataset's replicas by a function of them. Returns the change in the file count."""
         with self._transaction(write=True, create=True) as db:
             dataset = _ensure(db, name)
             before = _count(db, dataset)
             old = set(map(Replica._make, db.execute(_REPLICAS, (dataset,))))
-            listings = {host: list(listing) for host, listing in scan.items()}
-            new = rescanned(old, listings, glob)
-            if new == old and not any(listings.values()):
-                raise RoostError(f"No file matches {glob or 'the glob'} on {', '.join(sorted(scan)) or 'any host'}.")
+            new = revised(old)
             db.executemany(
                 "DELETE FROM replicas WHERE dataset = ? AND name = ? AND host = ?",
                 ((dataset, gone.name, gone.host) for gone in old - new),

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from roost.catalog import Catalog, DataFile, Dataset, Holding, default_path
+from roost.catalog.additions import add_rows
 from roost.errors import RoostError
+from roost.store.catalog import Catalog, DataFile, Dataset, Holding, default_path
 
 ROWS = [
     {"host": "ep2", "path": "/disk/b", "name": "b", "url": "root://store//b"},
@@ -21,8 +22,8 @@ def catalog(tmp_path):
 
 
 def test_rows_with_one_name_are_replicas(catalog):
-    assert catalog.add("muons", ROWS) == 2
-    assert catalog.add("muons", ROWS) == 0
+    assert add_rows(catalog, "muons", ROWS) == 2
+    assert add_rows(catalog, "muons", ROWS) == 0
     assert catalog.files("muons") == [
         DataFile("/data/a", 10, None, None, {"ep1": "/data/a"}),
         DataFile("b", 20, None, "root://store//b", {"ep1": "/data/b", "ep2": "/disk/b"}),
@@ -33,9 +34,9 @@ def test_rows_with_one_name_are_replicas(catalog):
 
 
 def test_a_moved_or_renamed_file_is_not_counted_twice(catalog):
-    catalog.add("muons", ROWS)
+    add_rows(catalog, "muons", ROWS)
     changes = [{"host": "ep1", "path": "/data/a", "name": "a"}, {"host": "ep1", "path": "/moved/b", "name": "b"}]
-    assert catalog.add("muons", changes) == 0
+    assert add_rows(catalog, "muons", changes) == 0
     assert [(file.name, file.replicas["ep1"]) for file in catalog.files("muons")] == [
         ("a", "/data/a"),
         ("b", "/moved/b"),
@@ -54,20 +55,20 @@ def test_a_moved_or_renamed_file_is_not_counted_twice(catalog):
     ],
 )
 def test_a_bad_row_adds_nothing(catalog, row, message):
-    catalog.add("muons", ROWS)
+    add_rows(catalog, "muons", ROWS)
     before = catalog.files("muons")
     with pytest.raises(RoostError, match=message):
-        catalog.add("muons", [{"host": "ep1", "path": "/fine"}, row])
+        add_rows(catalog, "muons", [{"host": "ep1", "path": "/fine"}, row])
     assert catalog.files("muons") == before
 
 
 def test_removing_and_misspelling(catalog):
-    catalog.add("muons", ROWS)
-    catalog.add("jets", ROWS[:1])
+    add_rows(catalog, "muons", ROWS)
+    add_rows(catalog, "jets", ROWS[:1])
     with pytest.raises(RoostError, match="Did you mean 'muons'"):
         catalog.files("muon")
     catalog.remove("jets")
-    catalog.add("taus", [])
+    add_rows(catalog, "taus", [])
     assert catalog.datasets() == [Dataset("muons", 2, 30, 2), Dataset("taus", 0, 0, 0)]
 
 
@@ -83,23 +84,23 @@ def test_reading_creates_nothing(catalog):
     ("change", "message"), [("user_version = 2", "newer roost"), ("application_id = 0", "not a roost catalogue")]
 )
 def test_other_databases_are_refused(catalog, change, message):
-    catalog.add("muons", ROWS)
+    add_rows(catalog, "muons", ROWS)
     with closing(sqlite3.connect(catalog.path)) as db:
         db.execute(f"PRAGMA {change}")
     with pytest.raises(RoostError, match=message):
-        catalog.add("jets", ROWS)
+        add_rows(catalog, "jets", ROWS)
 
 
 def test_a_file_that_is_no_database(tmp_path):
     (tmp_path / "files.csv").write_text("host,path\n" * 100)
     with Catalog(tmp_path / "files.csv") as catalog, pytest.raises(RoostError, match="not a database"):
-        catalog.add("muons", ROWS)
+        add_rows(catalog, "muons", ROWS)
 
 
 def test_writers_take_turns(catalog):
     def add(host):
         with Catalog(catalog.path) as own:
-            return own.add("muons", [{"host": host, "path": f"/{number}"} for number in range(200)])
+            return add_rows(own, "muons", [{"host": host, "path": f"/{number}"} for number in range(200)])
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(add, "abcd")) == 200
