@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import math
 import sys
 
 import openpyxl
@@ -70,8 +71,8 @@ def test_json_is_strict_with_numbers_as_numbers():
             "f4": 4.0,
             "f1E-3": 0.001,
         },
-        **{"fnan": None, "f-Infinity": None, "f1e999": None, "bfalse": False, "jnull": None},
-        'j{"NaN": [NaN, 1.5, 1e999]}': {"NaN": [None, 1.5, None]},
+        **{"fnan": None, "f-Infinity": -math.inf, "f1e999": math.inf, "bfalse": False, "jnull": None, "nNA": None},
+        'j{"NaN": [NaN, 1.5, 1e999, -Infinity]}': {"NaN": [None, 1.5, math.inf, -math.inf]},
     }
     rows = json.loads(exported("json", list(cases) * 50).decode(), parse_constant=pytest.fail)
     assert repr(rows) == repr([{"x": value} for value in cases.values()] * 50)
@@ -84,7 +85,7 @@ def test_json_is_strict_with_numbers_as_numbers():
     [
         (["i+1", "jnull", "i0"], "int64", [1, None, 0]),
         (["i4", "f0.50", "finf"], "double", [4.0, 0.5, float("inf")]),
-        (["btrue", "bfalse"], "bool", [True, False]),
+        (["btrue", "bFALSE", "nNA", "n"], "bool", [True, False, None, None]),
         ([f"i{2**64 - 1}", "i1"], "uint64", [2**64 - 1, 1]),
         ([f"i{2**64}", "i1"], "string", [str(2**64), "1"]),
         ([f"i{2**53 + 1}", "f0.5"], "string", [str(2**53 + 1), "0.5"]),
@@ -99,10 +100,10 @@ def test_parquet_types_lose_nothing(values, kind, cells):
 
 def test_a_spreadsheets_text_stays_text():
     texts = [text for text in TEXTS if "\r" not in text]
-    values = ["i4", "f0.50", "btrue", "jnull", "fnan", f"i{10**15 + 1}", *("s" + text for text in texts)]
+    values = ["i4", "f0.50", "btrue", "jnull", "nNA", "fnan", f"i{10**15 + 1}", *("s" + text for text in texts)]
     (cells,) = openpyxl.load_workbook(io.BytesIO(exported("xlsx", values))).active.columns
-    assert [cell.value for cell in cells] == ["x", 4, 0.5, True, None, "nan", str(10**15 + 1), *texts]
-    assert {(cell.data_type, cell.hyperlink) for cell in cells[5:]} == {("s", None)}
+    assert [cell.value for cell in cells] == ["x", 4, 0.5, True, None, None, "nan", str(10**15 + 1), *texts]
+    assert {(cell.data_type, cell.hyperlink) for cell in cells[6:]} == {("s", None)}
 
 
 def test_excels_limits(monkeypatch):

@@ -1,9 +1,9 @@
 """Values that keep their spelling, and records of them.
 
-A value is a one-letter tag and then the text as typed: ``i4``, ``f1.10``, ``btrue``, ``s007``, or ``j`` and JSON
-for anything else. A record is ``name=value`` fields joined by NUL, which no name or text can hold. A point is a
-record sorted by name, so one string identifies it; a task's columns are a record too. Strings keep a million
-tasks small, and pass through messages and the journal untouched.
+A value is a one-letter tag and then the text as typed: ``i4``, ``f1.10``, ``btrue``, ``s007``, ``nNA`` for a
+missing value, or ``j`` and JSON for anything else. A record is ``name=value`` fields joined by NUL, which no name or
+text can hold. A point is a record sorted by name, so one string identifies it; a task's columns are a record too.
+Strings keep a million tasks small, and pass through messages and the journal untouched.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 SEPARATOR = "\0"
+MISSING = "n"  # the tag, and so also the value of a gap in which nothing was typed
+NULL = "jnull"
 
 INTEGER = r"[+-]?[0-9]{1,4000}"  # Python refuses to read much longer ones
 FLOAT = r"[+-]?(?i:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf|infinity)"
@@ -37,11 +39,24 @@ def is_true(text: str) -> bool:
     return text.lower() == "true"
 
 
-_READERS: dict[str, Callable[[str], Any]] = {"i": int, "f": float, "s": str, "b": is_true, "j": json.loads}
+_READERS: dict[str, Callable[[str], Any]] = {
+    "i": int,
+    "f": float,
+    "s": str,
+    "b": is_true,
+    "j": json.loads,
+    MISSING: lambda text: None,
+}
+_JSON_SCALARS = frozenset([type(None), bool, int, float, str, Spelt])
+
+
+def is_none(value: str) -> bool:
+    """Whether Python sees None."""
+    return value[0] == MISSING or value == NULL
 
 
 def value_of(thing: Any) -> str:
-    """The value for a Python object. Raises TypeError if JSON can't hold it."""
+    """The value for a Python object. Raises TypeError if it can't be stored without loss."""
     if isinstance(thing, bool):
         return "btrue" if thing else "bfalse"
     if isinstance(thing, int):
@@ -50,16 +65,64 @@ def value_of(thing: Any) -> str:
         return f"f{float(thing)!r}"
     if isinstance(thing, str) and SEPARATOR not in thing:
         return "s" + thing
-    if hasattr(thing, "tolist"):  # NumPy's scalars and arrays
-        return value_of(thing.tolist())
-    return "j" + json.dumps(thing, default=json_form)
+    plain = json_form(thing)
+    if plain is thing or isinstance(plain, (list, dict)):
+        return "j" + json.dumps(plain)
+    return value_of(plain)
 
 
 def json_form(thing: Any) -> Any:
-    """For the `default` of `json.dumps`."""
-    if not hasattr(thing, "tolist"):
-        raise TypeError(f"a value of type {type(thing).__name__} can't be stored; use numbers, text, lists or dicts")
-    return thing.tolist()
+    """The object as JSON's types, with its names and dates kept. Raises TypeError if it has no such form."""
+    if thing is None or isinstance(thing, (str, int, float)):
+        return thing
+    items = named_items(thing)
+    if items is not None:
+        return _json_object(items)
+    if isinstance(thing, (list, tuple)):
+        return list(thing) if _JSON_SCALARS.issuperset(map(type, thing)) else [json_form(item) for item in thing]
+    if type(thing).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    dtype = getattr(thing, "dtype", None)
+    kind = getattr(dtype, "kind", "")
+    # NumPy's tolist() would turn a time into a bare count, and drop the names of a record's fields.
+    if kind == "m" or type(thing).__name__ in ("timedelta", "Timedelta"):
+        raise TypeError("a timedelta can't be stored with its unit; use a number of seconds")
+    if kind == "M" or getattr(dtype, "names", None):
+        if thing.ndim:
+            return [json_form(item) for item in thing]
+        if kind == "M":
+            return None if str(thing) == "NaT" else str(thing)
+        return _json_object([(name, thing[name]) for name in thing.dtype.names])
+    if hasattr(thing, "isoformat"):
+        return thing.isoformat()
+    if hasattr(thing, "tolist") and type(listed := thing.tolist()) is not type(thing):
+        return json_form(listed)
+    raise TypeError(f"a value of type {type(thing).__name__} can't be stored; use numbers, text, lists or dicts")
+
+
+def named_items(thing: Any) -> list[tuple[Any, Any]] | None:
+    """The names and values of a mapping, a named tuple, or a Series whose index does more than count."""
+    if isinstance(thing, (dict, Mapping)):
+        return list(thing.items())
+    if isinstance(thing, tuple) and hasattr(thing, "_fields"):
+        return list(zip(thing._fields, thing))
+    is_series = hasattr(thing, "tolist") and hasattr(thing, "items") and hasattr(thing, "index")
+    if is_series and list(thing.index) != list(range(len(thing))):
+        return list(thing.items())
+    return None
+
+
+def _json_object(items: list[tuple[Any, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, item in items:
+        name = json_form(key)
+        if isinstance(name, (list, dict)):
+            raise TypeError(f"a key of type {type(key).__name__} can't be stored; use text")
+        name = name if isinstance(name, str) else json.dumps(name)
+        if name in found:
+            raise TypeError(f"two of its keys are spelt {name!r}")
+        found[name] = json_form(item)
+    return found
 
 
 def printed_number(text: str) -> str | None:

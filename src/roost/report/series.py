@@ -10,6 +10,7 @@ from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
+from roost.common.values import is_none
 from roost.report.frame import Axis
 from roost.report.scales import Scale, wants_log
 
@@ -36,7 +37,7 @@ def oddities(values: Sequence[str], numbers: Sequence[float]) -> str:
 
 
 def _kind(value: str, amount: float) -> str:
-    if value in ("", "jnull"):
+    if not value or is_none(value):
         return "absent"
     if value[0] not in "if":
         return "not numeric"

@@ -10,12 +10,13 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, BinaryIO
 
-from roost.common.values import is_true
+from roost.common.values import NULL, is_none, is_true
 from roost.errors import RoostError, suggestion
-from roost.store.csv_writer import NULL, Rows, batches, write_rows
+from roost.store.csv_writer import Rows, batches, write_rows
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_TEXT = 1_048_576, 16_384, 32_767
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?").fullmatch
+_TEXT_OR_CONSTANT = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?Infinity|NaN')
 _json_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -46,14 +47,25 @@ def _json_value(value: str) -> str:
     if tag == "f":
         if "." in text and len(text) < 300 and _JSON_NUMBER(text):
             return text
-        return repr(number) if math.isfinite(number := float(text)) else "null"
-    if tag == "j" and value != NULL:
-        return _json_text(json.loads(text, parse_constant=lambda _: None, parse_float=_finite))
-    return text.lower()
+        return _json_float(float(text))
+    if tag == "j":
+        return _json_nested(json.loads(text))
+    return "null" if is_none(value) else text.lower()
 
 
-def _finite(text: str) -> float | None:
-    return number if math.isfinite(number := float(text)) else None
+def _json_float(number: float) -> str:
+    """JSON has no infinity, but readers take 1e999 for it. NaN is a missing value."""
+    if math.isinf(number):
+        return "1e999" if number > 0 else "-1e999"
+    return "null" if math.isnan(number) else repr(number)
+
+
+def _json_nested(thing: Any) -> str:
+    return _TEXT_OR_CONSTANT.sub(_strict_constant, _json_text(thing))
+
+
+def _strict_constant(match: re.Match[str]) -> str:
+    return match[0] if match[0][0] == '"' else _json_float(float(match[0]))
 
 
 def _unicode(text: str) -> str:
@@ -86,9 +98,9 @@ def _typed(column: list[str]) -> tuple[str, list[Any]]:
     """The narrowest Arrow type that loses nothing of a column, and its cells."""
 
     def cells(read: Callable[[str], Any]) -> list[Any]:
-        return [None if value == NULL else read(value[1:]) for value in column]
+        return [None if is_none(value) else read(value[1:]) for value in column]
 
-    tags = {value[0] for value in column if value != NULL}
+    tags = {value[0] for value in column if not is_none(value)}
     if tags == {"b"}:
         return "bool", cells(is_true)
     if tags == {"i"}:
@@ -137,7 +149,7 @@ def _xlsx(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
                     sheet.write_number(number, place, real)
                 elif tag == "b":
                     sheet.write_boolean(number, place, is_true(text))
-                elif value != NULL:
+                elif not is_none(value):
                     _excel_text(sheet, number, place, text)
     out.write(buffer.getbuffer())
 

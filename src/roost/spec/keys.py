@@ -73,6 +73,14 @@ def _expression(code: str) -> str:
     return code
 
 
+def _pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern, re.MULTILINE)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"this is not a regular expression ({error}). Write a plain ( as \\(.") from None
+    return pattern
+
+
 def _output(path: str) -> str:
     tidy = posixpath.normpath(path)
     if path.startswith(("/", "@", "~/")) or ".." in path.split("/") or tidy == ".":
@@ -140,11 +148,15 @@ _COMMAND = text("a command", '"./simulate --fast"')
 _CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_call, pattern=r"\.py:\w+$")
 _EXPRESSION = text("a Python expression in quotes", '"n * 2"').then(_expression)
 _COLUMN = named('"score"', column_problem)
+_PATTERN = text("a regular expression", r"'E = (\S+)', in single quotes").then(_pattern)
 _COLUMNS = either(
     "a list of names",
     '["score", "error"] or "json"',
     listed(_COLUMN, '["score", "error"]', empty=False),
     text("a list of names", '["score", "error"] or "json"').where("json".__eq__, const="json"),
+    mapping(_not_slipped(column_problem), _PATTERN, r"{ energy = 'E = (\S+)' }", _step_key_below).where(
+        bool, minProperties=1
+    ),
 )
 _VAR = either(
     "a value",
@@ -177,7 +189,7 @@ STAGE_KEYS = {
     "shell": _COMMAND.about("A bash command. Parameters and vars are its environment variables."),
     "call": _CALL.about("FILE:FUNCTION, called with the parameters that it names."),
     "name": text("a name", '"fit"').about("What logs and reports call the stage."),
-    "columns": _COLUMNS.about('Names for the numbers on the last line printed, or "json" if that line is an object.'),
+    "columns": _COLUMNS.about('Names for the numbers on the last line printed, a pattern for each, or "json".'),
     "ok_exit": either(
         "a list of exit codes", '[0, 3] or "any"', listed(whole(0, 255), "[0, 3]", empty=False), choice("any")
     ).about("Exit codes that count as success."),

@@ -20,7 +20,7 @@ class Stage(NamedTuple):
     name: str  # as given, or "1", "2"...
     shell: str | None = None
     call: str | None = None  # "FILE:FUNCTION" as typed; FILE is also in the step's inputs
-    columns: tuple[str, ...] | Literal["json"] | None = None
+    columns: tuple[str, ...] | dict[str, str] | Literal["json"] | None = None  # a dict holds regular expressions
     ok_exit: tuple[int, ...] | Literal["any"] = (0,)
     on_error: str | None = None
     recover: bool = False

@@ -23,7 +23,7 @@ def fixed_seed_names(step: Step) -> tuple[str, ...]:
 
 
 def declared_columns(step: Step) -> list[str]:
-    return [name for stage in step.stages if isinstance(stage.columns, tuple) for name in stage.columns]
+    return [name for stage in step.stages if isinstance(stage.columns, tuple | dict) for name in stage.columns]
 
 
 def has_open_columns(step: Step) -> bool:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import BinaryIO
 
+from roost.common.values import NULL
+
 Rows = Iterable[Mapping[str, str]]
 
-NULL = "jnull"
 _NEEDS_QUOTES = re.compile(r'[",\r\n]').search
 
 

@@ -13,7 +13,7 @@ from roost.protocol.rows import EXTRA, STDERR, STDOUT
 
 Check = Callable[[Any], object]
 
-_FIELD = rf"[^\0=_][^\0=]*=(?:i{INTEGER}|f{FLOAT}|btrue|bfalse|[sj][^\0]*)"
+_FIELD = rf"[^\0=_][^\0=]*=(?:i{INTEGER}|f{FLOAT}|btrue|bfalse|[sjn][^\0]*)"
 _is_record = re.compile(rf"(?:{_FIELD}(?:\0{_FIELD})*)?", re.ASCII).fullmatch
 _ROW = [int, int, int, int, str, int, int]
 
