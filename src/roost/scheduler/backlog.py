@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from roost.common.hosts import aliases
-from roost.steward.core.model import NOWHERE, Ask
+from roost.scheduler.model import NOWHERE
 
 
 class Place(NamedTuple):
@@ -21,6 +21,15 @@ class Place(NamedTuple):
         return self.alone or bool(self.memory)
 
 
+class Demand(NamedTuple):
+    """What sets one job for a step apart from the others."""
+
+    host: str | None = None
+    avoid: frozenset[str] = NOWHERE
+    memory: int = 0
+    alone: bool = False
+
+
 Lane = OrderedDict[Place, None]
 
 
@@ -28,9 +37,9 @@ class Backlog:
     """A host looks first at retries, then at what only it can run, what few can, what it has the inputs for, and
     what nobody has them for. Lanes may still list places that have emptied."""
 
-    def __init__(self) -> None:
+    def __init__(self, holders: defaultdict[str, set[str]]) -> None:
         self.queues: dict[Place, deque[int]] = {}
-        self.demand: Counter[Ask] = Counter()
+        self.demand: Counter[Demand] = Counter()
         self.size = 0
         self._retries: Lane = OrderedDict()
         self._sole: defaultdict[str, Lane] = defaultdict(OrderedDict)
@@ -38,7 +47,7 @@ class Backlog:
         self._liked: defaultdict[str, Lane] = defaultdict(OrderedDict)
         self._unclaimed: Lane = OrderedDict()
         self._anywhere: Lane = OrderedDict()
-        self._holders: defaultdict[str, set[str]] = defaultdict(set)
+        self._holders = holders  # of each large input
 
     def add(self, place: Place, tasks: list[int], first: bool = False) -> None:
         if place not in self.queues:
@@ -66,7 +75,7 @@ class Backlog:
         for lane in (self._retries, *pinned, self._liked[host], self._unclaimed):
             if place := self._first(lane, iter(lane), allowed):
                 return place
-        return self._first(self._anywhere, reversed(self._anywhere), allowed)  # from the end, out of its holder's way
+        return self._first(self._anywhere, reversed(self._anywhere), allowed)  # from the end, as its holders work from the start
 
     def note_held(self, host: str, inputs: Iterable[str]) -> None:
         for key in inputs:
@@ -78,6 +87,10 @@ class Backlog:
     def pinned_to(self, name: str) -> list[Place]:
         lanes = (self._retries, self._sole.get(name, ()), self._shared.get(name, ()))
         return [place for lane in lanes for place in lane if place in self.queues and name in (place.hosts or ())]
+
+    def may_run_anywhere(self) -> bool:
+        """Whether any of its tasks needs no particular host."""
+        return any(demand.host is None for demand in self.demand)
 
     def retries(self) -> list[Place]:
         return [place for place in self._retries if place in self.queues]
@@ -106,7 +119,7 @@ class Backlog:
         self.size += change
         for host in place.hosts or (None,):
             if host not in place.avoid:
-                ask = Ask(host, NOWHERE if host else place.avoid, place.memory, place.alone)
-                self.demand[ask] += change
-                if not self.demand[ask]:
-                    del self.demand[ask]
+                demand = Demand(host, NOWHERE if host else place.avoid, place.memory, place.alone)
+                self.demand[demand] += change
+                if not self.demand[demand]:
+                    del self.demand[demand]

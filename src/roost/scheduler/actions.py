@@ -1,0 +1,98 @@
+"""What the scheduler wants done, each with its reason. Named tuples compare by their fields alone: check the type."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roost.scheduler.model import JobRequest, Profile
+from roost.store.records import Record
+
+
+class Write(NamedTuple):
+    """The ledger has the record already. It must be in the journal before any later action is carried out."""
+
+    step: str
+    record: Record
+    reason: str
+
+
+class Open(NamedTuple):
+    """Tell a runner about a step."""
+
+    step: str
+    runner: str
+    slots: int
+    reason: str
+
+
+class Assign(NamedTuple):
+    step: str
+    runner: str
+    host: str
+    first: int  # attempt
+    tasks: list[int]
+    reason: str
+
+
+class TakeBack(NamedTuple):
+    step: str
+    runner: str
+    tasks: int
+    reason: str
+
+
+class Close(NamedTuple):
+    step: str
+    runner: str
+    reason: str
+
+
+class CallRoll(NamedTuple):
+    runner: str
+    reason: str
+
+
+class Dismiss(NamedTuple):
+    runner: str
+    job: str
+    reason: str
+
+
+class Submit(NamedTuple):
+    step: str  # one that has the request's profile
+    request: JobRequest
+    jobs: int
+    slots: int  # the most tasks that each job should have room for
+    reason: str
+    wave: Assign | None = None
+
+
+class Remove(NamedTuple):
+    job: str
+    reason: str
+
+
+class ListHosts(NamedTuple):
+    step: str  # one that has the profile
+    profile: Profile
+    reason: str
+
+
+class Settled(NamedTuple):
+    """Every task that was added to the step has a result."""
+
+    step: str
+    reason: str
+
+
+class Note(NamedTuple):
+    """Something for `roost history`."""
+
+    what: str
+    reason: str
+    step: str = ""
+    host: str = ""
+    job: str = ""
+    tasks: Sequence[int] = ()
+
+
+Action = Write | Open | Assign | TakeBack | Close | CallRoll | Dismiss | Submit | Remove | ListHosts | Settled | Note

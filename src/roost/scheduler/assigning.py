@@ -1,0 +1,164 @@
+"""Giving tasks to runners, sharing runners fairly among steps, and taking tasks back for idle runners."""
+
+import math
+from collections.abc import Collection
+from functools import partial
+
+from roost.common.hosts import aliases
+from roost.common.resources import Resources, tasks_fitting
+from roost.scheduler.actions import Open
+from roost.scheduler.backlog import Place
+from roost.scheduler.pacing import rate_of, sits_out, top_up
+from roost.scheduler.runner import Runner, Share
+from roost.scheduler.step import Context, StepTasks
+
+_TURN = 5.0  # core-seconds that a step may get ahead of one that has no core at all
+_SLOW_START = 1.0
+_CANDIDATES = 8  # of the runners with most to spare, for each idle one
+
+
+class Assignment:
+    """One pass over the steps that have unfinished tasks, and the runners that are serving."""
+
+    def __init__(self, context: Context, steps: Collection[StepTasks], runners: Collection[Runner]) -> None:
+        self._context = context
+        self._steps = steps
+        self._runners = runners
+        self._waiting = [step for step in steps if step.backlog.size]
+        self._left = {step: step.unfinished for step in steps}
+        self._rates: dict[StepTasks, float] = {}
+        self._cores = dict.fromkeys(self._waiting, 0)  # in use; they matter only when steps compete
+        if len(self._waiting) > 1:
+            for step in self._waiting:
+                self._cores[step] = sum(share.active() * share.need.cpus for share in step.shares.values())
+
+    def run(self) -> None:
+        """Free slots everywhere are filled before any runner gets tasks to keep in hand."""
+        with_room = [(runner, free) for runner in self._runners if (free := runner.free()).cpus > 0]
+        for runner, free in sorted(with_room, key=lambda pair: (not _is_ready(pair[0]), -pair[1].cpus)):
+            self._fill(runner, free)
+        for step in self._waiting:
+            for share in step.shares.values():
+                self._top_up(step, share)
+        if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
+            for step in self._steps:
+                self._take_back_for(idle, step)
+
+    def _fill(self, runner: Runner, free: Resources) -> None:
+        runner.is_exclusive &= runner.is_busy()
+        steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
+        picked: dict[StepTasks, list[int]] = {}
+        while steps and free.cpus > 0 and not runner.is_exclusive:
+            step = min(steps, key=lambda step: self._turn_of(step, runner))
+            count = self._room_for(step, runner, free, len(picked.get(step, ())))
+            if len(steps) > 1:
+                count = min(count, 1)
+            if tasks := self._pick(step, runner, count, is_busy=bool(picked) or runner.is_busy()):
+                picked.setdefault(step, []).extend(tasks)
+                free = free.less(step.need_on(runner), len(tasks))
+                self._cores[step] += len(tasks) * step.profile.need.cpus
+            else:
+                steps.remove(step)
+        for step, tasks in picked.items():
+            self._assign(step, runner, tasks, "it has free slots")
+
+    def _turn_of(self, step: StepTasks, runner: Runner) -> tuple[int, float, bool]:
+        """The step with the lowest gets the next free core."""
+        return self._cores[step], step.core_seconds // _TURN, step.name not in runner.shares
+
+    def _room_for(self, step: StepTasks, runner: Runner, free: Resources, picked: int) -> int:
+        share, need = step.shares.get(runner.id), step.need_on(runner)
+        holding = picked + (len(share.held) if share else 0)
+        if share and sits_out(share, self._left[step], self._total_rate(step), self._context.now):
+            return 0
+        if not holding and free.cpus < need.cpus:  # it waits on the runner, or narrower tasks would take every core
+            free = free._replace(cpus=need.cpus)
+        return min(step.capacity_on(runner) - holding, tasks_fitting(need, free))
+
+    def _top_up(self, step: StepTasks, share: Share) -> None:
+        runner = share.runner
+        if not (step.backlog.size and share.held and runner.is_serving and step.may_use(runner)):
+            return
+        if runner.is_exclusive or self._context.hosts.is_draining(runner.host) or self._should_yield(step, runner):
+            return
+        count = top_up(share, self._left[step], self._total_rate(step), self._context.now)
+        if tasks := self._pick(step, runner, count, is_busy=True):
+            self._assign(step, runner, tasks, "it would run out before its next report was answered")
+
+    def _should_yield(self, step: StepTasks, runner: Runner) -> bool:
+        """Whether to let the step's tasks run out here, so that another step gets its turn."""
+        if len(self._waiting) < 2:
+            return False
+        after_yielding = self._cores[step] - step.profile.need.cpus
+        for other in self._waiting:
+            has_fewer = self._cores[other] + other.profile.need.cpus <= after_yielding
+            is_starved = not self._cores[other] and step.core_seconds > other.core_seconds + _TURN
+            wants_it = (has_fewer or is_starved) and other.backlog.size and other.may_use(runner)
+            if wants_it and other.backlog.next_for(runner.host, partial(_may_run, other, runner, False)):
+                return True
+        return False
+
+    def _pick(self, step: StepTasks, runner: Runner, count: int, is_busy: bool) -> list[int]:
+        tasks: list[int] = []
+        while len(tasks) < count:
+            place = step.backlog.next_for(runner.host, partial(_may_run, step, runner, is_busy or bool(tasks)))
+            if place is None:
+                break
+            if place.exclusive:
+                runner.is_exclusive = True
+                fitting = 1 if place.alone else tasks_fitting(Resources(1, memory=place.memory), runner.allocation)
+                return step.backlog.take(place, min(count, fitting))
+            if place.input:
+                step.backlog.note_held(runner.host, [place.input])
+            tasks += step.backlog.take(place, count - len(tasks))
+        return tasks
+
+    def _assign(self, step: StepTasks, runner: Runner, tasks: list[int], reason: str) -> None:
+        if not (share := step.share_of(runner)).was_opened:
+            share.was_opened = True
+            self._context.actions.append(Open(step.name, runner.id, share.capacity, "it gets its first tasks of it"))
+        self._context.actions.append(step.assign(runner, tasks, reason))
+
+    def _take_back_for(self, idle: list[Runner], step: StepTasks) -> None:
+        laden = [share for share in step.shares.values() if not share.taking_back_for and self._unstarted(share)]
+        laden.sort(key=self._unstarted)
+        for runner in idle:
+            if not laden:
+                return
+            own = step.shares.get(runner.id)
+            if (own and not own.is_ready) or not step.may_use(runner):
+                continue
+            if self._room_for(step, runner, runner.free(), 0) < 1:
+                continue
+            for other in reversed(laden[-_CANDIDATES:]):
+                last = step.place_of(next(reversed(other.held.values())))
+                would_start_sooner = other.runner is not runner and (own or other.spare())
+                if would_start_sooner and _may_run(step, runner, runner.is_busy(), last):
+                    step.take_back(other, math.ceil(self._unstarted(other) / 2), f"{runner.host} had a free slot")
+                    laden.remove(other)
+                    break
+
+    def _unstarted(self, share: Share) -> int:
+        """Tasks that would start sooner on a runner with a free slot."""
+        is_slow_to_start = not share.is_ready and self._context.now > share.opened_at + _SLOW_START
+        return len(share.held) if is_slow_to_start and share.runner.is_serving else share.spare()
+
+    def _total_rate(self, step: StepTasks) -> float:
+        if step not in self._rates:
+            serving = [share for share in step.shares.values() if share.runner.is_serving]
+            self._rates[step] = sum(rate_of(share, self._context.now) for share in serving)
+        return self._rates[step]
+
+
+def _is_ready(runner: Runner) -> bool:
+    return bool(runner.shares) and all(share.is_ready for share in runner.shares.values())
+
+
+def _may_run(step: StepTasks, runner: Runner, is_busy: bool, place: Place) -> bool:
+    host = runner.host
+    if host in place.avoid or (place.hosts is not None and place.hosts.isdisjoint(aliases(host))):
+        return False
+    if place.exclusive and (is_busy or runner.allocation.memory < place.memory):
+        return False
+    is_paused = step.bad_hosts.is_paused(host) and not place.avoid
+    return not ((is_paused or step.context.hosts.is_draining(host)) and step.hosts.another(place.hosts, [host]))

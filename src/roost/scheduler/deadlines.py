@@ -1,0 +1,61 @@
+"""Ending a step's waits that have gone on too long."""
+
+from roost.scheduler.fleet import Fleet
+from roost.scheduler.step import StepTasks
+
+_WAIT_FOR_ANOTHER_HOST = 60.0
+
+
+def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
+    if step.hosts.banned or step.bad_hosts.trials:
+        _take_back_from_bad_hosts(step)
+    _stop_avoiding(step)
+    if step.hosts.are_listed:
+        _give_up_on_absent_hosts(step)
+    if cause := _why_hopeless(step, fleet):
+        for place in list(step.backlog.queues):
+            step.fail(step.backlog.take(place), cause)
+
+
+def _take_back_from_bad_hosts(step: StepTasks) -> None:
+    for share in step.shares.values():
+        if share.runner.host in step.hosts.banned or step.bad_hosts.is_paused(share.runner.host):
+            step.take_back(share, share.spare(), "tasks kept failing on its host")
+
+
+def _stop_avoiding(step: StepTasks) -> None:
+    """A retry that gets no other host settles for the same one."""
+    now, backlog = step.context.now, step.backlog
+    step.avoiding_since = {place: step.avoiding_since.get(place, now) for place in backlog.retries() if place.avoid}
+    for place, since in step.avoiding_since.items():
+        is_trial = not step.bad_hosts.trials.keys().isdisjoint(backlog.queues[place])
+        will_get_a_turn = any(share.held and share.runner.host not in place.avoid for share in step.shares.values())
+        if is_trial and will_get_a_turn and place.hosts is None:
+            step.avoiding_since[place] = now  # or a bad host would fail the whole sweep during one long task
+        elif now > since + _WAIT_FOR_ANOTHER_HOST or not step.hosts.another(place.hosts, place.avoid):
+            tasks = backlog.take(place)
+            for task in tasks:
+                step.bad_hosts.clear(task)
+            backlog.add(place._replace(avoid=frozenset()), tasks, first=True)
+
+
+def _give_up_on_absent_hosts(step: StepTasks) -> None:
+    absent, hosts, now = step.absent_hosts(), step.hosts, step.context.now
+    expired = {name for name in absent if hosts.absent_for(name, now) >= step.policy.host_wait or hosts.is_banned(name)}
+    for name in sorted(absent):
+        for place in step.backlog.pinned_to(name):
+            if place.hosts and place.hosts <= absent and place in step.backlog.queues:
+                step.reroute(place, step.backlog.take(place), give_up=place.hosts <= expired)
+
+
+def _why_hopeless(step: StepTasks, fleet: Fleet) -> str | None:
+    given_up, hosts = step.fruitless.reason_to_give_up(), step.hosts
+    has_no_host = hosts.are_listed and not hosts.usable and step.backlog.may_run_anywhere()
+    if not step.backlog.size or step.ledger.held or not (given_up or has_no_host):
+        return None
+    if any(step.may_use(runner) for runner in fleet.runners.values()):
+        return None
+    if given_up:
+        return given_up
+    has_waited = hosts.absent_for("", step.context.now) >= step.policy.host_wait
+    return hosts.why_none() if has_waited or hosts.are_all_banned() else None

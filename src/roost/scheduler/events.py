@@ -1,0 +1,88 @@
+"""What the scheduler is told."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from roost.protocol.reports import Report
+from roost.scheduler.actions import Submit
+from roost.scheduler.model import JobNews, Policy, PoolSnapshot, Profile, TaskPlaces
+from roost.store.ledger import Ledger
+
+
+class TimePassed(NamedTuple):
+    now: float
+
+
+class DecisionDue(NamedTuple):
+    """All the news that there is has been told."""
+
+
+class StepOpened(NamedTuple):
+    """The scheduler may change its ledger from each `TasksAdded` until the next `Settled`."""
+
+    step: str
+    ledger: Ledger
+    policy: Policy
+    places: TaskPlaces
+
+
+class TasksAdded(NamedTuple):
+    step: str
+    tasks: Sequence[int]  # which have no result, and which no runner holds
+
+
+class StepClosed(NamedTuple):
+    step: str
+
+
+class StepsExpected(NamedTuple):
+    """What the steps that have yet to open will ask for."""
+
+    profiles: frozenset[Profile]
+
+
+class RunnerReported(NamedTuple):
+    runner: str
+    report: Report  # its rows are as the journal keeps them, with their outputs in place
+    skew: float = 0.0  # from the host's clock to ours
+
+
+class MessageDamaged(NamedTuple):
+    runner: str
+    cause: str
+
+
+class JobsChanged(NamedTuple):
+    jobs: Sequence[JobNews]
+
+
+class JobsSubmitted(NamedTuple):
+    submit: Submit
+    jobs: Sequence[str]
+    refusal: str = ""
+
+
+class HostsListed(NamedTuple):
+    profile: Profile
+    snapshot: PoolSnapshot | None
+    trouble: str = ""  # why there is none, which never means that the hosts have gone
+
+
+class DrainChanged(NamedTuple):
+    hosts: frozenset[str]
+
+
+Event = (
+    TimePassed
+    | DecisionDue
+    | StepOpened
+    | TasksAdded
+    | StepClosed
+    | StepsExpected
+    | RunnerReported
+    | MessageDamaged
+    | JobsChanged
+    | JobsSubmitted
+    | HostsListed
+    | DrainChanged
+)

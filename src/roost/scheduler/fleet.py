@@ -1,0 +1,272 @@
+"""A run's jobs and runners: which there are, and when one is lost."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from roost.humanize import duration
+from roost.protocol.config import NO_CHIRP
+from roost.protocol.reports import Report
+from roost.scheduler.actions import Dismiss, Note, Remove
+from roost.scheduler.events import JobsSubmitted
+from roost.scheduler.model import JobNews, JobRequest, JobState
+from roost.scheduler.outcomes import Loss, requeue_lost
+from roost.scheduler.runner import Runner, RunnerState
+from roost.scheduler.step import Context, StepTasks
+
+_MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
+_STALL = 5.0
+
+
+class QueuedJob:
+    def __init__(self, request: JobRequest | None, now: float) -> None:
+        self.request = request  # None if its runner spoke before the pool told of it
+        self.queued_at = self.wanted_at = now
+        self.started_at: float | None = None
+        self.suspended_at: float | None = None
+        self.dismissed_at: float | None = None
+        self.runner: str | None = None
+        self.host = ""
+        self.has_spoken = False
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it has yet to bring a runner."""
+        return not self.runner and self.dismissed_at is None
+
+
+class Fleet:
+    def __init__(self, context: Context, steps: dict[str, StepTasks]) -> None:
+        self._context = context
+        self._steps = steps
+        self.runners: dict[str, Runner] = {}
+        self.jobs: dict[str, QueuedJob] = {}
+        self.being_submitted: Counter[JobRequest] = Counter()
+        self.needs_waves = False
+        self.gone: set[str] = set()  # runners
+        self._removed: set[str] = set()  # jobs, of which the pool may tell once more
+
+    def on_time(self, now: float) -> None:
+        # The steward itself stood still, so the gap doesn't count as any runner's silence.
+        if (gap := now - self._context.now) > _STALL:
+            for runner in self.runners.values():
+                runner.heard_at += gap
+
+    def add_runner(self, name: str, state: RunnerState) -> Runner:
+        return self.runners.setdefault(name, Runner(name, state, self._context.now))
+
+    def adopt(self, name: str) -> Runner:
+        """One to which an earlier steward gave tasks."""
+        runner = self.runners.get(name) or self.add_runner(name, RunnerState.ADOPTED)
+        for job_name, job in self.jobs.items():
+            if job.runner == name and runner.state is RunnerState.ADOPTED:  # only a wave's job names its runner
+                runner.become(RunnerState.WAVE)
+                runner.job, runner.host, runner.request = job_name, job.host, job.request
+        return runner
+
+    def hear(self, name: str, report: Report) -> Runner | None:
+        """None if the runner has been given up."""
+        if name in self.gone:
+            if report.left is None:
+                self._context.actions.append(Dismiss(name, report.job, "it was taken for lost"))
+            return None
+        runner = self.runners.get(name) or self.add_runner(name, RunnerState.ADOPTED)
+        is_new = not runner.allocation.cpus
+        runner.job, runner.host, runner.allocation = report.job, report.host, report.allocation
+        runner.heard_at = self._context.now
+        if is_new:
+            self._welcome(runner)
+        if report.closing and runner.is_serving:
+            runner.become(RunnerState.CLOSING)
+        return runner
+
+    def _welcome(self, runner: Runner) -> None:
+        job = self.jobs.setdefault(runner.job, QueuedJob(None, self._context.now))
+        if job.runner != runner.id and job.runner in self.runners:
+            self.lose(self.runners[job.runner], Loss("its job was restarted"))
+        job.runner, job.has_spoken, job.dismissed_at = runner.id, True, None
+        if runner.state is RunnerState.ADOPTED:
+            runner.become(RunnerState.SERVING)
+        if self._context.hosts.silent.pop(runner.host, None):
+            self.refresh_hosts()
+        if not runner.shares:
+            self._note("runner started", f"it has {runner.allocation.cpus} of the host's cores", runner)
+        self._measure(runner, job)
+
+    def _measure(self, runner: Runner, job: QueuedJob) -> None:
+        runner.request = job.request or runner.request
+        for step in self._steps.values():
+            step.take_measure(runner)
+
+    def on_farewell(self, runner: Runner, report: Report) -> None:
+        if report.fault:
+            self._ban(runner.request, runner.host, report.fault)
+            self._count_fruitless(runner.request, runner, f"on {runner.host}, {report.fault}")
+        # A site may stop a job gently for using too much memory, which only the job's own news will tell.
+        if any(share.running for share in runner.shares.values()) and not report.fault:
+            runner.become(RunnerState.STOPPED)
+        else:
+            self.lose(runner, Loss(report.fault or report.left or ""), "runner left")
+
+    def on_submitted(self, event: JobsSubmitted) -> None:
+        submit, now = event.submit, self._context.now
+        self.being_submitted -= Counter({submit.request: submit.jobs})
+        for name in event.jobs:
+            self._learn(JobNews(name, JobState.IDLE, wave=submit.wave.runner if submit.wave else "", request=submit.request))
+        if event.refusal:
+            self._count_fruitless(submit.request, None, event.refusal)
+            for step in self._steps_of(submit.request, None):
+                step.fruitless.retry_at = now + 2 * step.fruitless.count
+        if submit.wave and not event.jobs and submit.wave.runner in self.runners:
+            self.lose(self.runners[submit.wave.runner], Loss(event.refusal))
+
+    def _learn(self, news: JobNews) -> QueuedJob:
+        """Take in which runner a job has, and what it asked for."""
+        job = self.jobs.setdefault(news.id, QueuedJob(None, self._context.now))
+        job.request = job.request or news.request
+        if news.wave:
+            self.needs_waves, job.runner = True, news.wave
+        runner = self.runners.get(job.runner or "")
+        if runner and news.wave and runner.state is RunnerState.ADOPTED:
+            runner.become(RunnerState.WAVE)
+        if runner and runner.request is None:
+            self._measure(runner, job)
+        if runner:
+            runner.job = news.id
+        return job
+
+    def on_job(self, news: JobNews) -> None:
+        if news.id in self._removed:
+            return
+        job, now = self._learn(news), self._context.now
+        runner = self.runners.get(job.runner or "")
+        if news.state in (JobState.HELD, JobState.GONE):
+            return self._on_job_ended(news, job, runner)
+        job.host = news.host
+        job.started_at = None if news.state is JobState.IDLE else job.started_at or now
+        job.suspended_at = (job.suspended_at or now) if news.state is JobState.SUSPENDED else None
+        if runner and runner.state is RunnerState.STOPPED and news.state is JobState.IDLE:
+            self.lose(runner, Loss("its job was evicted"))
+        elif runner and runner.state is RunnerState.WAVE and news.host:
+            runner.host = news.host
+
+    def _on_job_ended(self, news: JobNews, job: QueuedJob, runner: Runner | None) -> None:
+        cause = news.cause or "its job left the queue without a word"
+        if news.state is JobState.HELD:
+            self.remove(news.id, cause)
+        self.jobs.pop(news.id, None)
+        if cause == NO_CHIRP:
+            self.needs_waves = True
+            self._context.actions.append(Note("waves begun", cause, host=news.host, job=news.id))
+            return
+        is_explained = job.dismissed_at is not None or news.out_of_memory
+        if news.fault or (news.host and not (job.has_spoken or is_explained) and self._context.hosts.strikes.is_out(news.host)):
+            self._ban(job.request, news.host, cause)
+        died = bool(runner and runner.state is not RunnerState.STOPPED)
+        if not is_explained and (died or not job.has_spoken):
+            self._count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
+        if runner:
+            self.lose(runner, Loss(cause, news.out_of_memory or (died and not news.fault), news.out_of_memory))
+        elif not (job.has_spoken or is_explained):
+            self._context.actions.append(Note("job lost", cause, host=news.host, job=news.id))
+
+    def expel(self, name: str, cause: str, is_silent: bool = False) -> None:
+        runner = self.runners.get(name)
+        self._context.actions.append(Dismiss(name, runner.job if runner else "", cause))
+        self.gone.add(name)
+        if runner:
+            if is_silent and runner.host and not self._others_on(runner):
+                self._context.hosts.silent[runner.host] = runner.heard_at + self._context.silence / 2
+            self.remove(runner.job, cause)
+            self._count_fruitless(runner.request, runner, f"on {runner.host or 'an unknown host'}, {cause}")
+            self.lose(runner, Loss(cause, unexplained=True))
+
+    def dismiss(self, runner: Runner, reason: str) -> None:
+        self._context.actions.append(Dismiss(runner.id, runner.job, reason))
+        if job := self.jobs.get(runner.job):
+            job.dismissed_at = self._context.now
+        self.lose(runner, Loss(reason), "runner dismissed")
+
+    def remove(self, job: str, reason: str) -> None:
+        if self.jobs.pop(job, None):
+            self._removed.add(job)
+            self._context.actions.append(Remove(job, reason))
+
+    def lose(self, runner: Runner, loss: Loss, what: str = "runner lost") -> None:
+        del self.runners[runner.id]
+        self.gone.add(runner.id)
+        self._note(what, loss.cause, runner)
+        if (job := self.jobs.get(runner.job)) and job.runner == runner.id:
+            job.runner, job.wanted_at = None, self._context.now
+        if not self._others_on(runner):
+            for step in self._steps.values():
+                step.hosts.drop_runners(runner.host)
+        for name, share in runner.shares.items():
+            requeue_lost(self._steps[name], share, loss)
+            del self._steps[name].shares[runner.id]
+        runner.become(RunnerState.GONE)
+
+    def check_timeouts(self) -> None:
+        now, silence = self._context.now, self._context.silence
+        # An adopted runner that has yet to speak may be in any job that has no known runner.
+        unclaimed_suspended = next((job for job in self.jobs.values() if job.suspended_at and not job.runner), None)
+        for runner in list(self.runners.values()):
+            job = unclaimed_suspended if runner.state is RunnerState.ADOPTED else self.jobs.get(runner.job)
+            if runner.state is RunnerState.WAVE and self._wave_may_live(runner):
+                runner.heard_at = now
+            if runner.state is RunnerState.STOPPED:
+                if now > runner.heard_at + _STALL:
+                    self.lose(runner, Loss("it was told to stop"))
+            elif job and job.suspended_at:
+                self._bear_suspension(runner, job.suspended_at)
+            elif now > runner.heard_at + silence:
+                self.expel(runner.id, f"it was silent for {duration(silence)}", is_silent=True)
+        for name, job in list(self.jobs.items()):
+            if job.dismissed_at is not None and now > job.dismissed_at + silence:
+                self.remove(name, "its runner was dismissed, and hasn't left")
+            elif job.is_awaited and now > (job.started_at or now) + _MUTE_FOR:
+                cause = f"a job ran for {duration(_MUTE_FOR)} without starting its runner"
+                self._count_fruitless(job.request, None, cause)
+                self.remove(name, cause)
+
+    def _wave_may_live(self, runner: Runner) -> bool:
+        """A wave can't speak, so it is taken to live as long as its job and its host do."""
+        has_job = runner.job in self.jobs or (not runner.job and runner.request in self.being_submitted)
+        steps = [self._steps[name] for name in runner.shares]
+        return has_job and (not runner.host or any(runner.host in step.hosts.usable for step in steps))
+
+    def _bear_suspension(self, runner: Runner, since: float) -> None:
+        """Its tasks move, blameless, once the wait has cost more than starting them again would."""
+        runner.heard_at = self._context.now
+        began = min((start for share in runner.shares.values() for start in share.running.values()), default=since)
+        busy = [self._steps[name] for name, share in runner.shares.items() if share.held]
+        if self._context.now >= since + max(since - began, *(step.policy.host_wait for step in busy), 0):
+            self.remove(runner.job, "it stayed suspended")
+            self.lose(runner, Loss("its job stayed suspended"))
+
+    def refresh_hosts(self) -> None:
+        for step in self._steps.values():
+            step.hosts.refresh()
+
+    def _others_on(self, runner: Runner) -> bool:
+        return any(other.host == runner.host and other is not runner for other in self.runners.values())
+
+    def _ban(self, request: JobRequest | None, host: str, cause: str) -> None:
+        """For every step that uses this kind of job."""
+        if request:
+            self._context.hosts.banned[request.profile.kind].setdefault(host, cause)
+            for step in self._steps.values():
+                if step.profile.kind == request.profile.kind:
+                    step.ban(host, cause)
+
+    def _steps_of(self, request: JobRequest | None, runner: Runner | None) -> Iterator[StepTasks]:
+        """Those that a job's trouble concerns."""
+        for step in self._steps.values():
+            if (request and request.profile == step.profile) or (runner and runner.id in step.ledger.held):
+                yield step
+
+    def _count_fruitless(self, request: JobRequest | None, runner: Runner | None, cause: str) -> None:
+        for step in self._steps_of(request, runner):
+            step.fruitless.add(cause, self._context.now)
+
+    def _note(self, what: str, reason: str, runner: Runner) -> None:
+        self._context.actions.append(Note(what, reason, host=runner.host, job=runner.job))

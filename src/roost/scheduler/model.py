@@ -1,0 +1,105 @@
+"""The values that the scheduler's events and actions are made of."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from roost.common.resources import Resources
+
+NOWHERE: frozenset[str] = frozenset()
+LOCAL_KIND = "local"
+
+
+class Profile(NamedTuple):
+    """What a step asks of the jobs that run it."""
+
+    kind: str  # jobs of one kind differ only in size. It is LOCAL_KIND, or a digest of the step's `condor` table
+    need: Resources  # of one task, as the step states it
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind == LOCAL_KIND
+
+
+class InputDisk(NamedTuple):
+    """The bytes that a step's inputs take on a runner's own disk."""
+
+    each_task: int = 0
+    cache: int = 0
+
+
+class Policy(NamedTuple):
+    """How one step is to be run."""
+
+    profile: Profile
+    inputs: InputDisk = InputDisk()
+    retries: int = 0
+    max_runners: int | None = None
+    host_wait: float = 300.0
+    has_rounds: bool = False  # so more tasks may follow these
+    relays: bool = False  # its runners fetch inputs from each other
+
+
+class TaskPlaces(Protocol):
+    """Where a step's tasks can run."""
+
+    @property
+    def uniform(self) -> bool:
+        """Whether every task can run anywhere equally well."""
+
+    def homes(self, task: int) -> frozenset[str] | None:
+        """The only hosts that can run it."""
+
+    def large_input(self, task: int) -> str:
+        """The name by which runners say that they have cached it. Empty if the task has none."""
+
+    def has_urls(self, task: int) -> bool:
+        """Whether any host could download its dataset files."""
+
+    def file_names(self, task: int) -> list[str]: ...
+
+
+class JobRequest(NamedTuple):
+    profile: Profile
+    inputs: InputDisk = InputDisk()
+    host: str | None = None
+    avoid: frozenset[str] = NOWHERE
+    memory: int = 0  # for each task, if not the profile's
+    alone: bool = False
+
+
+class JobState(Enum):
+    IDLE = "idle"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    HELD = "held"
+    GONE = "gone"
+
+
+class JobNews(NamedTuple):
+    id: str
+    state: JobState
+    host: str = ""
+    cause: str = ""  # why it is held, or what it said as it went
+    fault: bool = False  # its host can't run runners
+    out_of_memory: bool = False
+    wave: str = ""  # the runner whose bunch it carries
+    request: JobRequest | None = None  # if known
+
+
+class Slot(NamedTuple):
+    """A part of a machine that the pool hands out to jobs, whole or in pieces."""
+
+    total: Resources
+    free: Resources  # nothing, if it is claimed
+
+
+class Machine(NamedTuple):
+    slots: Sequence[Slot]
+    quiet_for: float = 0.0  # seconds since the pool last heard from it
+
+
+class PoolSnapshot(NamedTuple):
+    machines: Mapping[str, Machine]  # those that meet a profile's requirements, whatever their size
+    others: Mapping[str, str] = {}  # why each of the rest doesn't
+    may_grow: bool = True  # whether idle jobs might bring more machines

@@ -1,0 +1,52 @@
+"""How much of a step's work a runner should hold."""
+
+import math
+
+from roost.scheduler.runner import Share
+
+_BUNCH_SECONDS = 1.5
+_REPORTING_LAG = 0.5
+_LARGEST_BUNCH = 20_000
+_GROWTH = 16  # a bunch is at most this many times what the runner has done, in case later tasks are longer
+_LONGEST_SITTING_OUT = 10.0
+
+
+def note_finished(share: Share, tasks: int, seconds: float, now: float) -> None:
+    mean = max(seconds / tasks, 1e-5)
+    weight = max(0.3, tasks / (tasks + share.capacity * 2))
+    share.pace = mean if share.pace is None else share.pace + weight * (mean - share.pace)
+    share.finished += tasks
+    share.finished_at = now
+
+
+def rate_of(share: Share, now: float) -> float:
+    """Tasks a second. When every slot has a task that is taking long, that counts before they end."""
+    if share.pace is None or not (slots := share.slots):
+        return 0.0
+    overdue = now - max(share.running.values()) if len(share.running) >= slots else 0.0
+    return slots / max(share.pace, overdue - _REPORTING_LAG)
+
+
+def top_up(share: Share, left: int, total_rate: float, now: float) -> int:
+    """How many tasks to give it to keep in hand. `left` counts the step's unfinished tasks."""
+    rate, slots = rate_of(share, now), share.slots
+    if not rate:
+        return 0
+    bunch = max(slots, min(int(rate * _BUNCH_SECONDS), _GROWTH * share.finished, _LARGEST_BUNCH))
+    # Whole turns of its slots, so that none begins a task that would end after everyone else's.
+    fair_part = slots * math.floor(left * rate / max(total_rate, rate) / slots + 1e-6)
+    wanted = min(slots + bunch, fair_part) - len(share.held)
+    return wanted if 2 * wanted >= min(bunch, fair_part) else 0
+
+
+def sits_out(share: Share, left: int, total_rate: float, now: float) -> bool:
+    """Near the end, a slow runner's task would finish after the others had done all the rest."""
+    rate = rate_of(share, now)
+    if share.pace is None or not rate or now >= sits_out_until(share):
+        return False
+    others = total_rate - rate
+    return others > 3 * rate and left / others < share.pace * 0.7
+
+
+def sits_out_until(share: Share) -> float:
+    return share.finished_at + min(share.pace or 0, _LONGEST_SITTING_OUT)

@@ -1,0 +1,220 @@
+"""Which jobs to ask the pool for, and when to give runners and jobs back."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from roost.common.resources import Resources
+from roost.humanize import counted, size
+from roost.scheduler import waves
+from roost.scheduler.actions import Submit
+from roost.scheduler.backlog import Demand
+from roost.scheduler.fleet import Fleet
+from roost.scheduler.hosts import HostRoom
+from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
+from roost.scheduler.pacing import sits_out_until
+from roost.scheduler.runner import Runner, RunnerState
+from roost.scheduler.sizing import may_serve
+from roost.scheduler.step import Context, StepTasks
+
+LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
+
+_MOST_QUEUED = 200
+_PRESSURE = 8  # idle jobs that let a pool know it could grow
+_PRESSURE_AFTER = 60.0
+_LINGER = 2.0  # before an idle runner or a needless job goes
+_WAIT_FOR_STEP = 30.0  # about what another negotiation would cost
+_WAIT_FOR_ROUND = 900.0
+_SERVES_FOR = 30.0  # while other runners may be fetching inputs from it
+
+
+class Want(NamedTuple):
+    step: StepTasks
+    request: JobRequest
+    tasks: int
+    jobs: int  # that would hold them all
+    room: int  # how many such jobs the pool could start
+
+
+class Provisioning:
+    def __init__(self, context: Context, steps: dict[str, StepTasks], fleet: Fleet) -> None:
+        self._context = context
+        self._steps = steps
+        self._fleet = fleet
+        self.expected: frozenset[Profile] = frozenset()
+
+    def ask_for_jobs(self) -> None:
+        by_request: dict[JobRequest, list[Want]] = {}
+        for step in self._steps.values():
+            for want in self._wants_of(step):
+                by_request.setdefault(want.request, []).append(want)
+        awaited = self._review_awaited(by_request)
+        allowance = self._allowance()
+        for request, wants in by_request.items():
+            wants = [want for want in wants if self._context.now >= want.step.fruitless.retry_at]
+            if not wants:
+                continue
+            needed, room = sum(want.jobs for want in wants), max(want.room for want in wants)
+            jobs = min(needed, room, _MOST_QUEUED) - awaited[request]
+            if request is not LOCAL_REQUEST:
+                jobs = min(jobs, allowance)
+                allowance -= max(0, jobs)
+            if jobs > 0 and self._fleet.needs_waves and request is not LOCAL_REQUEST:
+                self._send_waves(wants, jobs)
+            elif jobs > 0:
+                tasks = [want.tasks for want in wants]
+                slots = 1 if request.alone else sum(tasks) if needed > room else max(tasks)
+                reason = f"{counted(sum(tasks), 'task')} had no slot"
+                self._submit(Submit(wants[0].step.name, request, jobs, slots, reason))
+
+    def _submit(self, submit: Submit) -> None:
+        self._fleet.being_submitted[submit.request] += submit.jobs
+        self._context.actions.append(submit)
+
+    def _wants_of(self, step: StepTasks) -> Iterator[Want]:
+        limit = step.policy.max_runners
+        more_runners = _MOST_QUEUED if limit is None else limit - len(step.ledger.held)
+        if step.is_settled or not step.hosts.are_listed or step.fruitless.reason_to_give_up() or more_runners < 1:
+            return
+        if step.profile.is_local:
+            has_runner = any(job.request == LOCAL_REQUEST and not job.is_awaited for job in self._fleet.jobs.values())
+            if step.hosts.usable and not has_runner and self._has_reachable_tasks(step):
+                yield Want(step, LOCAL_REQUEST, step.backlog.size, 1, 1)
+            return
+        demands = Counter(step.backlog.demand)
+        if step.places.uniform:
+            demands += Counter({Demand(): sum(share.spare() for share in step.shares.values())})
+        taken = self._slots_taken(step) if demands else {}
+        for demand, tasks in demands.items():
+            if want := self._want(step, demand, tasks, taken):
+                yield want._replace(jobs=min(want.jobs, more_runners))
+
+    @staticmethod
+    def _has_reachable_tasks(step: StepTasks) -> bool:
+        return any(demand.host is None or step.hosts.find(demand.host) for demand in step.backlog.demand)
+
+    def _slots_taken(self, step: StepTasks) -> dict[str, list[int]]:
+        """By host, the slots of each runner that serves the step. Waves that haven't started have no host."""
+        taken: dict[str, list[int]] = {}
+        for runner in self._fleet.runners.values():
+            share = step.shares.get(runner.id)
+            if runner.is_serving and (slots := step.capacity_on(runner)):
+                taken.setdefault(runner.host, []).append(slots)
+            elif share and runner.state in (RunnerState.WAVE, RunnerState.ADOPTED):
+                taken.setdefault(runner.host, []).append(share.capacity)
+        return taken
+
+    def _want(self, step: StepTasks, demand: Demand, tasks: int, taken: dict[str, list[int]]) -> Want | None:
+        hosts = step.hosts
+        rooms: dict[str, HostRoom]
+        if demand.host is None:
+            shunned = {*demand.avoid, *step.bad_hosts.trials.values(), *filter(hosts.shared.is_draining, hosts.usable)}
+            avoid = frozenset(shunned if hosts.usable.keys() - shunned else demand.avoid).union(hosts.banned)
+            rooms = {host: room for host, room in hosts.usable.items() if host not in avoid}
+            demand = demand._replace(avoid=avoid)
+        elif host := hosts.find(demand.host):
+            rooms, demand = {host: hosts.usable[host]}, demand._replace(host=host)
+        else:
+            return None
+        request = JobRequest(step.profile, step.policy.inputs, *demand)
+        offered = sum(room.jobs for room in rooms.values())
+        if demand.alone or demand.memory:
+            return Want(step, request, tasks, tasks, max(1, offered))
+        room = sum(_jobs_fitting(each, taken.get(host, [])) for host, each in rooms.items())
+        if demand.host is None:
+            room -= len(taken.get("", ()))
+            if hosts.may_grow and (self._context.now > step.opened_at + _PRESSURE_AFTER or not rooms):
+                room = max(room, _PRESSURE)
+        width = sum(each.tasks for each in rooms.values()) / offered if offered else 1
+        return Want(step, request, tasks, math.ceil(tasks / width), room) if room > 0 else None
+
+    def _allowance(self) -> int:
+        """How many more jobs the steps' `max_runners` allow in all."""
+        limits = [step.policy.max_runners for step in self._steps.values() if not step.profile.is_local]
+        on_pool = sum(job.request != LOCAL_REQUEST for job in self._fleet.jobs.values())
+        on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
+        return sum(limit or 10**9 for limit in limits) - on_pool - on_the_way
+
+    def _review_awaited(self, wanted: Collection[JobRequest]) -> Counter[JobRequest | None]:
+        """Count the jobs that have yet to bring a runner, and remove those that are no longer wanted."""
+        now = self._context.now
+        awaited: Counter[JobRequest | None] = Counter()
+        if not self._fleet.needs_waves:
+            awaited.update(self._fleet.being_submitted)
+        awaited[LOCAL_REQUEST] = self._fleet.being_submitted[LOCAL_REQUEST]
+        for name, job in list(self._fleet.jobs.items()):
+            if not job.is_awaited:
+                continue
+            if job.request in wanted:
+                job.wanted_at = now
+            is_plain = job.request and job.request == JobRequest(job.request.profile, job.request.inputs)
+            is_for_later = is_plain and not wanted and not self._fleet.needs_waves
+            patience = self._wait_for_later_tasks(job.request) if is_for_later else _LINGER
+            if job.started_at is None and now > job.wanted_at + patience:
+                self._fleet.remove(name, "no task needed it any longer")
+            elif now < (job.started_at or now) + self._context.silence:
+                awaited[job.request] += 1
+        return awaited
+
+    def _wait_for_later_tasks(self, request: JobRequest | None) -> float:
+        if request is None:
+            return _LINGER
+        with_rounds = [step.profile for step in self._steps.values() if step.policy.has_rounds]
+        if any(may_serve(request.profile, profile) for profile in with_rounds):
+            return _WAIT_FOR_ROUND
+        return _WAIT_FOR_STEP if any(may_serve(request.profile, profile) for profile in self.expected) else _LINGER
+
+    def _send_waves(self, wants: list[Want], jobs: int) -> None:
+        """Each step gets its part of the jobs."""
+        for step, request, waiting, needed, _ in wants:
+            part = min(needed, math.ceil(jobs / len(wants)))
+            for _ in range(part):
+                if tasks := waves.take_tasks(step, request, math.ceil(waiting / part)):
+                    name = f"w{zlib.crc32(step.name.encode()):08x}{step.ledger.next_attempt:x}"
+                    runner = self._fleet.add_runner(name, RunnerState.WAVE)
+                    runner.host, runner.request = request.host or "", request
+                    step.share_of(runner).capacity = waves.expected_slots(step, request)
+                    reason = f"a wave of {counted(len(tasks), 'task')}"
+                    self._submit(Submit(step.name, request, 1, len(tasks), reason, step.assign(runner, tasks, reason)))
+
+    def dismiss_idle_runners(self) -> None:
+        now, steps = self._context.now, self._steps.values()
+        waiting_locally = {step.profile.is_local for step in steps if step.backlog.size}
+        relaying = [share for step in steps if step.policy.relays for share in step.shares.values()]
+        is_relaying = any(share.runner.is_serving and not share.is_ready for share in relaying)
+        for runner in list(self._fleet.runners.values()):
+            if runner.state not in (RunnerState.SERVING, RunnerState.CLOSING) or runner.is_busy():
+                runner.idle_since = None
+                continue
+            if runner.idle_since is None:
+                runner.idle_since = now
+            tasks_wait = (runner.request == LOCAL_REQUEST) in waiting_locally
+            if now >= self._dismissal_time(runner, runner.idle_since, tasks_wait, is_relaying):
+                self._note_refused_memory(runner)
+                self._fleet.dismiss(runner, "it could run none of the waiting tasks" if tasks_wait else "it had nothing to do")
+
+    def _dismissal_time(self, runner: Runner, idle_since: float, tasks_wait: bool, is_relaying: bool) -> float:
+        """While tasks wait that an idle runner can't take, their own jobs may need its cores."""
+        if not runner.is_serving:
+            return idle_since
+        patience = _SERVES_FOR if is_relaying else _LINGER
+        if tasks_wait:  # one that sits out the last tasks may yet be needed
+            return max([idle_since, *map(sits_out_until, runner.shares.values())]) + patience
+        if not self._context.hosts.is_draining(runner.host):
+            patience = max(patience, self._wait_for_later_tasks(runner.request))
+        return idle_since + patience
+
+    def _note_refused_memory(self, runner: Runner) -> None:
+        """A site may overrule requests, and asking again would then go on for ever."""
+        if runner.request and runner.request.memory > runner.allocation.memory:
+            cause = f"it was given less than the {size(runner.request.memory)} that it asked for"
+            for step in self._steps.values():
+                if step.profile == runner.request.profile:
+                    step.fruitless.add(cause, self._context.now)
+
+
+def _jobs_fitting(room: HostRoom, taken: list[int]) -> int:
+    """A job takes all that is free in a slot, so one more fits as long as ours leave anything."""
+    return max(room.jobs - len(taken), int(sum(taken) < room.tasks))

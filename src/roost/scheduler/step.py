@@ -1,0 +1,215 @@
+"""Where each task of an open step stands: waiting, held by a runner, or settled."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from roost.common import failure
+from roost.common.failure import Failure
+from roost.common.hosts import aliases
+from roost.common.resources import Resources
+from roost.scheduler.actions import Action, Assign, Note, TakeBack, Write
+from roost.scheduler.backlog import Backlog, Place
+from roost.scheduler.bad_hosts import BadHostDetector
+from roost.scheduler.events import StepOpened
+from roost.scheduler.hosts import SharedHosts, StepHosts
+from roost.scheduler.model import JobRequest
+from roost.scheduler.runner import Runner, Share
+from roost.scheduler.sizing import runner_slots
+from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
+
+_ANYWHERE = Place()
+_MOST_FRUITLESS = 10
+_SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
+_MOST_FILES_NAMED = 20
+
+
+class Context:
+    """What all parts of the scheduler share."""
+
+    def __init__(self, now: float, silence: float) -> None:
+        self.now = now
+        self.silence = silence  # after which a runner is taken for lost
+        self.actions: list[Action] = []
+        self.hosts = SharedHosts()
+
+
+class FruitlessJobs:
+    """Counts the times that a step's jobs were lost since one of its tasks last finished."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.last_cause = ""
+        self.retry_at = 0.0  # when more jobs may be asked for
+        self._counted_at = -_SAME_TROUBLE
+
+    def add(self, cause: str, now: float) -> None:
+        if now >= self._counted_at + _SAME_TROUBLE:
+            self.count, self._counted_at = self.count + 1, now
+        self.last_cause, self.retry_at = cause, now + 0.25
+
+    def reason_to_give_up(self) -> str | None:
+        if self.count < _MOST_FRUITLESS:
+            return None
+        return f"{self.count} times in a row, jobs ended before any task did. The last: {self.last_cause}"
+
+
+class StepTasks:
+    """Every change to what is known of a task is a record, applied to the ledger and passed on as a `Write`.
+
+    A new scheduler on a replayed ledger therefore carries on where the last one stopped.
+    """
+
+    def __init__(self, context: Context, opened: StepOpened) -> None:
+        self.context = context
+        self.name, self.ledger, self.policy, self.places = opened
+        self.profile = self.policy.profile
+        self.request = JobRequest(self.profile, self.policy.inputs)  # for a task with no history
+        self.opened_at = context.now
+        self.first_own_attempt = self.ledger.next_attempt  # earlier ones are an earlier steward's
+        self.is_settled = True
+        self.backlog = Backlog(context.hosts.holders)
+        self.hosts = StepHosts(context.hosts, self.request)
+        self.bad_hosts = BadHostDetector()
+        self.fruitless = FruitlessJobs()
+        self.shares: dict[str, Share] = {}  # by runner
+        self.core_seconds = 0.0  # that its finished tasks have used
+        self.avoiding_since: dict[Place, float] = {}
+        self.wave_pace: float | None = None  # seconds a task, in the last wave
+        self.largest_wave: int | None = None
+        self._capacities: dict[tuple[Resources, JobRequest], int] = {}
+
+    @property
+    def unfinished(self) -> int:
+        return self.backlog.size + sum(map(len, self.ledger.held.values()))
+
+    # Runners
+
+    def capacity_on(self, runner: Runner) -> int:
+        if runner.request is None or not runner.allocation.cpus:
+            return 0
+        key = (runner.allocation, runner.request)
+        if key not in self._capacities:
+            self._capacities[key] = runner_slots(*key, self.request)
+        return self._capacities[key]
+
+    def may_use(self, runner: Runner) -> bool:
+        limit = self.policy.max_runners
+        has_enough = limit is not None and len(self.ledger.held) >= limit and runner.id not in self.ledger.held
+        return not has_enough and runner.host not in self.hosts.banned and self.capacity_on(runner) > 0
+
+    def share_of(self, runner: Runner) -> Share:
+        if runner.id not in self.shares:
+            self.shares[runner.id] = runner.shares[self.name] = Share(runner, self.ledger, self.context.now)
+            self.take_measure(runner)
+        return self.shares[runner.id]
+
+    def drop_share(self, runner: Runner) -> None:
+        del self.shares[runner.id], runner.shares[self.name]
+
+    def take_measure(self, runner: Runner) -> None:
+        """Call it when a runner's size becomes known."""
+        if capacity := self.capacity_on(runner):
+            self.hosts.add_runner(runner.host, capacity, runner.allocation.memory)
+            if share := self.shares.get(runner.id):
+                share.capacity, share.need = capacity, self.need_on(runner)
+
+    def need_on(self, runner: Runner) -> Resources:
+        """As the runner counts it, which leaves out the disk."""
+        return self.profile.need.within(runner.allocation)._replace(disk=0)
+
+    def ban(self, host: str, cause: str) -> None:
+        if host not in self.hosts.banned:
+            self.hosts.ban(host, cause)
+            self.context.actions.append(Note("host avoided", cause, self.name, host))
+
+    def take_back(self, share: Share, count: int, reason: str) -> None:
+        if count and not share.taking_back_for:
+            share.taking_back_for = reason
+            self.context.actions.append(TakeBack(self.name, share.runner.id, count, reason))
+
+    # Tasks
+
+    def record(self, record: Record, reason: str) -> None:
+        self.ledger.apply(record)
+        self.context.actions.append(Write(self.name, record, reason))
+
+    def assign(self, runner: Runner, tasks: list[int], reason: str) -> Assign:
+        first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
+        self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks}, reason)
+        return Assign(self.name, runner.id, runner.host, first, tasks, reason)
+
+    def release(
+        self, share: Share, attempts: Iterable[int], what: str, reason: str, retry: RetryState | None = None
+    ) -> None:
+        """Attempts end without a result, and their tasks wait again. `what` says so in the history."""
+        held, runner = share.held, share.runner
+        released = {attempt: held[attempt] for attempt in attempts if attempt in held}
+        if released:
+            record: ReleaseRecord = {"is": "release", "runner": runner.id, "attempts": list(released)}
+            if retry:
+                record["setbacks"] = retry
+            self.record(record, reason)
+            tasks = sorted(released.values())
+            self.context.actions.append(Note(what, reason, self.name, runner.host, runner.job, tasks))
+            self.queue(tasks, first=True)
+
+    def fail(self, tasks: list[int], cause: str) -> None:
+        """For tasks that no runner holds, and that no host can run."""
+        self._fail(self._failure(tasks, Failure(failure.HOST, cause)))
+
+    def fail_attempt(self, share: Share, attempt: int, error: Failure) -> None:
+        record = self._failure([share.held[attempt]], error)
+        record["runner"], record["attempts"] = share.runner.id, [attempt]
+        self._fail(record)
+
+    def _failure(self, tasks: list[int], error: Failure) -> FailRecord:
+        return {"is": "fail", "plan": self.ledger.plan_mark(), "tasks": tasks, "error": error.as_dict()}
+
+    def _fail(self, record: FailRecord) -> None:
+        for task in self.bad_hosts.trials.keys() & record["tasks"]:
+            self.bad_hosts.clear(task)
+        self.record(record, record["error"]["message"])
+        self.context.actions.append(Note("given up", record["error"]["message"], self.name, tasks=record["tasks"]))
+
+    def queue(self, tasks: list[int], first: bool) -> None:
+        if self.places.uniform and not self.ledger.retries:
+            if tasks:
+                self.backlog.add(_ANYWHERE, tasks, first)
+            return
+        for place, alike in groupby(tasks, self.place_of):
+            if place.hosts is not None and not place.hosts:
+                self.reroute(place, list(alike), give_up=True)
+            else:
+                self.backlog.add(place, list(alike), first)
+
+    def place_of(self, task: int) -> Place:
+        homes, retry = self.places.homes(task), self.ledger.retries.get(task)
+        if retry is None:
+            return Place(homes) if homes is not None else Place(input=self.places.large_input(task))
+        if homes is not None:
+            homes = homes.difference(*map(aliases, retry.lacking))
+        avoid = frozenset(retry.failed_on if self.hosts.another(homes, retry.failed_on) else ())
+        return Place(homes, "", avoid, retry.memory, retry.alone)
+
+    def reroute(self, place: Place, tasks: list[int], give_up: bool) -> None:
+        """None of the tasks' hosts is there. Those whose files have URLs can run anywhere; others wait or fail."""
+        troubles = [self.hosts.trouble_with(name, self.context.now) for name in sorted(place.hosts or ())]
+        for has_urls, alike in groupby(tasks, self.places.has_urls):
+            if has_urls:
+                self.backlog.add(place._replace(hosts=None), list(alike))
+            elif not give_up:
+                self.backlog.add(place, list(alike))
+            else:
+                for task in alike:
+                    self.fail([task], self._why_unreachable(task, troubles))
+
+    def _why_unreachable(self, task: int, troubles: list[str]) -> str:
+        lacking = [f"{host} lacks it" for host in self.ledger.retries.get(task, FIRST_TRY).lacking]
+        cause, names = "; ".join(lacking + troubles) or "no host holds it", self.places.file_names(task)
+        if len(names) > _MOST_FILES_NAMED:
+            names = [*names[:_MOST_FILES_NAMED], "..."]
+        return f"{', '.join(names)} can't be reached: {cause}" if names else cause
+
+    def absent_hosts(self) -> set[str]:
+        """Those that waiting tasks need."""
+        return {demand.host for demand in self.backlog.demand if demand.host and not self.hosts.find(demand.host)}

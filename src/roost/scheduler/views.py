@@ -1,0 +1,97 @@
+"""How a step stands, for its status: what runs where, and in plain words why the rest waits."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from roost.common.hosts import aliases
+from roost.humanize import counted, duration, listed
+from roost.scheduler.fleet import Fleet, QueuedJob
+from roost.scheduler.runner import RunnerState
+from roost.scheduler.step import StepTasks
+
+
+class StepView(NamedTuple):
+    unfinished: int
+    running: dict[str, int]  # tasks, by host
+    waits: list[str]
+    avoided: dict[str, str]  # hosts, with the cause
+    needed: dict[str, bool]  # for each host that is being drained
+
+
+def view_of(step: StepTasks, fleet: Fleet) -> StepView:
+    running: Counter[str] = Counter()
+    for share in step.shares.values():
+        if share.runner.host:
+            running[share.runner.host] += share.active()
+    waits = [*_waits_for_hosts(step), *_waits_for_runners(step, fleet), *_waits_for_jobs(step, fleet)]
+    needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
+    return StepView(step.unfinished, dict(running), waits, dict(step.hosts.banned), needed)
+
+
+def _waits_for_hosts(step: StepTasks) -> Iterator[str]:
+    if step.hosts.are_listed:
+        for name in sorted(step.absent_hosts())[:5]:
+            yield step.hosts.trouble_with(name, step.context.now)
+        if step.backlog.size and not step.hosts.usable:
+            yield step.hosts.why_none()
+    if suspected := set(step.bad_hosts.trials.values()):
+        yield f"tasks keep failing on {listed(suspected)}; trying one elsewhere"
+
+
+def _waits_for_runners(step: StepTasks, fleet: Fleet) -> Iterator[str]:
+    now, shares = step.context.now, step.shares.values()
+    for runner in [share.runner for share in shares if now > share.runner.heard_at + step.context.silence / 2][:3]:
+        yield f"the runner on {runner.host or 'a host'} has been silent for {duration(now - runner.heard_at)}"
+    unready = [share.runner for share in shares if not share.is_ready and now > share.opened_at + 1]
+    if hosts := {runner.host for runner in unready if runner.is_serving}:
+        yield f"inputs are being fetched or setup is running on {listed(hosts)}"
+    usable = [runner for runner in fleet.runners.values() if runner.is_serving and step.may_use(runner)]
+    others = {name for runner in usable for name, share in runner.shares.items() if share.held} - {step.name}
+    if others and (step.backlog.size or any(share.held and not share.slots for share in shares)):
+        yield f"it shares its runners with {listed(others)}"
+
+
+def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
+    own = {
+        name: job
+        for name, job in fleet.jobs.items()
+        if job.runner in step.shares or (job.request and job.request.profile == step.profile)
+    }
+    if hosts := {job.host for job in own.values() if job.suspended_at}:
+        yield f"HTCondor has suspended its jobs on {listed(hosts)}"
+    queued = {name: job for name, job in own.items() if not (job.has_spoken and job.runner) and job.started_at is None}
+    queued = {name: job for name, job in queued.items() if job.dismissed_at is None}
+    has_runner = any(share.runner.state is not RunnerState.WAVE for share in step.shares.values())
+    limit = step.policy.max_runners
+    if queued and step.hosts.usable and (step.backlog.size or not has_runner):
+        yield _why_queued(step, queued)
+    elif step.backlog.size and limit and not step.profile.is_local and max(len(own), len(step.ledger.held)) >= limit:
+        yield f"max_runners allows no more than {counted(limit, 'job')}"
+    if step.fruitless.count:
+        yield f"jobs have ended early {counted(step.fruitless.count, 'time')}; the last: {step.fruitless.last_cause}"
+
+
+def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
+    oldest, job = min(queued.items(), key=lambda item: item[1].queued_at)
+    request, age, usable = job.request or step.request, step.context.now - job.queued_at, step.hosts.usable
+    jobs = f"{counted(len(queued), 'job')} queued for {duration(age)}"
+    allowed = [host for host in usable if request.host in (None, host) and host not in request.avoid]
+    if (roomy := [host for host in allowed if usable[host].has_room]) and age > 3 * step.context.silence:
+        cause = f"a START policy or a quota may keep it out (`condor_q -better-analyze {oldest}` tells)"
+        return f"{jobs}, although there is room on {listed(roomy, 3)}: {cause}"
+    pinned = {each.request.host for each in queued.values() if each.request and each.request.host}
+    where = f"on {listed(pinned)}" if pinned else f"({counted(len(usable), 'host')} could run it)"
+    return f"{jobs}, waiting for free cores {where}"
+
+
+def _needs_host(step: StepTasks, name: str) -> bool:
+    """Whether work is under way there, or waits that no other host can do."""
+    busy = [share.runner.host for share in step.shares.values() if share.held]
+    if any(name in aliases(host) or not host for host in busy):
+        return True
+    host = step.hosts.find(name) or name
+    pinned = [place for alias in aliases(host) for place in step.backlog.pinned_to(alias)]
+    if any(not step.hosts.another(place.hosts, [host]) for place in pinned):
+        return True
+    return step.backlog.may_run_anywhere() and host in step.hosts.usable and not step.hosts.another(None, [host])

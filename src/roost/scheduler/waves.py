@@ -1,0 +1,46 @@
+"""Where Chirp is off, each job carries one bunch of one step with it: a wave."""
+
+import math
+
+from roost.common.hosts import aliases
+from roost.scheduler.backlog import Place
+from roost.scheduler.model import JobRequest
+from roost.scheduler.runner import Share
+from roost.scheduler.step import StepTasks
+
+_WAVE_SECONDS = 300.0
+_FIRST_TURNS = 4  # tasks for each slot, before their pace is known
+
+
+def expected_slots(step: StepTasks, request: JobRequest) -> int:
+    usable = step.hosts.usable
+    room = usable.get(request.host or "") or next(iter(usable.values()), None)
+    return math.ceil(room.tasks / room.jobs) if room else 1
+
+
+def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
+    """Take one wave's tasks from the backlog."""
+    turns = _FIRST_TURNS if step.wave_pace is None else max(1, int(_WAVE_SECONDS / step.wave_pace))
+    count = min(most, step.largest_wave or most, expected_slots(step, request) * turns)
+
+    def fits(place: Place) -> bool:
+        if request.host:
+            may_run = bool(place.hosts and place.hosts & {*aliases(request.host)}) and request.host not in place.avoid
+        else:
+            may_run = not place.hosts and (place.avoid <= request.avoid or bool(step.context.hosts.draining))
+        return may_run and (place.memory, place.alone) == (request.memory, request.alone)
+
+    tasks: list[int] = []
+    while len(tasks) < count and (place := step.backlog.next_for(request.host or "", fits)):
+        tasks += step.backlog.take(place, count - len(tasks))
+    return tasks
+
+
+def suspects(step: StepTasks, share: Share) -> list[int]:
+    """A wave that dies says nothing of how far it got, so waves shrink until one has few enough to suspect."""
+    held = list(share.held)
+    if len(held) <= _FIRST_TURNS * max(1, share.capacity):
+        step.largest_wave = None
+        return held
+    step.largest_wave = len(held) // 4
+    return []
