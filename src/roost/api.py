@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 from roost.errors import RoostError
 from roost.gc_tuning import seldom_collected
 from roost.store.layout import Layout
+from roost.store.owner import Owner, check_owner, check_reader, refuse_step_folder, write_owner
 from roost.view.status import read_status
 from roost.view.summary import Status, Watcher
 
@@ -82,6 +84,7 @@ class Experiment:
         default = self._base / f"{self.file.stem if self.file else 'experiment'}.results"
         self.folder = Path(os.path.realpath(dir or default))
         self._layout = Layout(self.folder)
+        self._ran_as: str | None = None  # the dict's digest at its last run; its parts may be edited in place
 
     def __repr__(self) -> str:
         return f"<roost.Experiment {self.file or 'from a dict'}, results in {self.folder}>"
@@ -97,7 +100,7 @@ class Experiment:
         with Nursery(plain_environment()) as nursery:  # first, so that it starts up while the rest loads
             from roost.control.launch import run_here
 
-            return run_here(self._origin(), self._layout, _options(options), jobs, nursery, progress)
+            return run_here(self._origin_to_run(), self._layout, _options(options), jobs, nursery, progress, _warn)
 
     @seldom_collected()
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
@@ -105,7 +108,7 @@ class Experiment:
         from roost.control.launch import submit
         from roost.control.waiting import wait_for
 
-        submit(self._origin(), self._layout, _options(options), lambda text: warnings.warn(text, stacklevel=7), wait)
+        submit(self._origin_to_run(), self._layout, _options(options), _warn, wait)
         return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
 
     @seldom_collected()
@@ -113,13 +116,14 @@ class Experiment:
         """Write the DAG, and return its path for condor_submit_dag."""
         from roost.control.launch import compile_dag
 
-        return compile_dag(self._origin(), self._layout, _options(options))
+        return compile_dag(self._origin_to_run(), self._layout, _options(options), _warn)
 
     @seldom_collected()
     def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
         """What a run would do in each step, and why. Nothing is written."""
         from roost.plan.forecast import forecast
 
+        check_owner(self._layout, self._path())
         return list(forecast(self._dry_run(options)))
 
     def wait(self, progress: Watcher | None = None) -> Status:
@@ -129,7 +133,9 @@ class Experiment:
         return wait_for(self._existing(), progress)
 
     def status(self) -> Status:
-        return read_status(self._existing())
+        from roost.store.retirement import superseded_size
+
+        return read_status(self._existing())._replace(superseded=superseded_size(self._layout))
 
     @seldom_collected()
     def results(self, step: str, all: bool = False) -> Rows:
@@ -151,20 +157,20 @@ class Experiment:
         """Of the tasks with these parameters; by default of the failed ones."""
         from roost.view.logs import task_logs
 
-        return task_logs(self._existing(), step, _texts(where))
+        return task_logs(self._existing(step), step, _texts(where))
 
     def follow(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """One task's log so far, each time that it grows."""
         from roost.view.logs import follow
 
-        return follow(self._existing(), step, _texts(where) or {})
+        return follow(self._existing(step), step, _texts(where) or {})
 
     @seldom_collected()
     def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
         """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
         from roost.control.replay import replay_task
 
-        return replay_task(self._origin(), self._existing(), step, _texts(where))
+        return replay_task(self._origin(), self._existing(step), step, _texts(where))
 
     @seldom_collected()
     def cancel(self) -> bool:
@@ -174,10 +180,22 @@ class Experiment:
         return cancel(self._existing())
 
     def clean(self, results: bool = False) -> int:
-        """Delete kept scratch, caches and frozen inputs, and with `results` all else. Returns the bytes freed."""
+        """Delete superseded results, scratch and caches, and with `results` all it made. Returns the bytes freed."""
         from roost.control.clean import clean
 
         return clean(self._existing(), results)
+
+    def adopt(self) -> None:
+        """Take over a results folder that was this experiment's under another name."""
+        from roost.spec.snapshot import Snapshot
+
+        self._origin().load({}, Snapshot())
+        refuse_step_folder(self._layout)
+        if not self._layout.state.is_dir():
+            raise RoostError(f"{self.folder} is no results folder. Name the one to adopt with --dir.")
+        self._ran_as = None
+        file = str(self._path()) if self.file else None
+        write_owner(self._layout, Owner(file, str(self.folder), self._digest()))
 
     def drain(self, host: str, wait: bool = False) -> list[str]:
         """From now on, give the host only tasks that no other can run. Returns the steps that still need it."""
@@ -198,7 +216,7 @@ class Experiment:
         """Write one self-contained HTML page about the last run."""
         from roost.report import write_report
 
-        return write_report(self._existing(), Path(path or self._layout.report))
+        return write_report(self._existing(), Path(path) if path else None)
 
     def graph(self, format: str = "text") -> str:
         """The steps as a picture: text, svg or dot."""
@@ -217,9 +235,24 @@ class Experiment:
         file = self.file and (self.file if os.getcwd() == self._started_in else self._base / self.file.name)
         return Origin(str(file) if file else None, str(self._base), self._document)
 
-    def _existing(self) -> Layout:
+    def _origin_to_run(self) -> Origin:
+        self._ran_as = self._digest()
+        return self._origin()._replace(digest=self._ran_as)
+
+    def _path(self) -> Path | None:
+        return self.file and self._base / self.file.name
+
+    def _digest(self) -> str:
+        if self._document is None:
+            return ""
+        from roost.plan.identity import dict_digest
+
+        return dict_digest(self._document, str(self._base), self._layout)
+
+    def _existing(self, step: str | None = None) -> Layout:
         if self.file and not self._layout.state.exists() and not (self._base / self.file.name).is_file():
             raise RoostError(f"{self.file}: there is no such file. Name an experiment file.")
+        check_reader(self._layout, self._path(), self._ran_as or self._digest(), step)
         return self._layout
 
     def _table(self, step: str, all: bool) -> Table:
@@ -227,8 +260,16 @@ class Experiment:
         from roost.store.tables import table_of
         from roost.view.logs import find_step
 
-        ledger = replay(find_step(self._existing(), step)[1].journal)
+        ledger = replay(find_step(self._existing(step), step)[1].journal)
         return table_of(ledger, list(ledger.outcomes() if all else ledger.successes()), details=all)
+
+
+def _warn(text: str) -> None:
+    """As a warning at the line that called roost."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("roost", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
 
 
 def _options(given: RunOptions) -> Options:

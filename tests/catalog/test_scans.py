@@ -37,12 +37,13 @@ def scan(catalog):
     return scan
 
 
-def test_only_equal_contents_make_replicas(scan):
-    assert scan(a={"/1": "x", "/2": "y", "/3": "z"}, b={"/1": "x", "/2": "other", "/moved": "z"}) == {
+def test_only_equal_contents_and_file_names_make_replicas(scan):
+    assert scan(a={"/1": "x", "/2": "y", "/3": "z"}, b={"/1": "x", "/2": "other", "/moved/3": "z", "/twin": "x"}) == {
         "/1": {"a": "/1", "b": "/1"},
         "/2": {"b": "/2"},
         "/2@y": {"a": "/2"},
-        "/3": {"a": "/3", "b": "/moved"},
+        "/3": {"a": "/3", "b": "/moved/3"},
+        "/twin": {"b": "/twin"},
     }
 
 

@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 
 from roost.errors import StepFailed
-from roost.results import publish as module
+from roost.steward import publish as module
 from roost.steward.publish import publish
 
 FILES = {

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from roost.catalog.model import Replica
+from roost.store.catalog import Replica
 
 Scan = Mapping[str, Iterable[Mapping[str, Any]]]  # by host, what `roost.runner.programs.scan` found
 _Files = dict[str, dict[str, Replica]]  # by name and host
@@ -46,7 +46,7 @@ def rescanned(known: Iterable[Replica], scan: Scan, glob: str | None) -> set[Rep
 
 
 def _place(newcomers: Iterable[Replica], files: _Files) -> None:
-    """Make each newcomer a replica of a file with its contents that its host lacks, or else a file of its own."""
+    """Make each newcomer a replica of a file that its host lacks, if file name and contents match, or a new file."""
     # Copies with one path and the same contents stay together.
     groups: dict[tuple[str, str | None], dict[str, Replica]] = defaultdict(dict)
     for new in newcomers:
@@ -72,12 +72,12 @@ def _place(newcomers: Iterable[Replica], files: _Files) -> None:
         if any(old.digest in digests for old in files[name].values()):
             index(name)
     waiting = sorted(groups)
-    for closeness in range(3):
+    for closeness in range(2):
         unplaced = []
         for path, digest in waiting:
             group = groups[path, digest]
             chosen = twin(_likenesses(path)[closeness], digest, group)
-            if chosen is None and closeness < 2:
+            if chosen is None and closeness == 0:
                 unplaced.append((path, digest))
                 continue
             chosen = chosen or _free_name(path, digest or "", files)
@@ -86,9 +86,9 @@ def _place(newcomers: Iterable[Replica], files: _Files) -> None:
         waiting = unplaced
 
 
-def _likenesses(path: str) -> tuple[str, str, str]:
+def _likenesses(path: str) -> tuple[str, str]:
     """What a file may share with its twin, closest first."""
-    return path, posixpath.basename(path), ""
+    return path, posixpath.basename(path)
 
 
 def _free_name(path: str, digest: str, files: _Files) -> str:

@@ -125,13 +125,18 @@ _VERBS = {
     ),
     "cancel": Verb("stop a run, keeping what has finished", (_file,), ("exp.toml",)),
     "clean": Verb(
-        "delete kept scratch, frozen inputs, and caches on the hosts",
+        "delete superseded results, kept scratch, frozen inputs, and caches on the hosts",
         (
             _file,
             _switch("--results", help="delete the results too, after asking"),
             _switch("-y", "--yes", help="don't ask"),
         ),
         ("exp.toml", "exp.toml --results"),
+    ),
+    "adopt": Verb(
+        "take over a results folder, after its experiment file was renamed",
+        (_file,),
+        ("new.toml --dir old.results",),
     ),
     "drain": Verb(
         "give a host only the tasks that no other host can run",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import shlex
 import shutil
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,7 +30,7 @@ def submitted(steps: Mapping[str, Any], files: Sequence[Path]) -> Iterator[Layou
             shutil.copy(file, folder)
         layout = Layout(Path(folder, "experiment.results"))
         try:
-            submit(Origin(None, folder, {"steps": steps}), layout, Options(), warnings.warn, stay=False)
+            submit(Origin(None, folder, {"steps": steps}), layout, Options(), lambda warning: None, stay=False)
             yield layout
         finally:
             cancel(layout)

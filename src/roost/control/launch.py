@@ -17,8 +17,12 @@ from roost.files import locked
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.store import states
 from roost.store.layout import Layout
+from roost.store.owner import check_owner
+from roost.store.retirement import remove_if_empty, with_nested
 from roost.view.status import Presence, presence_of, read_run, read_status
 from roost.view.summary import Status, Watcher
+
+Warn = Callable[[str], None]
 
 
 @contextmanager
@@ -44,23 +48,38 @@ def holding(layout: Layout) -> Iterator[None]:
 
 @contextmanager
 def _begun(
-    origin: Origin, layout: Layout, options: Options, on_pool: bool, check: Callable[[Run], object] = lambda run: None
+    origin: Origin,
+    layout: Layout,
+    options: Options,
+    on_pool: bool,
+    warn: Warn,
+    check: Callable[[Run], object] = lambda run: None,
 ) -> Iterator[Run]:
     run = Run(origin, layout.results, options, new_context(layout.results, on_pool))
+    check_owner(layout, origin.path)
     _check_left_out(run)
-    is_new = not layout.results.exists()
+    had_folder, had_state = layout.results.exists(), layout.state.exists()
     with holding(layout):
+        owner = check_owner(layout, origin.path)  # again, as another run may have come and gone
         try:
-            run.freeze()
+            run.freeze(warn)
             check(run)
             run.begin()
         except (RoostError, OSError) as error:
-            if is_new:
-                remove(str(layout.results))
+            if not (had_state or owner):
+                _undo_first_run(layout, had_folder)
             if isinstance(error, OSError):
                 raise RoostError(f"The run can't be set up in {layout.results}: {error}") from None
             raise
         yield run
+
+
+def _undo_first_run(layout: Layout, had_folder: bool) -> None:
+    for each in list(with_nested(layout)):
+        if not any(each.step(name).journal.exists() for name in each.step_names()):
+            remove(str(each.state))
+        if each is not layout or not had_folder:
+            remove_if_empty(each.results)
 
 
 def _check_left_out(run: Run) -> None:
@@ -73,9 +92,15 @@ def _check_left_out(run: Run) -> None:
 
 
 def run_here(
-    origin: Origin, layout: Layout, options: Options, cores: int | None, nursery: Nursery, watcher: Watcher | None
+    origin: Origin,
+    layout: Layout,
+    options: Options,
+    cores: int | None,
+    nursery: Nursery,
+    watcher: Watcher | None,
+    warn: Warn,
 ) -> Status:
-    with _begun(origin, layout, options, False) as run:
+    with _begun(origin, layout, options, False, warn) as run:
         conduct(run, cores, nursery, watcher)
         return read_status(layout, Presence(False))
 
@@ -106,14 +131,14 @@ def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | No
         raise errors[0]
 
 
-def compile_dag(origin: Origin, layout: Layout, options: Options) -> Path:
+def compile_dag(origin: Origin, layout: Layout, options: Options, warn: Warn) -> Path:
     from roost.backends.condor.dag import write_dag
 
-    with _begun(origin, layout, options, True) as run:
+    with _begun(origin, layout, options, True, warn) as run:
         return write_dag(run)
 
 
-def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str], None], stay: bool) -> None:
+def submit(origin: Origin, layout: Layout, options: Options, warn: Warn, stay: bool) -> None:
     """With `stay`, the caller has a few seconds to spare."""
     from roost.backends.condor import submission, tools
     from roost.backends.condor.dag import write_dag
@@ -126,7 +151,7 @@ def submit(origin: Origin, layout: Layout, options: Options, warn: Callable[[str
 
     with StandIns() as stand_ins:
         with (
-            _begun(origin, layout, options, True, check) as run,
+            _begun(origin, layout, options, True, warn, check) as run,
             submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job,
         ):
             if dag_job:

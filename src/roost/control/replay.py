@@ -15,7 +15,7 @@ from roost.humanize import task_name
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.spec.sweep import Points
 from roost.store.journal import replay
-from roost.store.layout import KEPT, Layout
+from roost.store.layout import Layout
 from roost.view.logs import TaskLog, find_step, matching_tasks, task_logs
 from roost.view.status import read_run
 
@@ -34,7 +34,7 @@ def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, 
         outer = read_run(Layout(inner.results.parent)) or {}
         file = next(step["file"] for step in outer["steps"] if step["name"] == inner.results.name)
         origin = Origin(file, os.path.dirname(file))
-    trial = Layout(layout.results / KEPT / ".replay")
+    trial = Layout(layout.replay)
     remove(str(trial.results))
     trial.create()
     trial.steps.mkdir()

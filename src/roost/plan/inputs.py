@@ -13,9 +13,9 @@ from pathlib import Path
 from roost.common.folders import link_stays_inside
 from roost.common.manifest import FILE, FOLDER, LINK, Entry, entries_from
 from roost.common.values import expand
+from roost.plan.exclusions import Exclusions, OwnFiles
 from roost.spec.model import Spec, Step
 from roost.store.blobs import Store
-from roost.store.layout import KEPT, RETIRED, STATE
 
 
 def digest_of(*parts: object) -> str:
@@ -45,10 +45,15 @@ class Freezer:
         self.step = step
         self.results = results
         self.store = store
+        self._exclusions = Exclusions(spec, step, results)
+        self._own = OwnFiles(spec, results)
         self._of_steps: dict[str, list[Entry]] = {}
 
     def entries(self, template: str, texts: Mapping[str, str], key: str = "inputs") -> list[Entry]:
         """What a pattern matches. The experiment's own files are frozen once a run, whoever asks again."""
+        if template.startswith("!") and key == "inputs":
+            return []
+        is_of_step = template.startswith("@")
         root, pattern = self.spec.locate(template, self.results)
         try:
             literal = expand(pattern, texts)
@@ -59,18 +64,16 @@ class Freezer:
 
         def freeze() -> list[Entry]:
             try:
-                paths = (
-                    [literal]
-                    if os.path.exists(root / literal)
-                    else self._matches(root, expand(pattern, texts, glob.escape))
-                )
+                if literal and os.path.exists(root / literal):  # what is named outright is never left out
+                    return list(self._walk(f"{root / literal}", scratch_path(literal)))
+                paths = self._matches(root, expand(pattern, texts, glob.escape), is_of_step)
                 if not (paths and literal):
                     raise self.spec.error(self.step, key, f"{literal!r} matches nothing in {root}. Correct the path.")
                 return [entry for path in paths for entry in self.tree(f"{root / path}", scratch_path(path))]
             except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
                 raise self.spec.error(self.step, key, f"{error.filename} can't be read: {error.strerror}.") from None
 
-        if root != self.results:
+        if not is_of_step:
             entries = self.spec.snapshot.remember(f"input {self.step.name} {literal}", freeze)
             return entries if all(type(entry) is Entry for entry in entries[:1]) else entries_from(entries)
         if literal not in self._of_steps:
@@ -91,7 +94,12 @@ class Freezer:
                     raise self._clash(path)
         return list(by_path.values())
 
-    def tree(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
+    def tree(self, source: str, target: str) -> Iterator[Entry]:
+        """A file or a folder, less what the step leaves out."""
+        if not self._exclusions.covers(source, target):
+            yield from self._walk(source, target)
+
+    def _walk(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
         """Links that stay inside the input are kept. Others are followed, since they would break on a host."""
         found = os.lstat(source)
         if stat.S_ISLNK(found.st_mode):
@@ -110,25 +118,18 @@ class Freezer:
         else:
             if target != ".":
                 yield Entry(target, FOLDER, found.st_mode & 0o777, modified=found.st_mtime_ns)
-            for name in sorted(os.listdir(source)):
-                child = f"{source}/{name}"
-                if not self._is_roosts(child, name):
-                    yield from self.tree(
-                        child, os.path.normpath(f"{target}/{name}"), top or source, (*above, found.st_ino)
-                    )
+            names = os.listdir(source)
+            for name in sorted(set(names) - self._own.among(source, names)):
+                child, lands_at = f"{source}/{name}", os.path.normpath(f"{target}/{name}")
+                if not (self._exclusions.covers(child, lands_at) or self._own.is_results_folder(child)):
+                    yield from self._walk(child, lands_at, top or source, (*above, found.st_ino))
 
-    def _is_roosts(self, path: str, name: str) -> bool:
-        """An input folder leaves out results folders, or a step would be its own input."""
-        if name in (STATE, KEPT, RETIRED, "__pycache__"):
-            return True
-        return os.path.exists(f"{path}/{STATE}") and not path.startswith(f"{self.results}/")
-
-    def _matches(self, root: Path, pattern: str) -> list[str]:
+    def _matches(self, root: Path, pattern: str, is_of_step: bool) -> list[str]:
         paths = sorted(glob.glob(pattern, root_dir=root, recursive=True))
-        if root == self.results:
+        if is_of_step:
             return paths
-        own = os.path.relpath(self.results, root) + "/"
-        return [path for path in paths if not f"{path}/".startswith(own)]
+        own = self._own.prefixes
+        return [path for path in paths if not f"{os.path.normpath(root / path)}/".startswith(own)]
 
     def _clash(self, path: str) -> Exception:
         return self.spec.error(self.step, "inputs", f"two different inputs would both be {path!r}. Rename one.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,9 @@ from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
+from roost.plan.identity import take_folder
 from roost.plan.plan import Plan, points_come_later
+from roost.plan.warnings import warnings_about
 from roost.spec import load_dict, load_file
 from roost.spec.limits import MAX_NESTING
 from roost.spec.model import Spec, Step
@@ -21,6 +23,7 @@ from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points
 from roost.store.blobs import collect_garbage
 from roost.store.layout import RUN_FORMAT, Layout
+from roost.store.retirement import open_nested, refuse_foreign_folder, retire_absent
 
 
 class Options(NamedTuple):
@@ -38,6 +41,12 @@ class Origin(NamedTuple):
     file: str | None
     folder: str
     document: dict[str, Any] | None = None
+    digest: str = ""  # tells the document from others
+
+    @property
+    def path(self) -> Path | None:
+        """The file, by an absolute path."""
+        return Path(self.folder, os.path.basename(self.file)) if self.file else None
 
     def load(self, overrides: Mapping[str, str], snapshot: Snapshot, turnstiles: Mapping[str, int] = {}) -> Spec:
         if self.file:
@@ -54,6 +63,8 @@ class RunContext(NamedTuple):
     files: list[str]  # of the experiments around this one
     turnstiles: dict[str, int]
     environment: dict[str, str]  # for commands on the submit side
+    after: Sequence[str] = ()  # steps that the enclosing steps are written after, as paths from this results folder
+    is_awaited: bool = False  # whether an enclosing step is written in an `after`
 
 
 def new_context(results: Path, on_pool: bool) -> RunContext:
@@ -104,28 +115,25 @@ class Run:
         only = self.options.only
         return not only or self.is_flagged(step, tuple(name.partition("/")[0] for name in only))
 
-    def freeze(self) -> None:
+    def freeze(self, warn: Callable[[str], None] | None = None) -> None:
         """Check and freeze all that doesn't come from a step."""
         for step in self.steps:
             if step.skip:
                 continue
-            self._refuse_foreign_folder(step)
+            if not step.dag:
+                refuse_foreign_folder(self.layout, step.name)
             if step.experiment and not step.experiment.startswith("@"):
-                self.nest(step).freeze()
+                self.nest(step).freeze(warn)
             elif step.dag and not (self.context.on_pool or self.dry):
                 raise self.spec.error(step, "dag", "a DAGMan file only runs on a pool. Use `roost submit`.")
             elif step.stages:
                 plan = Plan(self, step, lambda: () if self.context.on_pool else [this_host()], early=True)
                 plan.freezer.store.save()
+                if warn:
+                    for warning in warnings_about(plan):
+                        warn(warning)
                 if not (step.reads or points_come_later(step)):
                     self.ready_plans[step.name] = plan
-
-    def _refuse_foreign_folder(self, step: Step) -> None:
-        """A step replaces and deletes things in its folder, and --dir can name any place."""
-        own = self.layout.step(step.name)
-        is_ours = step.dag or own.state.exists() or self.layout.nested(step.name).state.exists()
-        if not is_ours and own.results.exists() and not (own.results.is_dir() and not any(own.results.iterdir())):
-            raise RoostError(f"{own.results} is there already, and isn't roost's. Move it, or choose another --dir.")
 
     def nest(self, step: Step) -> Run:
         assert step.experiment
@@ -145,12 +153,18 @@ class Run:
 
         only, rerun, accept = map(within, (self.options.only, self.options.rerun, self.options.accept))
         options = self.options._replace(overrides=dict(step.vars), only=only, rerun=rerun, accept=accept)
-        context = self.context._replace(files=files, turnstiles=self.turnstiles)
-        inner = Run(
-            Origin(file, os.path.dirname(file)), self.layout.results / step.name, options, context, dry=self.dry
+        context = self.context._replace(
+            files=files,
+            turnstiles=self.turnstiles,
+            after=[f"../{name}" for name in (*self.context.after, *step.written_after)],
+            is_awaited=self.context.is_awaited
+            or any(step.name in other.written_after for other in self.spec.steps.values()),
         )
+        own = self.layout.step(step.name)
+        results = own.retired_experiment if self.dry and own.retired_experiment.exists() else own.results
+        inner = Run(Origin(file, os.path.dirname(file)), results, options, context, dry=self.dry)
         if not self.dry:
-            inner.layout.create()
+            open_nested(self.layout, step.name)
         self.nested[step.name] = inner
         return inner
 
@@ -158,6 +172,10 @@ class Run:
         """Make this the folder's run, in place of the last one."""
         remove(str(self.layout.dag))
         self.layout.snapshot.unlink(missing_ok=True)
+        if self.layout.results == self.top.results:
+            take_folder(self.layout, self.spec, self.origin.digest)
+        with_tasks = {step.name for step in self.spec.steps.values() if step.stages}
+        retire_absent(self.layout, with_tasks, {step.name for step in self.spec.steps.values() if step.experiment})
         collect_garbage(self.layout, self.spec.steps.keys())
         if self.context.on_pool:
             origin = self.origin._replace(file=self.origin.file and os.path.abspath(self.origin.file))

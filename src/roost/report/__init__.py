@@ -13,9 +13,13 @@ if TYPE_CHECKING:
     from roost.plan.run import Run
 
 
-def write_report(layout: Layout, path: Path) -> Path:
+def write_report(layout: Layout, path: Path | None) -> Path:
     from roost.report.page import render
 
+    if path is None:
+        path = layout.report
+        if path.exists() and not layout.has_report():
+            raise RoostError(f"{path} is there already, and isn't roost's. Move it, or name another with --output.")
     page = render(layout).encode()
     try:
         if path.parent == layout.results:  # which doesn't exist before the first run

@@ -9,6 +9,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from roost.common.ordering import natural_key
 from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import shown, tagged
 from roost.spec.prelude import described
@@ -73,7 +74,7 @@ def resolved(spec: Spec, step: Step, axis: Axis, results: Path) -> Axis:
         if pattern := axis.glob:
             folder, rest = spec.locate(pattern, results)
             if pattern.startswith("@"):
-                found = _matches(folder, rest)
+                found = _matches(folder, rest, in_results=True)
             else:
                 found = spec.snapshot.remember(f"spec.glob:{pattern}", lambda: _matches(folder, rest))
             return Axis(axis.key, axis.names, columns=[found])
@@ -153,17 +154,17 @@ def _items(result: Any, path: KeyPath) -> list[Any]:
         raise Invalid(path, f"the expression gave more than the limit of {MAX_POINTS:,} values. Shorten it.")
     if isinstance(result, set | frozenset):  # whose order changes from run to run
         try:
-            return sorted(result)
+            return sorted(result, key=natural_key if all(isinstance(item, str) for item in result) else None)
         except TypeError:
             return sorted(result, key=repr)
     return list(result.tolist() if hasattr(result, "tolist") else result)
 
 
-def _matches(folder: Path, pattern: str) -> list[str]:
+def _matches(folder: Path, pattern: str, in_results: bool = False) -> list[str]:
     import glob
 
     paths = set(islice(glob.iglob(pattern, root_dir=folder, recursive=True), MAX_POINTS + 1))
-    if "**" in pattern:
+    if "**" in pattern and not in_results:
         # Otherwise each run's outputs would join the next run's sweep.
         searched = pattern[: pattern.index("**")].count("/") + 1
         parts = {tuple(os.path.dirname(path).split("/")) for path in paths}
@@ -172,4 +173,4 @@ def _matches(folder: Path, pattern: str) -> list[str]:
         paths = {path for path in paths if not path.startswith(ours)}
     if not paths:
         raise ValueError(f"{shown(pattern)} matches nothing in {folder}. Mend the pattern, or create the files.")
-    return ["s" + path for path in sorted(paths)]
+    return ["s" + path for path in sorted(paths, key=natural_key)]

@@ -1,4 +1,4 @@
-"""Warnings for `roost check`: files that load, but would probably waste a night. When in doubt, say nothing."""
+"""Warnings about files that load, but would probably waste a night. When in doubt, say nothing."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from roost.spec.source import Key
 
 Finding = tuple[Key, str]
 
-_SAMPLE = 10_000  # points whose values are examined in full
+SAMPLE = 10_000  # points whose values are examined in full
 _SET_BY_BASH = BASH_VARIABLES | {"HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "SHELL", "REPLY", "MAPFILE", "COPROC"}
 _SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".awk", ".C", ".jar")
 # After one of these, there is no telling which files are at hand.
@@ -47,7 +47,7 @@ def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[s
         names = None
     commands = list(_commands(spec, step))
     samples: dict[str, list[str]] = defaultdict(list)
-    for point in points[:_SAMPLE]:
+    for point in points[: SAMPLE if step.table else 1]:
         for name, value in values_in(point).items():
             samples[name].append(value)
     findings = [
@@ -58,7 +58,13 @@ def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[s
         *_absolute_values(spec, step, samples),
         *_disguised_cells(step, samples),
         *_doubtful_keys(step),
+        *_hidden_inputs(spec, step),
+        *_unnoticed_failures(commands),
     ]
+    if (step.axes or step.table) and any(stage.call for stage in step.stages):
+        from roost.spec.call_lint import untaken_parameters
+
+        findings += untaken_parameters(spec, step, names)
     return list(dict.fromkeys(spec.source.step_message(step.name, key, problem) for key, problem in findings))
 
 
@@ -79,7 +85,7 @@ def _scanned(text: str) -> Script | None:
 def _undefined_names(
     spec: Spec, step: Step, commands: Sequence[_Command], names: Sequence[str] | None
 ) -> Iterator[Finding]:
-    own = {*(names or ()), *spec.vars, *step.env, *step.pass_env, *(["round"] if step.rounds else [])}
+    own = {*(names or ()), *spec.vars, *step.env, *step.pass_env, *step.secrets, *(["round"] if step.rounds else [])}
     setup = _scanned(step.setup or "") or Script("")
     known = own | TASK_VARIABLES | _SET_BY_BASH | setup.assigned
     # `module load` and the like set variables that can't be seen from here, by convention in capitals.
@@ -115,7 +121,7 @@ def _how_to_set(name: str, known: set[str]) -> str:
 
 
 def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Iterator[Finding]:
-    patterns = [_landed(path) for path in (*step.inputs, *step.outputs)]
+    patterns = [_landed(path) for path in (*step.inputs, *step.outputs) if not path.startswith("!")]
     patterns += [step.for_each.step] if step.for_each else []
     mentioned: set[str] = set()
     for key, script in commands:
@@ -131,6 +137,29 @@ def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Ite
                 mentioned.add(path)
             if command[0].text in _FILE_MAKERS:
                 return
+
+
+def _hidden_inputs(spec: Spec, step: Step) -> Iterator[Finding]:
+    """An empty list is a plain way to do without the defaults."""
+    defaults = spec.source.data.get("defaults", {}).get("inputs", [])
+    if defaults and spec.source.data["steps"][step.name].get("inputs"):
+        own = [posixpath.normpath(path) for path in step.inputs]
+        paths = [defaults] if isinstance(defaults, str) else defaults
+        hidden = [path for path in paths if not any(_holds(pattern, posixpath.normpath(path)) for pattern in own)]
+        if lacking := ", ".join(shown(path) for path in hidden if not path.startswith("!")):
+            yield "inputs", f"this replaces defaults.inputs, so tasks won't have {lacking}. List here all they need."
+
+
+def _holds(pattern: str, path: str) -> bool:
+    return pattern in (".", path) or path.startswith(f"{pattern}/") or fnmatch.fnmatchcase(path, pattern)
+
+
+def _unnoticed_failures(commands: Sequence[_Command]) -> Iterator[Finding]:
+    for key, script in commands:
+        programs = [program for program in script.substituted if program not in ("echo", "printf", "seq")]
+        if programs and not any(command[0].text == "wait" for command in script.commands):
+            program = programs[0].replace(EXPANSION, "...")
+            yield key, f"bash ignores a failure of {program} inside <(...). Use a pipe or a file, or add `wait $!`."
 
 
 def _is_needed(word: Word, index: int) -> bool:

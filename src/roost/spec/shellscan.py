@@ -28,6 +28,7 @@ class Script:
         self.used: list[str] = []
         self.optional: set[str] = set()  # used with a fallback, as in ${name:-0}
         self.assigned: set[str] = set()
+        self.substituted: list[str] = []  # the programs inside <(...)
         self._text = text
         self._at = 0
         self._heredocs: list[tuple[bool, str]] = []
@@ -55,7 +56,10 @@ class Script:
                     if operator[0] == "\n":
                         self._read_heredocs()
                     elif operator[0].endswith("("):
+                        first = len(self.commands)
                         self._read_commands(")")
+                        if operator[0] == "<(":
+                            self.substituted += [command[0].text for command in self.commands[first:]]
             else:
                 words.append(self._read_word(closer, redirect))
                 redirect = ""

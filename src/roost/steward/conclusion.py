@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Sequence
 
-from roost.common.folders import remove
 from roost.errors import StepFailed
 from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
@@ -16,6 +15,7 @@ from roost.store import states
 from roost.store.journal import Journal
 from roost.store.ledger import Result
 from roost.store.outputs import is_intact
+from roost.store.step_files import StepFiles
 from roost.store.tables import column_names, ranks, table_of, winners, write_csv, write_partial
 
 
@@ -27,12 +27,13 @@ class Conclusion:
         self.journal = journal
         self.ledger = journal.ledger
         self.stop = stop
-        self.folder = run.layout.step(plan.step.name).results
+        layout = run.layout.step(plan.step.name)
+        self.folder = layout.results
+        self.files = StepFiles(layout, journal.ledger)
 
     def withdraw(self) -> None:
         """Remove what would pass for the whole step's results while it isn't whole."""
-        for name in RESULT_FILES:
-            (self.folder / name).unlink(missing_ok=True)
+        self.files.remove_tables()
         self._remove_merged()
 
     def write_partial(self) -> None:
@@ -72,28 +73,25 @@ class Conclusion:
         source = digest_of(ledger.revision, best, failed, ledger.notes["columns"], bool(ledger.notes.get("rounds")))
         if ledger.notes.get("tables") == [source, self._states(RESULT_FILES)]:
             return
-        for name in RESULT_FILES[1:]:
-            (self.folder / name).unlink(missing_ok=True)
+        self.files.remove_tables(but="results.csv")
         successes = list(ledger.successes())
         table = table_of(ledger, successes)
-        write_csv(self.folder / "results.csv", table)
+        write_csv(self.files.claim("results.csv"), table)
         if ledger.failed:
             missing = table_of(ledger, list(ledger.failures()), details=True)
-            write_csv(self.folder / "missing.csv", missing._replace(names=[*ledger.names, "_host", "_error"]))
+            write_csv(self.files.claim("missing.csv"), missing._replace(names=[*ledger.names, "_host", "_error"]))
         if best and not failed:
             if successes and best.column not in column_names(successes):
                 raise StepFailed(
                     f"best: no task gave a column {best.column!r}. The table has {', '.join(table.names)}."
                 )
-            write_csv(self.folder / "best.csv", table_of(ledger, winners(ledger, best))._replace(names=table.names))
+            chosen = table_of(ledger, winners(ledger, best))._replace(names=table.names)
+            write_csv(self.files.claim("best.csv"), chosen)
         self.journal.commit({"is": "note", "notes": {"tables": [source, self._states(RESULT_FILES)]}})
 
     def _remove_merged(self) -> None:
-        if merged := self.ledger.notes.get("merged"):
-            remove(str(self.folder / merged[0]))
-            for parent in list((self.folder / merged[0]).relative_to(self.folder).parents)[:-1]:
-                if (self.folder / parent).is_dir() and not any((self.folder / parent).iterdir()):
-                    (self.folder / parent).rmdir()
+        self.files.remove_merged()
+        if self.ledger.notes.get("merged"):
             self.journal.commit({"is": "note", "notes": {"merged": None}})
 
     def _merge(self) -> None:
@@ -109,7 +107,7 @@ class Conclusion:
         if results:
             self.journal.commit({"is": "note", "notes": {"merged": [merge.file, "", None]}})
             files = [f"{self.folder}/{result.get('folder')}/{merge.file}" for result in results]
-            merge_files(self.run, self.plan, merge, files, self.folder / merge.file, self.stop)
+            merge_files(self.run, self.plan, merge, files, self.files.claim(merge.file), self.stop)
             if not all(is_intact(self.folder / result.get("folder"), result) for result in results):
                 self._remove_merged()
                 raise StepFailed(
@@ -118,11 +116,11 @@ class Conclusion:
             self.journal.commit({"is": "note", "notes": {"merged": [merge.file, source, self._states([merge.file])]}})
 
     def _publish(self, destination: str) -> None:
-        from roost.steward.publish import publish
+        from roost.steward.publish import publish_step
 
-        root = self.run.top.results
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names)
         source = digest_of(destination, files, self._states(files))
-        if self.ledger.notes.get("published") != source or "://" not in destination:
-            publish(root, [os.path.relpath(file, root) for file in files], destination, self.run.spec.folder)
+        is_there = self.ledger.notes.get("published") == source and "://" in destination
+        publish_step(self.run.top, self.folder, destination, self.run.spec.folder, is_there)
+        if not is_there:
             self.journal.commit({"is": "note", "notes": {"published": source}})

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from pathlib import Path
 
 STATE, KEPT, RETIRED = ".roost", ".kept", ".retired"
 RUN_FORMAT = 1  # of run.json and the steps' status files
+# How every report has begun, which tells one from a user's own page of the same name.
+_REPORT_OPENING = (
+    b'<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+    b"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; base-uri"
+)
 
 
 class Layout:
@@ -14,7 +20,10 @@ class Layout:
         self.results = results
         self.state = results / STATE
         self.report = results / "report.html"
+        self.replay = results / KEPT / ".replay"
         self.lock = self.state / "lock"
+        self.owner = self.state / "owner.json"
+        self.published = self.state / "published"
         self.run = self.state / "run.json"
         self.snapshot = self.state / "snapshot.json"
         self.blobs = self.state / "blobs"
@@ -25,6 +34,20 @@ class Layout:
 
     def step(self, name: str) -> StepLayout:
         return StepLayout(self, name)
+
+    def step_names(self) -> list[str]:
+        """Of the steps that have any state, whether or not the experiment still has them."""
+        return sorted(os.listdir(self.steps)) if self.steps.is_dir() else []
+
+    def is_outermost(self) -> bool:
+        """Whether an experiment has been run here directly, not as another's step."""
+        return self.owner.exists() or self.lock.exists()
+
+    def has_report(self) -> bool:
+        if not self.report.is_file():
+            return False
+        with self.report.open("rb") as file:
+            return file.read(1000).lstrip().startswith(_REPORT_OPENING)
 
     def nested(self, name: str) -> Layout:
         return Layout(self.results / name)
@@ -58,8 +81,20 @@ class StepLayout:
         self.status = self.state / "status.json"
         self.input_index = self.state / "inputs.json"
         self.host_folders = self.state / "host_folders.json"
+        self.own_files = self.state / "files.json"  # the tables and merged file that roost wrote
+        self.retired_mark = self.state / "is_retired"  # the experiment no longer has this step, with tasks
+        self.nested_mark = self.state / "is_nested"  # it is, or has been, a nested experiment
+        self.retired_experiment = self.state / "experiment"
         self.mail = self.state / "mail"
         self.chain = self.mail / "chain"
         self.staging = self.mail / "staging"
         self.jobs = self.mail / "jobs"
         self.follow = self.mail / "follow"
+
+    def has_history(self) -> bool:
+        """Whether roost has used the step's folder."""
+        return self.nested_mark.exists() or (self.journal.exists() and self.journal.stat().st_size > 0)
+
+    def is_current(self) -> bool:
+        """Whether this step has had tasks, and was still in the experiment at its last run."""
+        return self.journal.exists() and not self.retired_mark.exists()

@@ -32,7 +32,7 @@ class TaskLog(NamedTuple):
 def find_step(layout: Layout, name: str) -> tuple[Layout, StepLayout]:
     """For STEP, or OUTER/INNER in a nested experiment."""
     inner, step = layout.find(name)
-    if step.name not in ("", ".", "..") and step.journal.exists():
+    if step.name not in ("", ".", "..") and step.is_current():
         return inner, step
     known = list(_step_names(layout))
     if name in known or not known:

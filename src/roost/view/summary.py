@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from roost.humanize import counted, duration, listed
+from roost.humanize import counted, duration, listed, size
 from roost.store import states
 
 _COLOURS = {states.FAILED: 31, states.INTERRUPTED: 33, states.BLOCKED: 33, states.RUNNING: 36, states.DONE: 32}
@@ -53,6 +53,7 @@ class Status(NamedTuple):
     active: bool = False
     on_pool: bool = False
     results: str = ""
+    superseded: int = 0  # bytes that `clean` would free
 
     @property
     def ok(self) -> bool:
@@ -92,6 +93,8 @@ def status_text(status: Status, colour: bool = False, brief: bool = False) -> st
         lines.append("The DAG is written, but isn't in the queue.")
     elif status.state == states.INTERRUPTED:
         lines.append("The run was stopped. Start it again to resume.")
+    if status.superseded:
+        lines.append(f"Superseded results take {size(status.superseded)}; `roost clean` frees it.")
     return "\n".join(lines)
 
 

@@ -17,4 +17,6 @@ def main(options: Namespace) -> int:
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise RoostError("Nothing was deleted. Answer y, or pass --yes.")
     print(f"Freed {size(experiment.clean(options.results))}.")
+    if options.results and experiment.folder.exists():
+        print(f"Files that roost didn't make are still in {experiment.folder}.")
     return 0

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from argparse import Namespace
 
 from roost.cli.arguments import command_line, experiment_of, run_options
-from roost.cli.terminal import show_to_the_end
+from roost.cli.terminal import print_warnings, show_to_the_end
 
 
 def main(options: Namespace) -> int:
     experiment = experiment_of(options)
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    print_warnings()
     if options.wait:
         goes_on = f"If the run was submitted, it goes on. `{command_line('cancel', options)}` stops it."
         return show_to_the_end(lambda watcher: experiment.submit(True, watcher, **run_options(options)), goes_on)

@@ -1,3 +1,0 @@
-from roost.store.catalog import Replica
-
-__all__ = ["Replica"]

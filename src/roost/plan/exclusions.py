@@ -1,0 +1,120 @@
+"""What a step's input folders and globs leave out: its "!patterns", and the experiment's own results."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from roost.common.values import expand
+from roost.spec.model import Spec, Step
+from roost.store.layout import KEPT, RETIRED, STATE, Layout
+from roost.store.owner import belongs_to, read_owner
+
+
+class Exclusions:
+    """A pattern without a slash matches a name at any depth. Others are paths, like those of inputs."""
+
+    def __init__(self, spec: Spec, step: Step, results: Path) -> None:
+        self._names: list[str] = []
+        self._sources: list[list[str]] = []
+        self._targets: list[list[str]] = []
+        texts = {name: value[1:] for name, value in spec.vars.items()}
+        for template in step.inputs:
+            if not template.startswith("!"):
+                continue
+            key = spec.source.item(step.name, "inputs", template)
+            root, pattern = spec.locate(template[1:], results)
+            if not pattern:
+                raise spec.error(step, key, 'this leaves nothing out. Write it like "!*.log".')
+            try:
+                pattern = expand(pattern, texts, glob.escape).rstrip("/")
+            except KeyError as unset:
+                problem = f"what is left out is the same for every task, so it can't use ${unset.args[0]}. Use a var."
+                raise spec.error(step, key, problem) from None
+            if "/" in pattern or template.startswith("!@"):
+                self._sources.append(_parts(os.path.join(glob.escape(str(root)), pattern)))
+                self._targets.append(_parts(pattern))
+            else:
+                self._names.append(pattern)
+
+    def covers(self, source: str, target: str) -> bool:
+        """For a file by its path here, and its path in a task's folder."""
+        if not (self._names or self._sources):
+            return False
+        source_parts, target_parts = _parts(source), _parts(target)
+        return (
+            any(fnmatchcase(part, name) for name in self._names for part in target_parts)
+            or any(_is_within(source_parts, pattern) for pattern in self._sources)
+            or any(_is_within(target_parts, pattern) for pattern in self._targets)
+        )
+
+
+class OwnFiles:
+    """What roost itself has written among a step's inputs. With it, a step would be its own input."""
+
+    def __init__(self, spec: Spec, results: Path) -> None:
+        self._spec = spec
+        self._results = results
+        self._layouts = list(_with_enclosing(Layout(results)))
+
+    def among(self, folder: str, names: Sequence[str]) -> set[str]:
+        """Those of a folder's entries that are left out. Another experiment's results lose only their state."""
+        own = {"__pycache__"}
+        if STATE in names:
+            layout = Layout(Path(os.path.realpath(folder)))
+            own |= {STATE, KEPT, RETIRED}
+            if self._is_own(layout):
+                own |= self._made_in(layout)
+        return own
+
+    def is_results_folder(self, folder: str) -> bool:
+        return os.path.exists(f"{folder}/{STATE}") and self._is_own(Layout(Path(os.path.realpath(folder))))
+
+    @cached_property
+    def prefixes(self) -> tuple[str, ...]:
+        """What the absolute paths of this run's results start with."""
+        found = [f"{self._results}/"] if not self._spec.folder.is_relative_to(self._results) else []
+        for layout in self._layouts:
+            if layout.state.exists():
+                paths = [f"{layout.results}/{name}/" for name in (STATE, KEPT, RETIRED, *self._made_in(layout))]
+                found += [path for path in paths if not f"{self._spec.folder}/".startswith(path)]
+        return tuple(found)
+
+    def _is_own(self, layout: Layout) -> bool:
+        """This run's results, those around them, or those that the same file has under another --dir."""
+        if any(layout.results == each.results for each in self._layouts):
+            return True
+        owner = read_owner(layout)
+        return bool(owner and owner.file and belongs_to(layout, owner, self._spec.source.path))
+
+    @staticmethod
+    def _made_in(layout: Layout) -> set[str]:
+        steps = {name for name in layout.step_names() if layout.step(name).has_history()}
+        return steps | {layout.report.name} if layout.has_report() else steps
+
+
+def _with_enclosing(layout: Layout) -> Iterator[Layout]:
+    """A results folder, and those of the experiments that it is nested in or is a replay for."""
+    yield layout
+    outer, replayed = Layout(layout.results.parent), Layout(layout.results.parent.parent)
+    if layout.results == replayed.replay:
+        yield replayed
+    elif outer.results != layout.results and outer.state.exists() and not layout.is_outermost():
+        yield from _with_enclosing(outer)
+
+
+def _parts(path: str) -> list[str]:
+    return os.path.normpath(path).split("/")
+
+
+def _is_within(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether the pattern matches the path, or a folder that holds it."""
+    if not pattern or not parts:
+        return not pattern
+    if pattern[0] == "**":
+        return _is_within(parts, pattern[1:]) or _is_within(parts[1:], pattern)
+    return fnmatchcase(parts[0], pattern[0]) and _is_within(parts[1:], pattern[1:])

@@ -1,0 +1,41 @@
+"""Telling one experiment from another, for the sake of their results folders."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from roost.spec.document import plain
+from roost.spec.model import Spec
+from roost.spec.source import Invalid
+from roost.store.layout import Layout
+from roost.store.owner import Owner, dict_owner, write_owner
+
+
+def dict_digest(document: Mapping[str, Any], folder: str, layout: Layout) -> str:
+    """Of an experiment given as a dict, whose paths start at `folder`."""
+    try:
+        return _digest(document, os.path.relpath(folder, layout.results))
+    except (Invalid, TypeError, ValueError, RecursionError):
+        return ""  # loading it will say what is wrong
+
+
+def take_folder(layout: Layout, spec: Spec, digest: str) -> None:
+    """Record that the folder is this experiment's."""
+    if spec.source.path:
+        write_owner(layout, Owner(str(spec.source.path), str(layout.results)))
+        return
+    data = spec.source.data
+    shared = dict_digest({key: value for key, value in data.items() if key != "steps"}, str(spec.folder), layout)
+    steps: dict[str, str] = {}
+    for step in spec.steps.values():
+        steps[step.name] = _digest(shared, data["steps"][step.name], [steps[name] for name in step.after])
+    write_owner(layout, dict_owner(layout, digest, steps))
+
+
+def _digest(*parts: object) -> str:
+    text = json.dumps(parts, default=lambda thing: repr(thing) if isinstance(thing, range) else plain(thing))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
