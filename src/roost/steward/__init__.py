@@ -1,1 +1,1 @@
-"""The steward: it takes one step from its plan to its verdict."""
+"""The steward takes a run from its plans to its results: a loop round the scheduler, and work in the background."""

@@ -1,267 +1,214 @@
-"""The thin loop around the core: it turns mail and the pool's news into events, and carries out the actions."""
-
-from __future__ import annotations
+"""The steward's loop: it tells the scheduler what has happened, and carries out the actions that come back."""
 
 import os
-import threading
-import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
 from contextlib import suppress
 
-from roost.common.manifest import blobs_in
 from roost.errors import Interrupted
-from roost.files import read_json, write_json
 from roost.humanize import counted
-from roost.plan.plan import Plan
 from roost.plan.run import Run
-from roost.protocol.messages import NO_CHIRP, Damaged, Message
-from roost.protocol.rows import has_failed
-from roost.steward.core import model
-from roost.steward.core.core import Core
-from roost.steward.leaders import Leaders
-from roost.steward.mail.briefs import Briefs, config_of, host_folders, timing
-from roost.steward.mail.chain import Chain
-from roost.steward.mail.intake import Intake
-from roost.steward.mail.letters import read_letter
-from roost.steward.mail.office import PostOffice
-from roost.steward.pools import Pool, Refused
-from roost.steward.progress import Progress, Traffic
+from roost.protocol.orders import RollCall
+from roost.scheduler import actions, events
+from roost.scheduler.model import JobState
+from roost.scheduler.scheduler import Scheduler
+from roost.steward.background import Background
+from roost.steward.exchange import Exchange
+from roost.steward.mail.mailboxes import Mailboxes
+from roost.steward.mail.orders import timing
+from roost.steward.policy import job_settings
+from roost.steward.pool_calls import PoolCalls
+from roost.steward.session import Session
+from roost.steward.steps import Steps
+from roost.steward.task_step import Phase, TaskStep
 from roost.steward.turnstiles import Turnstiles
-from roost.store.journal import Journal
+from roost.store.records import Record
 
-_CENSUS_WHEN_WAITING, _CENSUS_OTHERWISE = 5.0, 60.0
+_LOOK_EVERY = 0.5  # at the files through which users steer a run
+_LAST_WORDS = 5.0  # how long mail may be read before a job's end is acted on
+
+
+class FolderTaken(Exception):
+    """The results folder was deleted, and may now be another run's."""
 
 
 class Loop:
-    def __init__(
-        self, run: Run, plan: Plan, journal: Journal, pool: Pool, progress: Progress, leaders: Leaders | None, lock: int
-    ) -> None:
-        step, times = plan.step, timing()
-        self.run = run
-        self.plan = plan
-        self.journal = journal
-        self.pool = pool
-        self.progress = progress
-        self.leaders = leaders
-        self.layout = run.layout.step(step.name)
-        self.briefs = Briefs(plan, journal.ledger)
-        self.chain = Chain(self.layout.chain)
-        self.intake = Intake(self.layout, journal, leaders.wants_outputs if leaders else None)
-        self.office = PostOffice(self.layout, journal.ledger.epoch)
-        self.turnstiles = Turnstiles(run.top.turnstiles, run.turnstiles, times.lease)
-        config = self.office.open(config_of(run, plan, journal.ledger.session, not pool.is_local), times.heartbeat)
-        policy = model.Policy(
-            retries=step.retries,
-            memory=step.memory,
-            max_runners=step.max_runners,
-            host_wait=0 if pool.is_local else step.host_wait,
-            silence=times.runner_silence,
-            keep_warm=bool(step.rounds),
-            relays=bool(config["pem"]),
+    def __init__(self, run: Run, session: Session, mailboxes: Mailboxes, background: Background) -> None:
+        times = timing()
+        self._layout = run.layout
+        self._run_file = os.stat(run.layout.run)
+        self._session = session
+        self._mailboxes = mailboxes
+        self._background = background
+        self._is_taking_over = mailboxes.take_over(times.heartbeat)
+        self._scheduler = Scheduler(background.now(), times.runner_silence, mailboxes.epoch)
+        self._actions: list[actions.Action] = []
+        self._job_news: list[events.JobsChanged] = []
+        self._pools = [PoolCalls(pool, background, self._tell) for pool in (session.local, session.remote) if pool]
+        self._draining: frozenset[str] = frozenset()
+        self._look_at = self._mail_at = background.now()
+        self.steps = Steps(run, session, background, self._tell, self._before_closing)
+        self.turnstiles = Turnstiles(run.layout.turnstiles, times.lease, self._turnstiles_of, background.time_of_day)
+        self._exchange = Exchange(
+            mailboxes, session.id, self.steps.open, self.turnstiles, self._scheduler.job_of, self._fail
         )
-        self.core = Core(journal.ledger, policy, self.briefs, time.monotonic())
-        self.core.waves.are_needed = journal.ledger.notes.get("waves") == run.id
-        self.is_stand_in = False  # if so, it leaves all trouble to the next steward, which couldn't inherit its doubts
-        self.held_back = 0  # tasks that --limit leaves out
-        self._traffic = Traffic(progress.facts)
-        self._pool_trouble = ""
-        self._census_at = self._looked_at = -_CENSUS_OTHERWISE
-        self._mail_at = time.monotonic()
-        if leaders:
-            self.briefs.winners = leaders.recalled
-        pool.open(config, lock)
-        if folders := [[not pool.is_local, *pair] for pair in host_folders(run, step).items() if pair[1]]:
-            known = read_json(self.layout.host_folders) or []  # for `roost clean`, whatever the file says by then
-            write_json(self.layout.host_folders, known + [each for each in folders if each not in known])
-        for runner in {*self.office.runners(), *journal.ledger.held}:
-            self.office.send(runner, {"roll_call": journal.ledger.epoch})
+        self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
+        session.history.add(*(("steward restarted", "the last one died") if self._is_taking_over else ("steward started", "")))
+        for runner in mailboxes.runners():
+            self._exchange.post(runner, RollCall(mailboxes.epoch))
 
-    def settle(self, tasks: Iterable[int], stop: threading.Event) -> None:
-        """Run these tasks, and those that runners already hold, until each has a result."""
-        self.core.add(tasks)
-        self._mail_at = time.monotonic()
+    def run(self) -> None:
+        """Until every step has ended. Raises Interrupted if it is told to stop first."""
         while True:
-            self.turn()
-            if not self.core.board.unfinished:
+            self._turn()
+            if self.steps.order.is_over:
                 return
-            if stop.is_set():
+            if self._session.stop.is_set():
                 raise Interrupted
-            self.pool.wait(time.monotonic() - self._mail_at)
+            descriptors = [descriptor for calls in self._pools for descriptor in calls.pool.descriptors()]
+            self._background.wait(self._pause(), descriptors)
 
-    def turn(self) -> None:
-        now = time.monotonic()
-        self.core.on_time(now)
-        self._look_around(now)
-        jobs = self._news_of_jobs()  # before the mail, so that a job's last words are read before its end is acted on
-        self._read_mail()
-        while (
-            any(job.state in (model.GONE, model.HELD) for job in jobs)
-            and not self.office.is_empty()
-            and time.monotonic() < now + 5
-        ):
-            self._carry_out(self.core.written())
-            self._read_mail()
-        self.core.on_jobs(jobs)
-        self._carry_out(self.core.decide())
-        for runner, answer in self.turnstiles.answers():
-            self._send(runner, answer)
-        if self.progress.is_due():
-            self.report_progress()
+    def _pause(self) -> float:
+        """Only runners on a pool have no way to wake the loop. Their next message is likeliest soon after the last."""
+        quiet_for = self._background.now() - self._mail_at
+        if self._actions or self._job_news:
+            return 0
+        return min(0.1, 0.005 + quiet_for / 20) if self._session.remote else 0.1 if quiet_for < 2 else 0.25
 
-    def close(self) -> None:
-        self.office.close()
-        self.pool.close()
-        for runner in self.core.fleet.runners:
-            self.turnstiles.hear(runner, {}, 0)
-        self.turnstiles.answers()
+    def _turn(self) -> None:
+        now = self._background.now()
+        self._tell(events.TimePassed(now))
+        if now >= self._look_at:
+            self._look_at = now + _LOOK_EVERY
+            self._look_around()
+        self._background.handle_finished()
+        self.steps.start_ready()
+        for calls in self._pools:
+            calls.ask_for_news()
+        # Mail waits for the steps that were running under the last steward, or their rows would have to be made again.
+        self._is_taking_over &= self.steps.are_being_opened
+        if not self._is_taking_over and all(calls.has_answered for calls in self._pools):
+            self._read_mail_and_news()
+            self._tell(events.DecisionDue())
+            self._carry_out()
+            for step in self.steps.open.values():
+                if step.phase is Phase.RUNNING and step.progress.is_due():
+                    self._write_status(step)
+        self._session.history.write()
 
-    def _look_around(self, now: float) -> None:
-        self.core.fleet.contended = self.pool.is_contended()
-        if now < self._looked_at + 0.5:
-            return
-        self._looked_at = now
-        demand, hosts = self.core.backlog.demand, self.core.hosts
-        seated = {runner.host for runner in self.core.fleet.runners.values()}
-        waiting = any(hosts.find(ask.host) not in seated if ask.host else not hosts.usable for ask in demand)
-        waiting |= self.core.waves.are_needed  # which are only as alive as their hosts
-        if now > self._census_at + (_CENSUS_WHEN_WAITING if waiting or self._pool_trouble else _CENSUS_OTHERWISE):
-            self._census_at = now
+    def _tell(self, event: events.Event) -> None:
+        if isinstance(event, events.JobsChanged):
+            self._job_news.append(event)
+        else:
+            self._actions += self._scheduler.handle(event)
+
+    def _look_around(self) -> None:
+        with suppress(FileNotFoundError):
+            run_file = os.stat(self._layout.run)
+            if (run_file.st_ino, run_file.st_mtime_ns) == (self._run_file.st_ino, self._run_file.st_mtime_ns):
+                return self._heed_users()
+        raise FolderTaken
+
+    def _heed_users(self) -> None:
+        draining = frozenset(os.listdir(self._layout.drains) if self._layout.drains.exists() else ())
+        if draining != self._draining:
+            self._draining = draining
+            self._tell(events.DrainChanged(draining))
+        for step in self.steps.open.values():
+            if step.phase is Phase.RUNNING:
+                self._exchange.ask_for_followed_logs(step)
+
+    def _read_mail_and_news(self) -> None:
+        """A job's last messages are read before its end is acted on."""
+        news, self._job_news = self._job_news, []
+        has_ended = any(job.state in (JobState.GONE, JobState.HELD) for event in news for job in event.jobs)
+        deadline = self._background.now() + _LAST_WORDS
+        while True:
+            for event in self._exchange.incoming():
+                self._mail_at = self._background.now()
+                self._tell(event)
+            if not has_ended or self._background.now() > deadline:
+                break
+            self._carry_out()
+            if self._mailboxes.is_empty():
+                break
+        for event in news:
+            self._actions += self._scheduler.handle(event)
+
+    def _carry_out(self) -> None:
+        """Records reach the journal before their messages are deleted, and before any action that depends on them."""
+        self._write_records()
+        self._mailboxes.discard_read()
+        todo, self._actions = self._actions, []
+        for action in todo:
+            self._exchange.post_action(action)
+        for runner in self._exchange.send():
+            self._mail_at = self._background.now()
+            self._notify(self._scheduler.job_of(runner))
+        removed = [action.job for action in todo if isinstance(action, actions.Remove)]
+        for calls in self._pools:
+            if own := [job for job in removed if calls.pool.owns(job)]:
+                calls.remove(own)
+        for action in todo:
+            self._perform(action)
+
+    def _write_records(self) -> None:
+        records: defaultdict[TaskStep, list[Record]] = defaultdict(list)
+        for action in self._actions:
+            if isinstance(action, actions.Write) and action.step in self.steps.open:
+                records[self.steps.open[action.step]].append(action.record)
+        self._actions = [action for action in self._actions if not isinstance(action, actions.Write)]
+        for step, written in records.items():
             try:
-                self.core.on_census(self.pool.census())
-                self._pool_trouble = ""
-            except Refused as error:
-                self._pool_trouble = f"the pool can't be asked for its hosts: {error}"
-                if hosts.census is None:
-                    self.core.on_census(model.Census({}, {}))  # jobs may start all the same
-        drains = self.run.top.drains
-        self.core.on_draining(frozenset(os.listdir(drains) if drains.exists() else ()))
-        for name in os.listdir(self.layout.follow):
-            if name.isdigit():
-                self._follow(int(name))
+                step.write(written)
+            except OSError as error:
+                self._fail(step, error)
 
-    def _follow(self, task: int) -> None:
-        for runner, held in self.journal.ledger.held.items():
-            for attempt in [attempt for attempt, each in held.items() if each == task]:
-                self._send(runner, {"follow": attempt})
-                (self.layout.follow / str(task)).unlink(missing_ok=True)
+    def _perform(self, action: actions.Action) -> None:
+        step = self.steps.open.get(getattr(action, "step", ""))
+        match action:
+            case actions.Dismiss():
+                self._notify(action.job)
+            case actions.Submit() if step:
+                if action.wave:
+                    self._exchange.pack_wave(action.wave)
+                self._calls_for(step).submit(action, job_settings(step.node.run, step.node.step))
+            case actions.Submit():
+                self._tell(events.JobsSubmitted(action, []))
+            case actions.ListHosts() if step:
+                self._calls_for(step).list_hosts(action, job_settings(step.node.run, step.node.step))
+            case actions.ListHosts():
+                self._tell(events.HostsListed(action.profile, None, "its step has ended"))
+            case actions.Settled() if step:
+                self.steps.on_settled(action.step)
+            case actions.Note() if step and action.tasks:
+                return self._session.history.add_tasks(action, step.ledger)
+        self._session.history.add_action(action)
 
-    def _news_of_jobs(self) -> list[model.Job]:
-        jobs = [] if self.is_stand_in else list(self.pool.jobs())
-        if any(job.fault and job.cause == NO_CHIRP for job in jobs) and not self.core.waves.are_needed:
-            self.core.waves.are_needed = True
-            self.journal.commit({"is": "note", "notes": {"waves": self.run.id}})
-        return [job._replace(fault=False, host="") if job.cause == NO_CHIRP else job for job in jobs]
+    def _notify(self, job: str | None) -> None:
+        if job:
+            self._session.local.notify(job)
 
-    def _read_mail(self) -> None:
-        for runner, data in self.office.letters():
-            self._mail_at = time.monotonic()
-            try:
-                message, body = read_letter(data)
-            except Damaged as error:
-                if self.is_stand_in:
-                    raise Interrupted from None
-                self.core.on_garbled(runner, f"a message from it was damaged: {error}")
-                continue
-            if self.is_stand_in and not _is_routine(message):
-                raise Interrupted
-            if message["run"] != self.journal.ledger.session:
-                self.office.send(runner, {"stop": True})
-                continue
-            report = self.intake.report(runner, message, body)
-            self.core.on_report(report)
-            self._note_asides(report, message)
+    def _calls_for(self, step: TaskStep) -> PoolCalls:
+        pool = self._session.pool_for(step.policy.profile)
+        return next(calls for calls in self._pools if calls.pool is pool)
 
-    def _note_asides(self, report: model.Report, message: Message) -> None:
-        """What a message says that is no concern of the core's."""
-        known = report.runner in self.core.fleet.runners
-        if known or not message["tickets"]:
-            self.turnstiles.hear(report.runner, message["tickets"], message["stamp"])
-        if message.get("relay"):
-            self.chain.note_relay(report.runner, report.host, message["relay"])
-        if "from_submit" in message:
-            self._traffic.hear(report.runner, message)
-        if "live" in message and (task := self.core.task_of(report.runner, message["live"][0])) is not None:
-            write_json(self.layout.follow / f"{task}.json", message["live"])
+    def _turnstiles_of(self, name: str) -> dict[str, int]:
+        return self.steps.open[name].node.run.turnstiles if name in self.steps.open else {}
 
-    def _carry_out(self, actions: list[model.Action]) -> None:
-        if records := [action.record for action in actions if isinstance(action, model.Write)]:
-            self.journal.write(records)
-        self.office.discard_read()
-        if self.leaders:
-            self.leaders.drop_losers()
-        submits = []
-        for action in actions:
-            match action:
-                case model.Assign():
-                    self._send(action.runner, self._bunch(action))
-                case model.TakeBack():
-                    self._send(action.runner, {"take_back": action.tasks})
-                case model.Dismiss():
-                    self._send(action.runner, {"stop": True})
-                    self.pool.ring(action.job)
-                case model.Shrink():
-                    self.pool.shrink(action.job, action.slots)
-                case model.Submit():
-                    submits.append(action)
-        if removed := [action.job for action in actions if isinstance(action, model.Remove)]:
-            self.pool.remove(removed)
-        for submit in submits:
-            self._submit(submit)
+    def _fail(self, step: TaskStep, error: OSError) -> None:
+        self.steps.fail(step.node, error)
 
-    def _bunch(self, assign: model.Assign) -> Message:
-        self._mail_at = time.monotonic()
-        bunch = self.briefs.bunch(assign, self.leaders.bar() if self.leaders else None)
-        peers = self.chain.link(assign.runner, self.core.fleet.runners)
-        return bunch if peers is None else {**bunch, "peers": peers}
+    def _before_closing(self, step: TaskStep) -> None:
+        step.progress.facts.update(self._lasting_facts(step, self._scheduler.view(step.name).avoided))
 
-    def _send(self, runner: str, message: Message) -> None:
-        self.office.send(runner, message)
-        if known := self.core.fleet.runners.get(runner):
-            self.pool.ring(known.job)
+    def _lasting_facts(self, step: TaskStep, avoided: dict[str, str]) -> dict[str, object]:
+        uses_waves = self._scheduler.uses_waves and not step.policy.profile.is_local
+        return {"avoided": avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of)}
 
-    def _submit(self, submit: model.Submit) -> None:
-        if submit.wave:
-            bunch = self._bunch(submit.wave)
-            entries = [entry for each in (self.plan.inputs, *bunch.get("input_sets", ())) for entry in each]
-            self.office.pack_wave(
-                submit.wave.runner, bunch, [self.run.layout.blobs / name for name in blobs_in(entries)]
-            )
-        try:
-            self.core.on_submitted(submit, self.pool.submit(submit))
-        except Refused as error:
-            self.core.on_submitted(submit, [], str(error))
-
-    def facts(self) -> Message:
-        """For the status, during the run and after it."""
-        return {"avoided": dict(self.core.hosts.banned), **self._traffic.facts(self.core.fleet.runners)}
-
-    def report_progress(self) -> None:
-        core, ledger = self.core, self.journal.ledger
-        running: Counter[str] = Counter()
-        for runner in core.fleet.runners.values():
-            if runner.host:
-                running[runner.host] += min(runner.slots, len(ledger.held.get(runner.id, ())))
-        waits = [*filter(None, [self._pool_trouble]), *core.waits()]
-        waits += [
-            f"the turnstile {name} is full, with {counted(count, 'task')} waiting"
-            for name, count in self.turnstiles.waiting.items()
-        ]
-        unready = [each for each in core.fleet.runners.values() if each.accepting and not each.ready]
-        if hosts := {each.host for each in unready if core.board.now > each.joined_at + 1}:
-            waits.append(f"inputs are being fetched or setup is running on {', '.join(sorted(hosts)[:5])}")
+    def _write_status(self, step: TaskStep) -> None:
+        view = self._scheduler.view(step.name)
+        queues = self.turnstiles.waiting(step.name).items()
+        waits = view.waits + [f"the turnstile {name} is full, with {counted(count, 'task')} waiting" for name, count in queues]
+        facts = {"hosts": view.running, "waits": waits, "needed": view.needed, **self._lasting_facts(step, view.avoided)}
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk
-            self.progress.count(
-                ledger,
-                core.board.unfinished + self.held_back,
-                sum(running.values()),
-                hosts=dict(running),
-                waits=waits,
-                needed={name: core.needs_host(name) for name in core.hosts.draining},
-                **self.facts(),
-            )
-
-
-def _is_routine(message: Message) -> bool:
-    failed = any(has_failed(row) for row in message["rows"])
-    return not (failed or message["pieces"] or message["tickets"] or "left" in message)
+            step.progress.count(step.ledger, view.unfinished + step.held_back, sum(view.running.values()), **facts)

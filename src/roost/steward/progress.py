@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
 from roost.common import failure
 from roost.files import read_json, write_json
 from roost.humanize import task_name
+from roost.protocol.reports import StepReport
 from roost.store import states
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger, Result
@@ -24,15 +25,23 @@ _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
 class Progress:
     """One that takes over a running step starts from what the last writer knew, so the counts never fall back."""
 
-    def __init__(self, layout: StepLayout, run: str) -> None:
+    def __init__(self, layout: StepLayout, run: str, session: str) -> None:
         self.layout = layout
         self.facts: dict[str, Any] = {"run": run, "state": states.RUNNING, "started": time.time()}
         earlier = read_json(layout.status) or {}
         if (earlier.get("run"), earlier.get("state")) == (run, states.RUNNING):
             self.facts = {**earlier, "error": None}
+        self.facts["session"] = session
         self._history: deque[tuple[float, int]] = deque()
         self._due = 0.0
         self._failures_at: object = None
+
+    @staticmethod
+    def ended_as(layout: StepLayout, session: str) -> str | None:
+        """The state in which an earlier steward of this session left the step, if it saw it to its end."""
+        earlier = read_json(layout.status) or {}
+        has_ended = earlier.get("session") == session and earlier["state"] not in (states.RUNNING, states.INTERRUPTED)
+        return str(earlier["state"]) if has_ended else None
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -106,11 +115,11 @@ class Traffic:
         self._totals: dict[str, int] = {"from_submit": 0, "from_peers": 0, **earlier.get("traffic", {})}
         self._told: dict[str, dict[str, int]] = dict(earlier.get("traffic_by_runner", {}))
 
-    def hear(self, runner: str, message: Mapping[str, Any]) -> None:
-        before, self._told[runner] = self._told.get(runner, {}), {key: message.get(key, 0) for key in self._totals}
+    def hear(self, runner: str, report: StepReport) -> None:
+        before, self._told[runner] = self._told.get(runner, {}), {"from_submit": report.from_submit, "from_peers": report.from_peers}
         for key, count in self._told[runner].items():
             self._totals[key] += count - before.get(key, 0)
 
-    def facts(self, present: Container[str]) -> dict[str, Any]:
-        told = {runner: counts for runner, counts in self._told.items() if runner in present}
+    def facts(self, is_present: Callable[[str], object]) -> dict[str, Any]:
+        told = {runner: counts for runner, counts in self._told.items() if is_present(runner)}
         return {"traffic": dict(self._totals), "traffic_by_runner": told}

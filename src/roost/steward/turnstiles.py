@@ -1,82 +1,94 @@
-"""Turnstiles across a whole run. Its stewards share one table, which each changes only under a lock."""
-
-from __future__ import annotations
+"""Turnstiles across a whole run. The table of places is a file, so that it outlasts a steward."""
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from roost.errors import suggestion
-from roost.files import locked, read_json, write_json
-from roost.protocol.messages import Message
+from roost.files import read_json, write_json
+from roost.protocol.orders import Grants
+from roost.protocol.reports import Report
 from roost.runner.tickets import COPY_TURNSTILE
 
 _COPIES_AT_ONCE = 4
 _MARGIN = 1.3  # a holder stops at the end of its lease; its place is kept a little longer
 
-Table = dict[str, list[Any]]  # by ticket, oldest first: its turnstile, when it lapses, and whether it is admitted
+
+class Ticket(NamedTuple):
+    runner: str
+    step: str
+    id: str
+    turnstile: str
 
 
 class Turnstiles:
-    def __init__(self, folder: Path, sizes: Mapping[str, int], lease: float) -> None:
-        self.folder = folder
-        self.sizes = {COPY_TURNSTILE: _COPIES_AT_ONCE, **sizes}
-        self.lease = lease
-        self.waiting: Counter[str] = Counter()
-        self._asked: dict[str, tuple[dict[str, str], float]] = {}  # by runner: its tickets, and its stamp
-        self._fresh: set[str] = set()
-        self._told: dict[str, list[str]] = {}
-        self._looked_at = 0.0
+    """`sizes_for` gives the turnstiles that a step may use, which differ among nested experiments."""
 
-    def hear(self, runner: str, tickets: dict[str, str], stamp: float) -> None:
-        """A runner's every message lists all its tickets."""
-        if tickets or runner in self._asked:
-            self._asked[runner] = (tickets, stamp)
-            self._fresh.add(runner)
+    def __init__(
+        self, path: Path, lease: float, sizes_for: Callable[[str], Mapping[str, int]], now: Callable[[], float] = time.time
+    ) -> None:
+        self._path = path
+        self._lease = lease
+        self._sizes_for = sizes_for
+        self._now = now
+        self._admitted = {Ticket(*ticket): until for ticket, until in read_json(path) or ()}  # and when each lapses
+        self._waiting: dict[Ticket, float] = {}  # oldest first
+        self._stamps: dict[str, float] = {}  # of each runner's last report
+        self._unanswered: set[Ticket] = set()
+        self._has_changed = False
 
-    def answers(self) -> list[tuple[str, Message]]:
-        now = time.time()
-        if not self._fresh and not (self.waiting and now > self._looked_at + 0.05):
-            return []
-        self._looked_at = now
-        self.folder.mkdir(exist_ok=True)
-        with locked(self.folder / "lock", 60):
-            before = read_json(self.folder / "table.json") or {}
-            table = self._updated(before, now)
-            if table != before:
-                write_json(self.folder / "table.json", table)
-        answers = []
-        self.waiting = Counter()
-        for runner, (tickets, stamp) in list(self._asked.items()):
-            listed = {ticket: table[key] for ticket in tickets if (key := f"{runner}/{ticket}") in table}
-            granted = [ticket for ticket, entry in listed.items() if entry[2]]
-            self.waiting.update(tickets[ticket] for ticket in listed.keys() - granted)
-            refused = {ticket: self._refusal(name) for ticket, name in tickets.items() if name not in self.sizes}
-            if (granted or refused) and (runner in self._fresh or granted != self._told.get(runner)):
-                answers.append((runner, {"granted": granted, "refused": refused, "stamp": stamp}))
-            self._told[runner] = granted
-            if not listed:
-                del self._asked[runner], self._told[runner]
-        self._fresh.clear()
-        return answers
+    def hear(self, runner: str, report: Report) -> None:
+        """Each report lists all of its runner's tickets."""
+        tickets = [Ticket(runner, part.step, *each) for part in report.steps for each in part.tickets.items()]
+        if not (tickets or self._admitted or self._waiting):
+            return
+        self._stamps[runner], until = report.stamp, self._now() + self._lease * _MARGIN
+        for table in (self._admitted, self._waiting):
+            for ticket in [ticket for ticket in table if ticket.runner == runner and ticket not in tickets]:
+                del table[ticket]
+                self._has_changed = True
+        for ticket in tickets:
+            (self._admitted if ticket in self._admitted else self._waiting)[ticket] = until
+        self._unanswered.update(tickets)
 
-    def _updated(self, before: Table, now: float) -> Table:
-        table = {key: list(entry) for key, entry in before.items() if entry[1] > now}
-        for runner in self._fresh:
-            wanted = {
-                f"{runner}/{ticket}": name for ticket, name in self._asked[runner][0].items() if name in self.sizes
-            }
-            table = {key: entry for key, entry in table.items() if key in wanted or not key.startswith(f"{runner}/")}
-            for key, name in wanted.items():
-                table.setdefault(key, [name, 0, False])[1] = now + self.lease * _MARGIN
-        inside = Counter(entry[0] for entry in table.values() if entry[2])
-        for entry in table.values():
-            if not entry[2] and inside[entry[0]] < self.sizes.get(entry[0], 0):
-                entry[2] = True
-                inside[entry[0]] += 1
-        return table
+    def waiting(self, step: str) -> Counter[str]:
+        return Counter(ticket.turnstile for ticket in self._waiting if ticket.step == step)
 
-    def _refusal(self, name: str) -> str:
-        return f"there is no turnstile {name!r} in [turnstiles]. {suggestion(name, self.sizes)}"
+    def answers(self) -> Iterator[tuple[str, Grants]]:
+        """For each runner and step whose tickets were renewed, admitted or refused."""
+        if not (self._waiting or self._unanswered or self._has_changed):
+            return
+        refused = self._admit()
+        answered = [ticket for ticket in self._unanswered if ticket in self._admitted or ticket in refused]
+        if answered or self._has_changed:
+            write_json(self._path, list(self._admitted.items()))
+        self._unanswered, self._has_changed = set(), False
+        for runner, step in {(ticket.runner, ticket.step) for ticket in answered}:
+            own = [ticket for ticket in answered if (ticket.runner, ticket.step) == (runner, step)]
+            granted = sorted(ticket.id for ticket in own if ticket not in refused)
+            refusals = {ticket.id: refused[ticket] for ticket in own if ticket in refused}
+            yield runner, Grants(step, granted, refusals, self._stamps[runner])
+
+    def release_all(self) -> None:
+        """Every runner has been stopped."""
+        self._path.unlink(missing_ok=True)
+
+    def _admit(self) -> dict[Ticket, str]:
+        """Returns the tickets for turnstiles that don't exist, with the message."""
+        now, refused = self._now(), {}
+        self._admitted = {ticket: until for ticket, until in self._admitted.items() if until > now}
+        inside = Counter(ticket.turnstile for ticket in self._admitted)
+        for ticket, until in list(self._waiting.items()):
+            name, sizes = ticket.turnstile, {COPY_TURNSTILE: _COPIES_AT_ONCE, **self._sizes_for(ticket.step)}
+            if name not in sizes:
+                refused[ticket] = f"there is no turnstile {name!r} in [turnstiles]. {suggestion(name, sizes)}"
+            elif until > now and inside[name] < sizes[name]:
+                self._admitted[ticket] = until
+                inside[name] += 1
+            elif until > now:
+                continue
+            del self._waiting[ticket]
+            self._unanswered.add(ticket)
+        return refused

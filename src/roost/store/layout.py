@@ -30,10 +30,19 @@ class Layout:
         self.dag = self.state / "dag"
         self.steps = self.state / "steps"
         self.drains = self.state / "drains"
-        self.turnstiles = self.state / "turnstiles"
+        self.turnstiles = self.state / "turnstiles.json"
+        self.history = self.state / "history"
+        self.steward_lock = self.state / "steward.lock"  # held by the steward and its local runners
+        self.ended = self.state / "ended"  # names the last session whose results are final
+        self.mail = self.state / "mail"
+        self.jobs = self.mail / "jobs"
 
     def step(self, name: str) -> StepLayout:
         return StepLayout(self, name)
+
+    def dag_folder(self, run: str) -> Path:
+        """Each run has its own, as the last one's DAGMan may still be writing."""
+        return self.dag / run
 
     def step_names(self) -> list[str]:
         """Of the steps that have any state, whether or not the experiment still has them."""
@@ -74,8 +83,6 @@ class StepLayout:
         self.kept = experiment.results / KEPT / name
         self.retired = experiment.results / RETIRED / name
         self.state = experiment.steps / name
-        self.lock = self.state / "lock"
-        self.claim = self.state / "claim"  # held by a steward even while it waits for the lock
         self.journal = self.state / "journal"
         self.logs = self.state / "logs"
         self.status = self.state / "status.json"
@@ -85,11 +92,8 @@ class StepLayout:
         self.retired_mark = self.state / "is_retired"  # the experiment no longer has this step, with tasks
         self.nested_mark = self.state / "is_nested"  # it is, or has been, a nested experiment
         self.retired_experiment = self.state / "experiment"
-        self.mail = self.state / "mail"
-        self.chain = self.mail / "chain"
-        self.staging = self.mail / "staging"
-        self.jobs = self.mail / "jobs"
-        self.follow = self.mail / "follow"
+        self.staging = self.state / "staging"  # outputs that are still arriving
+        self.follow = self.state / "follow"  # requests for running tasks' logs, and the answers
 
     def has_history(self) -> bool:
         """Whether roost has used the step's folder."""

@@ -1,19 +1,17 @@
-"""Writing a run as a DAG. It holds only plain paths and step names; all else is in the run's snapshot."""
-
-from __future__ import annotations
+"""Writing a run as a DAG of one node, its steward. It holds only plain paths; all else is in the run's snapshot."""
 
 import os
 import shlex
 import sys
 from pathlib import Path
 
-from roost.backends.condor.paths import is_plain, plain
+from roost.backends.condor.paths import plain
 from roost.backends.condor.tools import literal
 from roost.plan.run import Run
-from roost.spec.model import Step
+from roost.store.layout import Layout
 
-DAG_FILE = "roost.dag"
-STEP_FAILED, PASSED_OVER, CRASHED = 1, 3, 70  # a node's exit statuses
+DAG_FILE, STEWARD_ERRORS = "roost.dag", "steward.err"
+FAILED, CRASHED = 1, 70  # the steward's exit statuses
 
 _CONFIG = """\
 DAGMAN_USER_LOG_SCAN_INTERVAL = 1
@@ -21,7 +19,7 @@ DAGMAN_HOLD_CLAIM_TIME = 0
 # Otherwise a results folder under /tmp is fatal.
 DAGMAN_USE_STRICT = 0
 """
-# Sites may forbid getenv, and DAGMan passes on little, so nodes are told what they need.
+# Sites may forbid getenv, and DAGMan passes on little, so the steward is told what it needs.
 _CARRIED = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "LD_LIBRARY_PATH"),
     *("CONDOR_CONFIG", "XDG_STATE_HOME", "ROOST_CATALOG", "ROOST_PATIENCE"),
@@ -29,62 +27,50 @@ _CARRIED = (
 )
 
 
+def job_attributes(layout: Layout, run: str) -> dict[str, str]:
+    """What every job of a run carries, as ClassAd literals."""
+    return {"RoostRun": literal(run), "RoostFolder": literal(layout.fingerprint())}
+
+
 def write_dag(run: Run) -> Path:
-    run.layout.dag.mkdir()
-    folder = plain(run.layout.dag)
+    run.layout.dag_folder(run.id).mkdir(parents=True)
+    folder, attributes = plain(run.layout.dag_folder(run.id)), job_attributes(run.layout, run.id).items()
     (folder / "dagman.config").write_text(_CONFIG)
-    _write_node_script(run, folder / "node")
-    (folder / "steward.sub").write_text(
-        f"""\
-universe = scheduler
-executable = {folder}/node
-arguments = steward $(roost_step) $(DAGManJobId)
-initialdir = {folder}
-output = $(roost_step).out
-error = $(roost_step).err
-notification = never
-+RoostRun = {literal(run.id)}
-+RoostSteward = "$(roost_step)"
-queue
-"""
-    )
-    lines = [f"CONFIG {folder}/dagman.config", f"SET_JOB_ATTR RoostRun = {literal(run.id)}"]
-    for step in run.steps:
-        lines += _node(run, step, folder)
-    selected = {step.name for step in run.steps}
-    lines += [
-        f"PARENT step_{name} CHILD step_{step.name}" for step in run.steps for name in step.after if name in selected
+    _write_steward_script(run, folder / "steward")
+    description = [
+        "universe = scheduler",
+        f"executable = {folder}/steward",
+        "arguments = $(DAGManJobId)",
+        f"initialdir = {folder}",
+        "output = steward.out",
+        f"error = {STEWARD_ERRORS}",
+        "notification = never",
+        "+RoostSteward = true",
+        *(f"+{name} = {value}" for name, value in attributes),
+        "queue",
     ]
-    (folder / DAG_FILE).write_text("\n".join(lines) + "\n")
-    for inner in run.nested.values():
-        write_dag(inner)
+    (folder / "steward.sub").write_text("\n".join(description) + "\n")
+    dag = [
+        f"CONFIG {folder}/dagman.config",
+        *(f"SET_JOB_ATTR {name} = {value}" for name, value in attributes),
+        f"JOB steward {folder}/steward.sub",
+        f"RETRY steward 10 UNLESS-EXIT {FAILED}",
+    ]
+    (folder / DAG_FILE).write_text("\n".join(dag) + "\n")
     return folder / DAG_FILE
 
 
-def _node(run: Run, step: Step, folder: Path) -> list[str]:
-    node = f"step_{step.name}"
-    before = [f"SCRIPT PRE {node} {folder}/node before {step.name}", f"PRE_SKIP {node} {PASSED_OVER}"]
-    if step.skip or not (step.experiment or step.dag):
-        job = [f"JOB {node} {folder}/steward.sub", f'VARS {node} roost_step="{step.name}"']
-        return [*job, f"RETRY {node} 10 UNLESS-EXIT {STEP_FAILED}"]
-    if step.experiment:
-        inner = plain(run.layout.nested(step.name).dag)
-        # A script costs a tick of DAGMan's, so there is none unless it has something to decide.
-        is_settled = step.name in run.nested and run.options.limit is None
-        return [f"SUBDAG EXTERNAL {node} {inner}/{DAG_FILE}", *([] if is_settled else before)]
-    path = Path(*run.spec.locate(step.dag or "", run.layout.results))
-    if not is_plain(path.name):
-        raise run.spec.error(step, "dag", "DAGMan can't take a file name with spaces or punctuation. Rename it.")
-    after = f"SCRIPT POST {node} {folder}/node after {step.name} $RETURN"
-    return [f"SUBDAG EXTERNAL {node} {path.name} DIR {plain(path.parent)}", *before, after]
-
-
-def _write_node_script(run: Run, path: Path) -> None:
+def _write_steward_script(run: Run, path: Path) -> None:
     names = [name for name in os.environ if name in _CARRIED or (name.startswith("_CONDOR_") and name.isidentifier())]
-    names = [
-        name for name in names if not name.startswith(("_CONDOR_ANCESTOR", "_CONDOR_DAGMAN", "_CONDOR_MAX_DAGMAN"))
+    dagmans_own = ("_CONDOR_ANCESTOR", "_CONDOR_DAGMAN", "_CONDOR_MAX_DAGMAN")
+    exports = [f"export {name}={shlex.quote(os.environ[name])}" for name in names if not name.startswith(dagmans_own)]
+    gone = f"{sys.executable}, the Python that submitted the run, is no longer there. Submit it again."
+    command = [sys.executable, "-P", "-m", "roost.backends.condor.node", str(run.layout.results), run.id]
+    lines = [
+        "#!/bin/sh",
+        *exports,
+        f"[ -x {shlex.quote(sys.executable)} ] || {{ echo {shlex.quote(gone)} >&2; exit {FAILED}; }}",
+        f'exec {shlex.join(command)} "$@"',
     ]
-    exports = "".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in names)
-    command = shlex.join([sys.executable, "-P", "-m", "roost.backends.condor.node", str(run.layout.results)])
-    path.write_bytes(os.fsencode(f'#!/bin/sh\n{exports}exec {command} "$@"\n'))
+    path.write_bytes(os.fsencode("\n".join(lines) + "\n"))
     path.chmod(0o700)

@@ -1,6 +1,4 @@
-"""An HTCondor pool, as one step's steward uses it."""
-
-from __future__ import annotations
+"""An HTCondor pool, as a run's steward uses it."""
 
 import json
 import os
@@ -13,82 +11,76 @@ from functools import cache
 
 from roost.backends.condor import tools
 from roost.backends.condor.bundle import SOURCES, write_bundle
-from roost.backends.condor.machines import take_census
+from roost.backends.condor.dag import job_attributes
+from roost.backends.condor.machines import take_snapshot
 from roost.backends.condor.paths import plain
-from roost.backends.condor.runners import appetite_of, describe
+from roost.backends.condor.runners import describe
 from roost.backends.condor.tools import CondorError, literal
+from roost.backends.last_words import last_words
 from roost.common.folders import remove
-from roost.plan.inputs import digest_of
+from roost.common.resources import Resources
 from roost.plan.run import Run
-from roost.protocol.messages import CHIRP, WAVE, Message
-from roost.spec.model import Step
-from roost.steward.core.model import HELD, IDLE, RUNNING, Ask, Census, Job, Submit
-from roost.steward.pools import Refused, last_words
+from roost.protocol.config import CHIRP, WAVE
+from roost.scheduler.actions import Submit
+from roost.scheduler.model import InputDisk, JobNews, JobRequest, JobState, PoolSnapshot, Profile
+from roost.steward.pool import JobSettings, Refused
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
+_STARTED_EVENT = b"001"
 _OUT_OF_RESOURCES, _OUT_OF_DISK, _HELD_BY_USER = 34, 104, 1
 _ATTRIBUTES = (
-    "HoldReason",
-    "HoldReasonCode",
-    "HoldReasonSubCode",
-    "RemoteHost",
-    "LastRemoteHost",
-    "RoostWave",
-    "RoostAsk",
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
+    *("RemoteHost", "LastRemoteHost", "RoostWave", "RoostRunner"),
 )
+_STATES = {tools.IDLE: JobState.IDLE, tools.SUSPENDED: JobState.SUSPENDED}
+
+
+def session_of(run: Run, dag_job: str) -> str:
+    return f"{run.id}.{dag_job}"
 
 
 class CondorPool:
+    """Without `prompts`, a submission doesn't ask the schedd to start a negotiation."""
+
     is_local = False
 
-    def __init__(self, run: Run, step: Step, dag: str, prompts: bool = True) -> None:
+    def __init__(self, run: Run, dag_job: str, prompts: bool = True) -> None:
         self._prompts = prompts
-        self.step = step
-        self.layout = run.layout.step(step.name)
-        tag = literal(digest_of(run.id, str(self.layout.state)))
-        self._mine = f"RoostStep == {tag}"
-        self._commands = {"+RoostRun": literal(run.id), "+RoostStep": tag, "+DAGManJobId": dag}
-        image = run.spec.folder / step.condor.get("container_image", "")
-        if os.path.isfile(image):  # HTCondor would look for a relative path in the job's own folder
-            self._commands["container_image"] = f"{plain(image.parent)}/{image.name}"
-        self._config: Message | None = None
+        self._layout = run.layout
+        self._mine = f"RoostRun == {literal(run.id)} && DAGManJobId == {dag_job} && RoostRunner =!= undefined"
+        self._attributes = {**job_attributes(run.layout, run.id), "DAGManJobId": dag_job}
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
         self._events_read = 0
         self._asked_at = self._ask_at = self._event_at = 0.0
-        self._adopted = False
+        self._has_adopted = False
 
-    def census(self) -> Census:
+    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
         try:
-            return take_census(self.step, appetite_of(self.step, self._config))
+            return take_snapshot(profile.need, settings.condor)
         except CondorError as error:
             raise Refused(str(error)) from None
 
-    def open(self, config: Message, lock: int) -> None:
-        self._config = config
-        self._adopted = not (self.layout.jobs / "runner.pyz").exists()  # else an earlier steward may have left jobs
-        write_bundle(self.layout.jobs / "runner.pyz")
-        shutil.copyfile(SOURCES / "launch.sh", self.layout.jobs / "launch.sh")
-        os.chmod(self.layout.jobs / "launch.sh", 0o755)
-        self._ask_at = time.monotonic() + 30 * self._adopted
-
-    def submit(self, submit: Submit) -> list[str]:
-        assert self._config
-        folder, wave = plain(self.layout.jobs), submit.wave and submit.wave.runner
+    def submit(self, submit: Submit, settings: JobSettings) -> list[str]:
+        self._ship_runner()
+        folder, wave = plain(self._layout.jobs), submit.wave.runner if submit.wave else ""
         commands = {
-            **self._commands,
+            **{f"+{name}": value for name, value in self._attributes.items()},
             "executable": f"{folder}/launch.sh",
             "arguments": f"{WAVE} mail $(Cluster).$(Process) {wave}" if wave else f"{CHIRP} .. $(Cluster).$(Process) -",
-            "initialdir": f"{folder}/{wave or ''}",
-            "transfer_input_files": f"{folder}/runner.pyz" + ", mail" * bool(wave),
+            "initialdir": f"{folder}/{wave}",
+            "transfer_input_files": f"{folder}/runner.pyz, mail" if wave else f"{folder}/runner.pyz",
             "error": f"{folder}/$(Cluster).$(Process).err",
             "log": f"{folder}/events",
-            "+RoostAsk": literal(json.dumps(submit.ask, default=sorted)),
-            "+RoostWave": literal(wave or ""),
+            "+RoostRunner": literal(json.dumps(submit.request, default=sorted)),
+            "+RoostWave": literal(wave),
         }
-        if wave or not (submit.ask.host and _may_stall_at_start()):
+        image = settings.folder / settings.condor.get("container_image", "")
+        if os.path.isfile(image):  # HTCondor would look for a relative path in the job's own folder
+            commands["container_image"] = f"{plain(image.parent)}/{image.name}"
+        if wave or not (submit.request.host and _may_stall_at_start()):
             commands["transfer_output_files"] = "mail/up" if wave else '""'
-        description = describe(self.step, self._config, submit, commands)
+        description = describe(submit, settings.condor, commands)
         try:
             answer = tools.call("condor_submit", "-terse", "-", text=description, cwd=folder, prompts=self._prompts)
         except CondorError as error:
@@ -96,33 +88,30 @@ class CondorPool:
             raise Refused(str(error)) from None
         ranges = re.findall(r"^(\d+)\.(\d+) - \d+\.(\d+)", answer, re.MULTILINE)
         jobs = [f"{cluster}.{proc}" for cluster, first, last in ranges for proc in range(int(first), int(last) + 1)]
-        self._tracked.update(dict.fromkeys(jobs, wave or ""))
+        self._tracked.update(dict.fromkeys(jobs, wave))
         return jobs
 
-    def jobs(self) -> Sequence[Job]:
-        """The event log only says when to ask the queue, so its format doesn't matter."""
-        now = time.monotonic()
+    def has_news(self) -> bool:
+        """The event log only says when to ask the queue, so its format hardly matters."""
         self._read_events()
-        if now < self._ask_at:
-            return []
+        return time.monotonic() >= self._ask_at
+
+    def jobs(self) -> Sequence[JobNews]:
+        now = time.monotonic()
         self._asked_at, self._ask_at = now, now + (1 if now < self._event_at + 1 else 30)  # the queue can lag the log
         try:
-            ads = {tools.job_id(ad): ad for ad in tools.queued(self._mine, *_ATTRIBUTES)}
+            queued = tools.queued(self._mine, *_ATTRIBUTES)
         except CondorError:
             self._ask_at = now + 5
             return []
-        ads = {
-            job: ad
-            for job, ad in ads.items()
-            if job not in self._removed and ad["JobStatus"] not in (tools.REMOVED, tools.COMPLETED)
-        }
+        ads = {tools.job_id(ad): ad for ad in queued if ad["JobStatus"] not in (tools.REMOVED, tools.COMPLETED)}
+        ads = {job: ad for job, ad in ads.items() if job not in self._removed}
         gone = [self._gone(job) for job in self._tracked.keys() - ads.keys()]
         self._tracked = {job: ad.get("RoostWave", "") for job, ad in ads.items()}
-        if not self._adopted:
-            self._adopted = True
-            for wave in {path.name for path in self.layout.jobs.iterdir() if path.is_dir()} - {*self._tracked.values()}:
-                self._unpack(wave)
-        return gone + [_job_of(job, ad) for job, ad in ads.items()]
+        if not self._has_adopted:
+            self._has_adopted = True
+            gone += self._ended_unseen()
+        return gone + [_news_of(job, ad) for job, ad in ads.items()]
 
     def remove(self, jobs: Sequence[str]) -> None:
         self._removed.update(jobs)
@@ -131,24 +120,28 @@ class CondorPool:
         with suppress(CondorError):  # `close` tries again
             tools.call("condor_rm", *jobs)
 
-    def shrink(self, job: str, slots: int) -> None:
-        """A job's share of a slot is fixed."""
+    def owns(self, job: str) -> bool:
+        return job[:1].isdigit()
 
-    def is_contended(self) -> bool:
-        return False
-
-    def ring(self, job: str) -> None:
+    def notify(self, job: str) -> None:
         """Runners poll."""
 
-    def wait(self, quiet_for: float) -> None:
-        time.sleep(min(0.1, 0.005 + quiet_for / 20))
+    def descriptors(self) -> list[int]:
+        return []
 
     def close(self) -> None:
-        with suppress(CondorError):  # runners leave by themselves once the beacon has stopped
+        with suppress(CondorError):  # runners leave by themselves once the heartbeat has stopped
             tools.clear_queue(self._mine, patience=5)
 
+    def _ship_runner(self) -> None:
+        folder = self._layout.jobs
+        if not (folder / "runner.pyz").exists():
+            shutil.copyfile(SOURCES / "launch.sh", folder / "launch.sh")
+            os.chmod(folder / "launch.sh", 0o755)
+            write_bundle(folder / "runner.pyz")
+
     def _read_events(self) -> None:
-        path = self.layout.jobs / "events"
+        path = self._layout.jobs / "events"
         with suppress(FileNotFoundError):
             if path.stat().st_size > self._events_read:
                 with path.open("rb") as file:
@@ -156,20 +149,27 @@ class CondorPool:
                     codes = set(re.findall(rb"^(\d{3}) \(", file.read(), re.MULTILINE))
                     self._events_read = file.tell()
                 if not codes or codes - _ROUTINE_EVENTS:
-                    delay = 3.0 if codes - _ROUTINE_EVENTS == {b"001"} else 0.15
+                    delay = 3.0 if codes - _ROUTINE_EVENTS == {_STARTED_EVENT} else 0.15
                     self._ask_at = min(self._ask_at, max(time.monotonic() + delay, self._asked_at + 0.5))
                     self._event_at = time.monotonic()
 
-    def _gone(self, job: str) -> Job:
+    def _gone(self, job: str) -> JobNews:
         if wave := self._tracked[job]:
             self._unpack(wave)
-        return last_words(job, self.layout.jobs / f"{job}.err")
+        return last_words(job, self._layout.jobs / f"{job}.err")
+
+    def _ended_unseen(self) -> list[JobNews]:
+        """Jobs that went while no steward was there. What matters is their waves' mail, and a lack of Chirp."""
+        for wave in {path.name for path in self._layout.jobs.iterdir() if path.is_dir()} - {*self._tracked.values()}:
+            self._unpack(wave)
+        ended = [last_words(path.stem, path) for path in self._layout.jobs.glob("[0-9]*.err") if path.stem not in self._tracked]
+        return [news for news in ended if news.fault]
 
     def _unpack(self, wave: str) -> None:
         """Its messages join the others."""
-        folder = self.layout.jobs / wave
-        for letter in sorted((folder / "up").glob(f"{wave}.*")):
-            letter.rename(self.layout.mail / "up" / letter.name)
+        folder = self._layout.jobs / wave
+        for message in sorted((folder / "up").glob(f"{wave}.*")):
+            message.rename(self._layout.mail / "up" / message.name)
         remove(str(folder))
 
 
@@ -184,19 +184,18 @@ def _may_stall_at_start() -> bool:
     return False
 
 
-def _job_of(job: str, ad: tools.Ad) -> Job:
+def _news_of(job: str, ad: tools.Ad) -> JobNews:
     host = str(ad.get("RemoteHost") or ad.get("LastRemoteHost") or "").rpartition("@")[2].lower()
+    (kind, need), inputs, wanted, avoid, *terms = json.loads(ad["RoostRunner"])
+    request = JobRequest(Profile(kind, Resources(*need)), InputDisk(*inputs), wanted, frozenset(avoid), *terms)
+    news = JobNews(job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request)
     if ad["JobStatus"] != tools.HELD:
-        state = IDLE if ad["JobStatus"] == tools.IDLE else RUNNING
-        wanted, avoid, *needs = json.loads(ad["RoostAsk"])
-        ask = Ask(wanted, frozenset(avoid), *needs)
-        suspended, host = ad["JobStatus"] == tools.SUSPENDED, host if state == RUNNING else ""
-        return Job(job, state, host, wave=ad.get("RoostWave", ""), ask=ask, suspended=suspended)
+        return news._replace(host="") if news.state is JobState.IDLE else news
     code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))
-    out_of_memory = "memory" in reason.lower() or (
-        code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK
-    )
-    host = "" if code == _HELD_BY_USER else host
-    return Job(
-        job, HELD, host, f"its job was held: {reason}", out_of_memory=out_of_memory, wave=ad.get("RoostWave", "")
+    is_out_of_resources = code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK
+    return news._replace(
+        state=JobState.HELD,
+        host="" if code == _HELD_BY_USER else host,
+        cause=f"its job was held: {reason}",
+        out_of_memory=is_out_of_resources or "memory" in reason.lower(),
     )

@@ -9,15 +9,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.backends.condor import tools
-from roost.backends.condor.machines import take_census
-from roost.backends.condor.runners import appetite_of, describe
+from roost.backends.condor.machines import take_snapshot
+from roost.backends.condor.paths import is_plain
+from roost.backends.condor.runners import describe
 from roost.backends.condor.tools import CondorError, literal
 from roost.plan.hosts import full_name
 from roost.plan.run import Run
-from roost.protocol.messages import Timing
+from roost.scheduler.actions import Submit
+from roost.scheduler.hosts import StepHosts, hosts_for
+from roost.scheduler.model import JobRequest, PoolSnapshot
 from roost.spec.model import Step
-from roost.steward.core.hosts import Hosts
-from roost.steward.core.model import Ask, Census, Submit
+from roost.steward.policy import profile_of
+from roost.store.layout import Layout
 
 _HOSTS_ASKED = 5
 
@@ -26,6 +29,8 @@ def preflight(run: Run) -> list[str]:
     """Refuse what can't work on this pool. Returns warnings of what would have to change for the run to finish."""
     warnings = [warning for inner in run.nested.values() for warning in preflight(inner)]
     for step in run.steps:
+        if step.dag and not (step.skip or is_plain(os.path.basename(step.dag))):
+            raise run.spec.error(step, "dag", "DAGMan can't take a file name with spaces or punctuation. Rename it.")
         if step.skip or not step.stages or step.on == "submit":
             continue
         _try_submitting(run, step)
@@ -36,13 +41,11 @@ def preflight(run: Run) -> list[str]:
         ):
             continue
         with suppress(CondorError):
-            census = take_census(step, appetite_of(step))
-            warnings += [f"{step.name}: {trouble}" for trouble in _troubles(census, names)]
-            if (
-                _has_turnstiles(step)
-                and census.machines
-                and not any(map(has_chirp, list(census.machines)[:_HOSTS_ASKED]))
-            ):
+            request = JobRequest(profile_of(run, step))
+            snapshot = take_snapshot(request.profile.need, step.condor)
+            hosts = hosts_for(request, snapshot)
+            warnings += [f"{step.name}: {trouble}" for trouble in _troubles(hosts, snapshot, names)]
+            if _has_turnstiles(step) and hosts.usable and not any(map(has_chirp, list(hosts.usable)[:_HOSTS_ASKED])):
                 problem = "turnstiles and roost-cp need Chirp, which this pool has switched off."
                 raise run.spec.error(step, "run", f"{problem} Limit the step with max_runners instead.")
     return warnings
@@ -62,19 +65,17 @@ def has_chirp(host: str) -> bool:
     return True
 
 
-def _troubles(census: Census, names: set[str]) -> list[str]:
-    hosts = Hosts()
-    hosts.on_census(census, 0)
-    if not census.machines:
+def _troubles(hosts: StepHosts, snapshot: PoolSnapshot, names: set[str]) -> list[str]:
+    if not hosts.usable:
         return [hosts.why_none()]
-    named = sorted(full_name(name, [*census.machines, *census.others]) for name in names)
+    named = sorted(full_name(name, [*snapshot.machines, *snapshot.others]) for name in names)
     return [hosts.trouble_with(name, 0) for name in named if not hosts.find(name)][:10]
 
 
 def _try_submitting(run: Run, step: Step) -> None:
     if step.condor:
-        config = {"timing": Timing(), "inputs": [], "largest_task_inputs": 0, "has_inputs": False}
-        text = describe(step, config, Submit(Ask(), 1, 1), {"executable": "/bin/sh"})
+        submit = Submit(step.name, JobRequest(profile_of(run, step)), 1, 1, "a dry run")
+        text = describe(submit, step.condor, {"executable": "/bin/sh"})
         try:
             tools.call("condor_submit", "-dry-run", os.devnull, "-", text=text, cwd=run.spec.folder)
         except tools.NoCondor:
@@ -91,16 +92,24 @@ def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
     """
     batch = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     words = ["condor_submit_dag", "-batch-name", batch, "-insert_env", f"{tools.PROMPT}=true", str(dag)]
-    cluster = re.search(r"submitted to cluster (\d+)", tools.call(*words, cwd=dag.parent, prompts=False))
+    cluster = tools.submitted_cluster(tools.call(*words, cwd=dag.parent, prompts=False))
     try:
-        yield cluster[1] if cluster else None
+        yield cluster
     finally:
         with suppress(CondorError):
             tools.call("condor_reschedule")
 
 
 def jobs_of(run: str) -> list[tools.Ad]:
-    return tools.queued(f"RoostRun == {literal(run)}", "HoldReason", "RoostSteward", "RoostStep")
+    return tools.queued(f"RoostRun == {literal(run)}", "HoldReason", "DAGManJobId", "RoostRunner", "RoostDag")
+
+
+def remove_runs_of(layout: Layout) -> bool:
+    """For a folder that has no record of any run. Returns whether there were some."""
+    constraint = f"RoostFolder == {literal(layout.fingerprint())}"
+    if found := bool(tools.queued(constraint)):
+        tools.clear_queue(constraint, patience=20)
+    return found
 
 
 def remove_run(run: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -61,16 +62,22 @@ def version() -> tuple[int, ...]:
     return tuple(map(int, call("condor_version").split()[1].split(".")))
 
 
-def ads(tool: str, attributes: Sequence[str], *options: str) -> list[Ad]:
-    answer = call(tool, *options, "-json", "-attributes", ",".join(attributes), timeout=25)
+def ads(tool: str, attributes: Sequence[str], *options: str, timeout: float = 25) -> list[Ad]:
+    answer = call(tool, *options, "-json", "-attributes", ",".join(attributes), timeout=timeout)
     try:
         return list(json.loads(answer.strip() or "[]", strict=False))
     except ValueError:
         raise CondorError(f"{tool} gave an answer that isn't JSON: {answer[:200]!r}") from None
 
 
-def queued(constraint: str, *attributes: str) -> list[Ad]:
-    return ads("condor_q", ["ClusterId", "ProcId", "JobStatus", *attributes], "-constraint", constraint)
+def queued(constraint: str, *attributes: str, timeout: float = 25) -> list[Ad]:
+    return ads("condor_q", ["ClusterId", "ProcId", "JobStatus", *attributes], "-constraint", constraint, timeout=timeout)
+
+
+def submitted_cluster(answer: str) -> str | None:
+    """From what condor_submit_dag prints."""
+    found = re.search(r"submitted to cluster (\d+)", answer)
+    return found[1] if found else None
 
 
 def job_id(ad: Ad) -> str:

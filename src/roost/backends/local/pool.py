@@ -1,161 +1,136 @@
-"""This machine as a pool, whose runners are child processes."""
+"""This machine as a pool. One runner at a time has all the cores that the run may use."""
 
-import itertools
 import os
 import select
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
-from roost.backends.local.computer import Computer, Need, Share
+from roost.backends.last_words import last_words
+from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
 from roost.common.hosts import this_host
-from roost.humanize import counted
-from roost.protocol.messages import Message
-from roost.runner.seat import Seat
-from roost.spec.model import Step
-from roost.steward.core.model import GONE, RUNNING, Census, Job, Machine, Submit
-from roost.steward.pools import last_words
-from roost.store.layout import StepLayout
+from roost.common.resources import Resources
+from roost.plan.run import Run
+from roost.runner.allocation import Allocation
+from roost.scheduler.actions import Submit
+from roost.scheduler.model import JobNews, JobState, Machine, PoolSnapshot, Profile, Slot
+from roost.steward.pool import JobSettings
 
 _LONGEST_SILENCE = 60.0  # from a runner that has been told to leave
+_JOB_PREFIX = "local-"
 
 
 class Child(NamedTuple):
-    bell: socket.socket
+    connection: socket.socket
     sandbox: str
-    share: Share
-    slots: int
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 class LocalPool:
+    """`fork_server` is called when a runner is needed, and that runner inherits `lock`."""
+
     is_local = True
 
-    def __init__(self, computer: Computer, step: Step, layout: StepLayout) -> None:
-        self.computer = computer
-        self.step = step
-        self.layout = layout
-        self._need = Need(step.cpus, step.memory or 0, step.gpus)
-        self._bell = self._ringer = -1  # until it is opened
-        self._children: dict[str, Child] = {}
-        self._queued: dict[str, Submit] = {}
-        self._news: list[Job] = []
-        self._numbers = itertools.count()
-
-    def census(self) -> Census:
-        gpus = self.computer.gpus if self.step.gpus else []
-        if len(gpus) < self.step.gpus:
-            return Census(
-                {}, {this_host(): f"it has {counted(len(gpus), 'GPU')}, not {self.step.gpus}"}, may_grow=False
-            )
-        slots = self.computer.slots_for(self._need)
-        return Census({this_host(): Machine(1, slots, max(self.computer.memory, self.step.memory or 0))}, {}, False)
-
-    def open(self, config: Message, lock: int) -> None:
+    def __init__(self, run: Run, cores: int, fork_server: Callable[[], ForkServer], lock: int) -> None:
+        self._run = run
+        self._cores = cores
+        self._memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        self._fork_server = fork_server
         self._lock = lock
-        self._bell, self._ringer = os.pipe()
-        os.set_blocking(self._ringer, False)
+        self._children: dict[str, Child] = {}
+        self._news: list[JobNews] = []
 
-    def submit(self, submit: Submit) -> list[str]:
-        jobs = [f"{os.urandom(4).hex()}-{next(self._numbers)}" for _ in range(submit.jobs)]
-        self._queued.update(dict.fromkeys(jobs, submit))
-        self._start_queued()
-        return jobs
+    @cached_property
+    def _gpus(self) -> list[str]:
+        if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            return [gpu for gpu in visible.split(",") if gpu]
+        if not _may_need_gpus(self._run):  # asking can take a second
+            return []
+        import subprocess
 
-    def jobs(self) -> Sequence[Job]:
-        self._news += [self._reap(job) for job, child in list(self._children.items()) if _has_ended(child.bell)]
-        self._start_queued()
-        news, self._news = self._news, []
+        with suppress(OSError):
+            listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False).stdout
+            return [str(number) for number in range(listing.count("GPU "))]
+        return []
+
+    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+        everything = Resources(self._cores, len(self._gpus), self._memory)
+        return PoolSnapshot({this_host(): Machine([Slot(everything, Resources(0))])}, may_grow=False)
+
+    def submit(self, submit: Submit, settings: JobSettings) -> list[str]:
+        job, layout = _JOB_PREFIX + os.urandom(4).hex(), self._run.layout
+        sandbox = f"{os.path.abspath(os.environ.get('TMPDIR') or '/tmp')}/roost-{os.urandom(6).hex()}"
+        allocation = Allocation(this_host(), sandbox, self._cores, self._memory, self._gpus, 0)
+        try:
+            os.mkdir(sandbox, 0o700)
+            with (layout.jobs / f"{job}.err").open("wb") as errors:
+                arguments = [str(layout.mail), job, allocation]
+                self._children[job] = Child(self._fork_server().start_runner(arguments, errors.fileno(), self._lock), sandbox)
+        except OSError as error:
+            self._news.append(JobNews(job, JobState.GONE, this_host(), f"a runner can't be started: {error}", fault=True))
+        else:
+            self._news.append(JobNews(job, JobState.RUNNING, this_host()))
+        return [job]
+
+    def jobs(self) -> Sequence[JobNews]:
+        ended = [job for job, child in self._children.items() if _has_ended(child.connection)]
+        news, self._news = [*self._news, *map(self._reap, ended)], []
         return news
 
     def remove(self, jobs: Sequence[str]) -> None:
         for job in self._children.keys() & jobs:
             with suppress(OSError):
-                self._children[job].bell.shutdown(socket.SHUT_WR)
-        for job in jobs:
-            self._queued.pop(job, None)
-            if job in self._children:
-                self._reap(job)
-        self._news = [job for job in self._news if job.id not in jobs]
-        self._start_queued()
+                self._children[job].connection.shutdown(socket.SHUT_WR)
 
-    def shrink(self, job: str, slots: int) -> None:
-        if child := self._children.get(job):
-            cores, memory = (amount // child.slots * (child.slots - slots) for amount in child.share[:2])
-            self.computer.give_back(Share(cores, memory, []))
-            share = Share(child.share.cores - cores, child.share.memory - memory, child.share.gpus)
-            self._children[job] = child._replace(share=share, slots=slots)
+    def owns(self, job: str) -> bool:
+        return job.startswith(_JOB_PREFIX)
 
-    def is_contended(self) -> bool:
-        return self.computer.others_wait(self._ringer)
+    def has_news(self) -> bool:
+        return bool(self._children or self._news)
 
-    def ring(self, job: str) -> None:
+    def notify(self, job: str) -> None:
         if child := self._children.get(job):
             with suppress(OSError):
-                child.bell.send(b"!")
+                child.connection.send(b"!")
 
-    def wait(self, quiet_for: float) -> None:
-        bells = [self._bell, *(child.bell.fileno() for child in self._children.values())]
-        if self._bell in _readable(bells, 0.1 if quiet_for < 2 else 0.25):
-            os.read(self._bell, 4096)
+    def descriptors(self) -> list[int]:
+        return [child.connection.fileno() for child in self._children.values()]
 
     def close(self) -> None:
-        self.remove([*self._queued, *self._children])
-        if self._bell >= 0:
-            os.close(self._bell)
-            os.close(self._ringer)
-            self._bell = self._ringer = -1
+        self.remove(list(self._children))
+        for job, child in list(self._children.items()):
+            events = select.poll()
+            events.register(child.connection, select.POLLIN)
+            while not _has_ended(child.connection) and events.poll(_LONGEST_SILENCE * 1000):
+                pass
+            self._reap(job)
 
-    def _start_queued(self) -> None:
-        for job, submit in list(self._queued.items()):
-            need = self._need._replace(memory=submit.ask.memory or self._need.memory)
-            if taken := self.computer.take(need, submit.slots, self._ringer):
-                slots, share = taken
-                del self._queued[job]
-                self._start(job, share, slots, slots * need.memory or self.computer.memory)
-        if not self._queued:
-            self.computer.stop_waiting(self._ringer)
-
-    def _start(self, job: str, share: Share, slots: int, memory: int) -> None:
-        sandbox = f"{os.path.abspath(os.environ.get('TMPDIR') or '/tmp')}/roost-{os.urandom(6).hex()}"
-        seat = Seat(this_host(), sandbox, share.cores, memory, share.gpus)
-        try:
-            os.mkdir(sandbox, 0o700)
-            with (self.layout.jobs / f"{job}.err").open("wb") as errors:
-                arguments = [str(self.layout.mail), job, seat]
-                bell = self.computer.nursery.start_runner(arguments, errors.fileno(), self._lock)
-        except OSError as error:
-            self.computer.give_back(share)
-            self._news.append(Job(job, GONE, this_host(), f"a runner can't be started: {error}", fault=True))
-            return
-        self._children[job] = Child(bell, sandbox, share, slots)
-        self._news.append(Job(job, RUNNING, this_host()))
-
-    def _reap(self, job: str) -> Job:
+    def _reap(self, job: str) -> JobNews:
         child = self._children.pop(job)
-        while not _has_ended(child.bell) and _readable([child.bell.fileno()], _LONGEST_SILENCE):
-            pass
-        child.bell.close()
+        child.connection.close()
         if os.path.exists(child.sandbox):  # it was killed
             time.sleep(0.2)  # its workers are ending their tasks
             with suppress(OSError):
                 remove(child.sandbox)
-        self.computer.give_back(child.share)
-        return last_words(job, self.layout.jobs / f"{job}.err")
+        return last_words(job, self._run.layout.jobs / f"{job}.err")
 
 
-def _readable(descriptors: Sequence[int], seconds: float) -> list[int]:
-    events = select.poll()
-    for descriptor in descriptors:
-        events.register(descriptor, select.POLLIN)
-    return [descriptor for descriptor, _ in events.poll(seconds * 1000)]
+def _may_need_gpus(run: Run) -> bool:
+    """An experiment that a step has yet to write may."""
+    own = (step.gpus or (step.experiment and step.name not in run.nested) for step in run.steps if not step.skip)
+    return any(own) or any(map(_may_need_gpus, run.nested.values()))
 
 
-def _has_ended(bell: socket.socket) -> bool:
-    """This also answers the bell."""
+def _has_ended(connection: socket.socket) -> bool:
+    """This also takes the runner's wake-up calls off the socket."""
     try:
-        return not bell.recv(65536)
+        return not connection.recv(65536)
     except OSError as error:
         return not isinstance(error, BlockingIOError)

@@ -1,49 +1,42 @@
-"""Which runners each one fetches its inputs from. They form a chain, so that every link carries one copy."""
+"""Which runners each one fetches a step's inputs from. They form a chain, so that every link carries one copy."""
 
-from __future__ import annotations
-
-from collections.abc import Container
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from roost.store.journal import line_of, records_in
+from roost.protocol.orders import Address
 
 _PEERS = 4
-Address = list[object]
 
 
-class Chain:
-    """It is kept in a file, or a steward that takes over would start a second chain from the submit side."""
+class Link(NamedTuple):
+    step: str
+    runner: str
+    host: str
+    address: Address
+
+
+class Chains:
+    """They are kept in a file, or a steward that takes over would start second ones from the submit side."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._relays: dict[str, tuple[str, Address]] = {}  # by runner: its host and address
-        self._links: dict[str, None] = {}  # runners in the order in which they began to fetch
+        self._links: dict[str, dict[str, Link]] = {}  # by step and runner, in the order in which they began to fetch
         with suppress(FileNotFoundError), path.open("rb") as file:
-            for record in records_in(file):
-                self._apply(record)
+            for line in file:
+                with suppress(ValueError):  # a line that a dying steward left torn
+                    step, runner, host, address = json.loads(line)
+                    self._links.setdefault(step, {})[runner] = Link(step, runner, host, tuple(address))
 
-    def note_relay(self, runner: str, host: str, address: Address) -> None:
-        if runner not in self._relays:
-            self._commit({"runner": runner, "host": host, "address": address})
-
-    def link(self, runner: str, live: Container[str]) -> list[Address] | None:
-        """Its peers, nearest first. None if it has had them, or has no relay."""
-        if runner not in self._relays or runner in self._links:
-            return None
-        latest_first = [self._relays[other] for other in reversed(self._links) if other in live]
-        nearest = sorted(latest_first, key=lambda relay: relay[0] != self._relays[runner][0])
-        self._commit({"runner": runner})
-        return [address for _, address in nearest[:_PEERS]]
-
-    def _commit(self, record: dict[str, Any]) -> None:
-        with self._path.open("ab") as file:
-            file.write(line_of(record))
-        self._apply(record)
-
-    def _apply(self, record: dict[str, Any]) -> None:
-        if "address" in record:
-            self._relays[record["runner"]] = (record["host"], record["address"])
-        elif record["runner"] in self._relays:
-            self._links[record["runner"]] = None
+    def join(self, link: Link, is_live: Callable[[str], object]) -> list[Address]:
+        """The runner's peers, nearest first. Each joined before it, so that none waits for it in turn."""
+        chain = self._links.setdefault(link.step, {})
+        if link.runner not in chain:
+            with self._path.open("ab") as file:
+                file.write(b"\n" + json.dumps(link).encode())
+            chain[link.runner] = link
+        links = list(chain.values())
+        earlier = [each for each in reversed(links[: list(chain).index(link.runner)]) if is_live(each.runner)]
+        return [each.address for each in sorted(earlier, key=lambda each: each.host != link.host)[:_PEERS]]

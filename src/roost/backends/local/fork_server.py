@@ -14,12 +14,12 @@ from typing import Self
 from roost.runner.entry import python_arguments
 
 
-class Nursery:
+class ForkServer:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._requests, theirs = socket.socketpair()
         with theirs:
             streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-            words = [sys.executable, "-S", "-E", *python_arguments("programs.nursery")]
+            words = [sys.executable, "-S", "-E", *python_arguments("programs.fork_server")]
             # In a session of its own: Ctrl-C is for the steward, which stops runners in good order.
             self._pid = os.posix_spawn(words[0], words, environment, file_actions=streams, setsid=True)
 
@@ -32,7 +32,7 @@ class Nursery:
         threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()  # it takes a while to die
 
     def start_runner(self, arguments: object, errors: int, lock: int) -> socket.socket:
-        """Returns its doorbell, which reads as closed once it has ended. Closing our side tells it to leave."""
+        """Returns a socket that wakes either side. It reads as closed once the runner has ended, and tells it to leave."""
         ours, theirs = socket.socketpair()
         with theirs:
             ours.sendall(json.dumps(arguments).encode() + b"\n")

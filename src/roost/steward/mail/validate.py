@@ -1,4 +1,4 @@
-"""The shape of a runner's message. Nothing from a host is used until it has passed here."""
+"""The shape of a runner's report. Nothing from a host is used until it has passed here."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any
 
 from roost.common.manifest import DROPPED, FILE, FOLDER, LINK
 from roost.common.values import FLOAT, INTEGER, objects_in
-from roost.protocol.messages import Damaged, Message, unseal
+from roost.common.resources import Resources
+from roost.protocol.envelope import Damaged, unseal
+from roost.protocol.reports import OutputPiece, Report, StepReport
 from roost.protocol.rows import EXTRA, STDERR, STDOUT
 
 Check = Callable[[Any], object]
@@ -93,47 +95,58 @@ def _row(row: Any) -> object:
     if type(row) is not list or len(row) != 8 or list(map(type, row[:EXTRA])) != _ROW:
         return False
     _, started, micros, peak, columns, stdout, stderr, extra = row
-    sane = 0 <= started < 1 << 53 and 0 <= micros < 1 << 53 and 0 <= peak < 1 << 53 and stdout >= 0 <= stderr
+    sane = 0 <= started < 1 << 53 and 0 <= micros < 1 << 53 and 0 <= peak < 1 << 53 and stdout >= 0 and stderr >= 0
     return sane and (not columns or _columns(columns)) and (extra is None or _extra(extra))
 
 
-_letter = _fields(
-    {
-        "run": _text,
-        "job": _text,
-        "host": _text,
-        "slots": lambda slots: _count(slots) and 0 < slots <= 1 << 16,
-        "memory": _count,
-        "clock": _number,
-        "stamp": _number,
-        "running": _list_of(_tuple_of(_count, _number)),
-        "tickets": lambda tickets: type(tickets) is dict and all(map(_text, tickets.values())),
-        "ready": _is(bool),
-        "closing": _is(bool),
-        "rows": _list_of(_row),
-        "pieces": _list_of(_tuple_of(_count, _count, _count, _count)),
-    },
-    {
-        "from_submit": _count,
-        "from_peers": _count,
-        "cached": _list_of(_text),
-        "relay": _optional(_tuple_of(_text, _count)),
-        "returned": _list_of(_count),
-        "roll_call": _count,
-        "holding": _list_of(_count),
-        "live": _tuple_of(_count, _text, _text),
-        "left": _text,
-        "fault": _optional(_text),
-    },
-)
+_counts = _list_of(_count)
+_STEP_REPORT: dict[str, Check] = {
+    "step": _text,
+    "ready": _is(bool),
+    "running": _list_of(_tuple_of(_count, _number)),
+    "rows": _list_of(_row),
+    "pieces": _list_of(_tuple_of(_count, _count, _count, _count)),
+    "tickets": lambda tickets: type(tickets) is dict and all(map(_text, tickets.values())),
+    "from_submit": _count,
+    "from_peers": _count,
+    "returned": _optional(_counts),
+    "holding": _counts,
+    "live": _optional(_tuple_of(_count, _text, _text)),
+    "fault": _optional(_text),
+}
+_REPORT: dict[str, Check] = {
+    "session": _text,
+    "job": _text,
+    "host": _text,
+    "allocation": _tuple_of(lambda cpus: _count(cpus) and 0 < cpus <= 1 << 16, _count, _count, _count),
+    "clock": _number,
+    "stamp": _number,
+    "steps": _list_of(_tuple_of(*(_STEP_REPORT[name] for name in StepReport._fields))),
+    "closing": _is(bool),
+    "relay": _optional(_tuple_of(_text, _count)),
+    "cached": _list_of(_text),
+    "roll_call": _optional(_count),
+    "left": _optional(_text),
+    "fault": _optional(_text),
+}
+_report = _tuple_of(*(_REPORT[name] for name in Report._fields))
 
 
-def read_letter(data: bytes) -> tuple[Message, bytes]:
-    """Raises Damaged."""
-    message, body = unseal(data)
-    if not _letter(message):
-        raise Damaged("it isn't shaped like a runner's message")
-    logs = sum([row[STDOUT] + row[STDERR] for row in message["rows"]])
-    if len(body) != logs + sum([length for *_, length in message["pieces"]]):
+def read_report(data: bytes) -> tuple[Report, list[memoryview]]:
+    """With each step's part of the body. Raises Damaged."""
+    header, body = unseal(data)
+    if not (isinstance(header, list) and _report(header)):
+        raise Damaged("it isn't shaped like a runner's report")
+    report = Report._make(header)
+    parts = [StepReport._make(part) for part in report.steps]
+    parts = [part._replace(pieces=list(map(OutputPiece._make, part.pieces))) if part.pieces else part for part in parts]
+    if len({part.step for part in parts}) < len(parts):
+        raise Damaged("it has a step twice")
+    bodies, start = [], 0
+    for part in parts:
+        end = start + sum([piece.length for piece in part.pieces]) + sum([row[STDOUT] + row[STDERR] for row in part.rows])
+        bodies.append(memoryview(body)[start:end])
+        start = end
+    if start != len(body):
         raise Damaged("its body has the wrong length")
-    return message, body
+    return report._replace(host=report.host.lower(), allocation=Resources._make(report.allocation), steps=parts), bodies

@@ -1,0 +1,52 @@
+"""Queuing the first steps' runners along with the DAG.
+
+Submitting the DAG starts a negotiation, and the next may be a minute away. The steward adopts these jobs.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from roost.backends.condor.pool import CondorPool, session_of
+from roost.errors import RoostError
+from roost.plan.forecast import pending_tasks
+from roost.plan.run import Run
+from roost.scheduler import events
+from roost.scheduler.actions import ListHosts, Submit
+from roost.scheduler.scheduler import Scheduler
+from roost.spec.model import Step
+from roost.steward.policy import InputSizes, PlanPlaces, job_settings, policy_of
+from roost.steward.pool import Refused
+from roost.steward.steward import as_steward, open_mailboxes
+from roost.store.ledger import Ledger
+
+_MOST_STEPS = 64
+
+
+def queue_first_runners(run: Run, dag_job: str) -> None:
+    """Whatever goes wrong here will go wrong for the steward too, which reports it."""
+    pool = CondorPool(run, dag_job, prompts=False)
+    with suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
+        scheduler, settings = Scheduler(0, 1, 0), {}
+        for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
+            name, plan = str(number), inner.ready_plans[step.name]
+            if tasks := pending_tasks(inner, plan):
+                settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
+                scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan)))
+                scheduler.handle(events.TasksAdded(name, tasks))
+        for action in scheduler.handle(events.DecisionDue()):
+            if isinstance(action, ListHosts):
+                scheduler.handle(events.HostsListed(action.profile, pool.snapshot(action.profile, settings[action.step])))
+        for action in scheduler.handle(events.DecisionDue()):
+            if isinstance(action, Submit):
+                open_mailboxes(run, session_of(run, dag_job))
+                pool.submit(action, settings[action.step])
+
+
+def _first_steps(run: Run) -> Iterator[tuple[Run, Step]]:
+    for step in run.steps:
+        if step.after or step.skip or step.on == "submit":
+            continue
+        if step.name in run.nested:
+            yield from _first_steps(run.nested[step.name])
+        elif step.name in run.ready_plans:
+            yield run, step

@@ -1,0 +1,98 @@
+"""Composing what runners are told: the run's config, each step's, and bunches."""
+
+import os
+from collections.abc import Container
+
+from roost.common.hosts import aliases
+from roost.common.ranking import Rank
+from roost.common.values import record_of
+from roost.plan.inputs import scratch_path
+from roost.plan.plan import Plan
+from roost.plan.run import Run
+from roost.protocol.config import RunnerConfig, StageConfig, StepConfig, Timing
+from roost.protocol.orders import Bunch, TaskDetails
+from roost.scheduler.actions import Assign
+from roost.spec.model import Stage
+from roost.steward.policy import InputSizes, host_folders
+from roost.store.ledger import Ledger
+
+
+def timing() -> Timing:
+    """ROOST_PATIENCE scales how long silence is borne, for a site with a very slow submit side, or a test."""
+    scale = float(os.environ.get("ROOST_PATIENCE", 1))
+    usual = Timing()
+    return Timing(*(seconds * scale for seconds in usual))._replace(lifetime=usual.lifetime)
+
+
+def runner_config(run: Run, session: str) -> RunnerConfig:
+    pem = None
+    if run.context.on_pool and any(step.inputs or step.for_each or step.experiment for step in run.steps):
+        from roost.steward.mail.keys import make_pem
+
+        pem = make_pem()
+    return RunnerConfig(session, run.top.fingerprint(), timing(), pem)
+
+
+def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: bool) -> StepConfig:
+    step, folders = plan.step, host_folders(run, plan.step)
+    return StepConfig(
+        step=name,
+        stages=list(map(_stage_config, step.stages)),
+        has_calls=any(stage.call for stage in step.stages),
+        parameters=plan.names,
+        reserved=[*plan.names, *run.spec.vars, *(["round"] if step.rounds else [])],
+        vars=record_of(run.spec.vars),
+        env=dict(step.env),
+        secrets=plan.secrets,
+        setup=step.setup,
+        interpreter=step.interpreter,
+        inputs=plan.inputs,
+        has_inputs=inputs.has_inputs,
+        relays=relays,
+        blobs=str(run.layout.blobs),
+        outputs=step.outputs,
+        best=step.best,
+        keep_scratch="always" if run.options.keep_scratch else step.keep_scratch,
+        scratch_dir=folders["scratch_dir"],
+        cache_dir=folders["cache_dir"],
+        cache_size=inputs.cache_size,
+        cpus=step.cpus,
+        gpus=step.gpus,
+        memory=step.memory,
+        timeout=step.timeout,
+    )
+
+
+def _stage_config(stage: Stage) -> StageConfig:
+    config = StageConfig(**stage._asdict())  # type: ignore[typeddict-item]
+    if stage.call:
+        file, _, function = stage.call.rpartition(":")
+        config["call"] = f"{scratch_path(file)}:{function}"
+    return config
+
+
+def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winners: Container[int]) -> Bunch:
+    """`winners` run again for their outputs."""
+    bunch = Bunch(assign.step, assign.first, [plan.points[task] for task in assign.tasks], bar=bar)
+    if not (plan.input_set_of or plan.files or ledger.retries or (plan.step.best and plan.step.outputs)):
+        return bunch
+    sets: dict[int, int] = {}  # from the plan's numbers to the bunch's
+
+    def details_of(task: int) -> TaskDetails | None:
+        details: TaskDetails = {}
+        if retry := ledger.retries.get(task):
+            details["try"], details["memory"] = retry.failures + 1, retry.memory
+        if plan.input_set_of:
+            details["inputs"] = sets.setdefault(plan.input_set_of[task], len(sets))
+        if plan.step.best:
+            details["task"], details["winner"] = task, task in winners
+        if plan.files:
+            names = () if retry and assign.host in retry.lacking else aliases(assign.host)
+            details["grouped"], details["files"] = bool(plan.step.files_per_task), []
+            for file in plan.files[task]:
+                paths = (path for holder, path in file.replicas.items() if plan.host_named(holder) in names)
+                details["files"].append((next(paths, None), file.size, file.url))
+        return details or None
+
+    details = list(map(details_of, assign.tasks))
+    return bunch._replace(details=details, input_sets=[plan.input_sets[number] for number in sets])

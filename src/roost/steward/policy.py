@@ -1,0 +1,93 @@
+"""A step and its plan, as the scheduler sees them."""
+
+from functools import cache
+
+from roost.common.manifest import Entry, bytes_in
+from roost.common.resources import Resources
+from roost.plan.inputs import digest_of
+from roost.plan.plan import Plan
+from roost.plan.run import Run
+from roost.scheduler.model import LOCAL_KIND, InputDisk, Policy, Profile
+from roost.spec.model import Step
+from roost.steward.pool import JobSettings
+
+_WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
+_WORTH_RELAYING = 1 << 20
+_OWN_INPUTS_KEPT = 4 << 30
+_DEFAULT_CACHE = 20 << 30
+_CACHE_SLACK = 2 << 20
+
+
+def job_settings(run: Run, step: Step) -> JobSettings:
+    return JobSettings(step.condor, run.spec.folder)
+
+
+def profile_of(run: Run, step: Step) -> Profile:
+    need = Resources(step.cpus, step.gpus, step.memory or 0, 0 if step.scratch_dir else step.disk or 0)
+    if step.on == "submit" or not run.context.on_pool:
+        return Profile(LOCAL_KIND, need)
+    image_folder = str(run.spec.folder) if "container_image" in step.condor else ""
+    return Profile(digest_of(dict(step.condor), image_folder, host_folders(run, step)["cache_dir"]), need)
+
+
+def host_folders(run: Run, step: Step) -> dict[str, str | None]:
+    settings = {"scratch_dir": step.scratch_dir, "cache_dir": step.cache_dir}
+    return {key: text and (text if text[0] in "/~$" else str(run.spec.folder / text)) for key, text in settings.items()}
+
+
+class InputSizes:
+    def __init__(self, plan: Plan) -> None:
+        step, own = plan.step, [bytes_in(entries) for entries in plan.input_sets]
+        common = bytes_in(plan.inputs)
+        grows = bool(step.rounds) and (bool(own) or any("$" in template for template in step.inputs))
+        private_cache = common + (_OWN_INPUTS_KEPT if grows else min(sum(own), _OWN_INPUTS_KEPT)) + _CACHE_SLACK
+        self.has_inputs = bool(plan.inputs or own) or grows
+        self.are_worth_relaying = common + sum(own) >= _WORTH_RELAYING or grows
+        self.cache_size = step.cache_size or (_DEFAULT_CACHE if step.cache_dir else private_cache)
+        self.disk = InputDisk(
+            each_task=0 if step.scratch_dir else common + max(own, default=0),
+            cache=self.cache_size if self.has_inputs and not step.cache_dir else 0,
+        )
+
+
+def policy_of(run: Run, step: Step, inputs: InputSizes) -> Policy:
+    profile = profile_of(run, step)
+    return Policy(
+        profile,
+        inputs.disk,
+        retries=step.retries,
+        max_runners=step.max_runners,
+        host_wait=0 if profile.is_local else step.host_wait,
+        has_rounds=bool(step.rounds),
+        relays=inputs.are_worth_relaying and not profile.is_local,
+    )
+
+
+class PlanPlaces:
+    """The scheduler's `TaskPlaces`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._large_input = cache(lambda number: _largest_blob(plan.input_sets[number]))
+
+    @property
+    def uniform(self) -> bool:
+        return not (self._plan.homes or self._plan.input_set_of)
+
+    def homes(self, task: int) -> frozenset[str] | None:
+        return self._plan.homes[task] if self._plan.homes else None
+
+    def large_input(self, task: int) -> str:
+        return self._large_input(self._plan.input_set_of[task]) if self._plan.input_set_of else ""
+
+    def has_urls(self, task: int) -> bool:
+        return bool(self._plan.files) and all(file.url for file in self._plan.files[task])
+
+    def file_names(self, task: int) -> list[str]:
+        return [file.name for file in self._plan.files[task]] if self._plan.files else []
+
+
+def _largest_blob(entries: list[Entry]) -> str:
+    """The start of the name of the largest file's first blob, as runners list what they have cached."""
+    largest = max(entries, key=lambda entry: entry.size, default=None)
+    return largest.pieces[0].blob[:12] if largest and largest.size > _WORTH_FOLLOWING else ""

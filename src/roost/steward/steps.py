@@ -1,0 +1,185 @@
+"""Taking each step through its phases. Whatever is slow about one happens in the background."""
+
+import errno
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from roost.errors import Interrupted, RoostError, StepFailed
+from roost.plan.run import Run
+from roost.scheduler import events
+from roost.steward.background import Background, Lane
+from roost.steward.order import Node, StepOrder
+from roost.steward.pool import Refused
+from roost.steward.progress import Progress
+from roost.steward.session import Session
+from roost.steward.task_step import Phase, TaskStep
+from roost.store import states
+from roost.store.journal import Journal
+
+T = TypeVar("T")
+
+_MOST_AT_ONCE = 256  # each holds its journal open
+STEP_ERRORS = (RoostError, Refused, OSError, MemoryError)
+
+
+class Steps:
+    """`tell` passes an event to the scheduler, and `before_closing` is called while it still knows the step."""
+
+    def __init__(
+        self,
+        run: Run,
+        session: Session,
+        background: Background,
+        tell: Callable[[events.Event], None],
+        before_closing: Callable[[TaskStep], None],
+    ) -> None:
+        self._session = session
+        self._background = background
+        self._tell = tell
+        self._before_closing = before_closing
+        self.order = StepOrder(run)
+        self.under_way: dict[str, TaskStep] = {}
+        self.open: dict[str, TaskStep] = {}  # those that the scheduler knows
+        self._opening: dict[str, Node] = {}  # of any kind, while it is decided whether and how they run
+        self._dags: dict[str, Node] = {}
+
+    def start_ready(self) -> None:
+        while self.order.ready and len(self.under_way) + len(self._opening) < _MOST_AT_ONCE:
+            node = self.order.ready.popleft()
+            self._opening[node.name] = node
+            self._in_background(node, partial(self._open, node), partial(self._on_opened, node))
+
+    @property
+    def are_being_opened(self) -> bool:
+        """Whether a step that may start has yet to find its first tasks, or that it has none."""
+        return bool(self._opening) or any(step.phase is Phase.PLANNING for step in self.under_way.values())
+
+    def journals(self) -> dict[str, Journal]:
+        return {name: step.journal for name, step in self.under_way.items() if step.phase is not Phase.ENDED}
+
+    def on_settled(self, name: str) -> None:
+        self._advance(self.open[name], Phase.CHOOSING)
+
+    def fail(self, node: Node, error: Exception) -> None:
+        """End one step. A full disk, a wish to stop and a bug are the whole run's concern, and are raised."""
+        if is_disk_full(error) or not isinstance(error, STEP_ERRORS):
+            raise error
+        if step := self.under_way.get(node.name):
+            self._close(step)
+            step.phase = Phase.CONCLUDING
+        self._background.start(
+            Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), _raise
+        )
+
+    def abandon(self, error: Exception | None) -> None:
+        """Say how the steps that were under way have ended. No work may be left in the background."""
+        nodes = {**self._opening, **self._dags, **{name: step.node for name, step in self.under_way.items()}}
+        for name, node in nodes.items():
+            if not Progress.ended_as(node.run.layout.step(node.step.name), self._session.id):
+                self._write_failure(node, self.under_way.get(name), error)
+
+    # In the background
+
+    def _open(self, node: Node) -> str | Run | TaskStep | None:
+        """Returns the step's state if it isn't to run, its nested experiment, its tasks, or None for a DAG."""
+        run, step = node.run, node.step
+        if state := Progress.ended_as(run.layout.step(step.name), self._session.id):
+            return state
+        if step.skip:
+            self._session.progress_of(node).write(state=states.SKIPPED)
+            return states.SKIPPED
+        if reason := states.reason_to_postpone(run.layout, step, run.id):
+            self._session.progress_of(node).write(state=states.POSTPONED, note=reason)
+            return states.POSTPONED
+        if step.experiment:
+            return run.nested.get(step.name) or run.open_generated(step)
+        return None if step.dag else TaskStep(node, self._session)
+
+    def _write_failure(self, node: Node, step: TaskStep | None, error: Exception | None) -> str:
+        progress = step.progress if step else self._session.progress_of(node)
+        if step:
+            with suppress(OSError):
+                step.abandon()
+        if error is None or isinstance(error, Interrupted):
+            progress.write(state=states.INTERRUPTED, waits=[], running=0)
+            return states.INTERRUPTED
+        message, is_bad_file = explained(error, node.run), isinstance(error, RoostError) and not isinstance(error, StepFailed)
+        try:
+            progress.write(state=states.FAILED, error=message, bad_file=is_bad_file, note=None, waits=[], running=0)
+        except OSError:
+            raise StepFailed(f"{node.name}: {message}") from None
+        return states.FAILED
+
+    # In the loop
+
+    def _in_background(
+        self, node: Node, work: Callable[[], T], then: Callable[[T], None], lane: Lane = Lane.STEPS
+    ) -> None:
+        self._background.start(lane, work, then, partial(self.fail, node))
+
+    def _on_opened(self, node: Node, opened: str | Run | TaskStep | None) -> None:
+        del self._opening[node.name]
+        if isinstance(opened, str):
+            self._end(node, opened)
+        elif isinstance(opened, Run):
+            self.order.enter(node, opened)
+        elif opened is None:
+            from roost.steward.dag_step import run_dag_step
+
+            self._dags[node.name] = node
+            self._in_background(node, partial(run_dag_step, node, self._session), partial(self._end, node), Lane.DAGS)
+        else:
+            self.under_way[node.name] = opened
+            self._advance(opened, Phase.PLANNING)
+
+    def _advance(self, step: TaskStep, phase: Phase) -> None:
+        step.phase = phase
+        if not self._session.stop.is_set():
+            self._in_background(step.node, step.next_tasks, partial(self._on_tasks, step))
+
+    def _on_tasks(self, step: TaskStep, tasks: list[int] | None) -> None:
+        if self._session.stop.is_set():
+            return
+        if tasks is None:
+            self._close(step)
+            step.phase = Phase.CONCLUDING
+            return self._in_background(step.node, step.conclude, partial(self._end, step.node))
+        step.phase = Phase.RUNNING
+        if step.name not in self.open:
+            self.open[step.name] = step
+            self._tell(step.opened())
+            self._expect_no_longer(step.node)
+        self._tell(events.TasksAdded(step.name, tasks))
+
+    def _close(self, step: TaskStep) -> None:
+        if step.name in self.open:
+            self._before_closing(step)
+            self._tell(events.StepClosed(step.name))
+            del self.open[step.name]
+
+    def _end(self, node: Node, state: str) -> None:
+        for steps in (self._opening, self._dags, self.under_way):
+            steps.pop(node.name, None)
+        self.order.end(node, state)
+        self._session.history.add("step ended", state, node.name)
+        self._expect_no_longer(node)
+
+    def _expect_no_longer(self, node: Node) -> None:
+        self.order.expect_no_longer(node)
+        self._tell(events.StepsExpected(self.order.expected_profiles()))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explained(error: Exception, run: Run) -> str:
+    if isinstance(error, MemoryError):
+        return "roost ran out of memory here. If `ulimit -v` sets a limit, raise it."
+    return f"the disk that holds {run.layout.results} is full: {error}" if is_disk_full(error) else str(error)
+
+
+def _raise(error: Exception) -> None:
+    raise error
