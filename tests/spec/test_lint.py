@@ -115,3 +115,37 @@ def test_the_runners_variables_are_known():
 )
 def test_any_text_can_be_scanned(text):
     assert all(name in text for name in Script(text).used)
+
+
+@pytest.mark.parametrize(
+    ("command", "count"),
+    [
+        ("wc -l <(zcat a.gz)", 1),
+        ("while read x; do :; done < <(sort a)", 1),
+        ("wc -l <(zcat a.gz); wait $!", 0),
+        ("cat <(echo a) '<(b)'; (sort a)", 0),
+    ],
+)
+def test_a_failure_that_bash_would_ignore(warnings, command, count):
+    assert ["inside <(...)" in warning for warning in warnings(script(command))] == [True] * count
+
+
+@pytest.mark.parametrize(
+    ("own", "count"), [('inputs = ["x"]', 1), ('inputs = ["x", "lib"]', 0), ("inputs = []", 0), ("", 0)]
+)
+def test_inputs_that_hide_the_defaults(folder, own, count):
+    spec, step = folder.step(own, top='defaults.inputs = ["lib/util.py"]')
+    assert ['won\'t have "lib/util.py"' in warning for warning in lint(spec, step, [], [])] == [True] * count
+
+
+def test_a_run_prints_the_warnings_of_check(here):
+    here.experiment("[steps.a]\nrun = 'cat <(false)'\n[steps.n]\nexperiment = 'inner.toml'\n")
+    here.experiment("[steps.b]\nrun = 'cat <(true)'\n", "inner.toml")
+    expected = here.roost("check", "exp.toml").stderr
+    assert expected.count("warning: ") == 2
+    assert here.go().stderr == here.roost("compile", "exp.toml").stderr == expected
+
+
+def test_an_unknown_key_lists_every_choice(folder):
+    refusal = folder.refusal(folder.step, "zzz = 1")
+    assert "after, " in refusal and ", timeout" in refusal

@@ -12,7 +12,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from roost.errors import StepFailed
 from roost.steward import publish as module
-from roost.steward.publish import publish
+from roost.steward.publish import publish, publish_step
+from roost.store.layout import Layout
 
 FILES = {
     "step/results.csv": b"x\n1\n",
@@ -48,6 +49,47 @@ def check_publishing_twice(results, destination, folder, publish=publish):
 @pytest.mark.parametrize("prefix", ["", "{}/", "file://{}/", "local://{}/"])
 def test_a_folder(results, tmp_path, prefix):
     check_publishing_twice(results, prefix.format(tmp_path) + "out [1]/deep", tmp_path / "out [1]/deep")
+
+
+def check_superseding(results, destination, contents_there, write_there, publish_step=publish_step):
+    """Of three files that a run no longer has, one has since been replaced by somebody else's."""
+    (results / "run/x=1").mkdir(parents=True)
+    for name in ("results.csv", "missing.csv", "taken", "x=1/[a]*"):
+        (results / "run" / name).write_bytes(b"old")
+    publish_step(Layout(results), results / "run", destination, results.parent, False)
+    write_there("run/taken", b"new")
+    write_there("run/theirs", b"old")
+    shutil.rmtree(results / "run")
+    (results / "run").mkdir()
+    (results / "run/results.csv").write_bytes(b"new")
+    publish_step(Layout(results), results / "run", destination, results.parent, False)
+    assert contents_there() == {
+        "run/results.csv": b"new",
+        "run/taken": b"new",
+        "run/theirs": b"old",
+        "run/.superseded/missing.csv": b"old",
+        "run/.superseded/x=1/[a]*": b"old",
+    }
+
+
+@pytest.mark.parametrize("prefix", ["", "local://"])
+def test_a_folder_shows_one_run(results, tmp_path, prefix):
+    out = tmp_path / "out"
+    check_superseding(
+        results, f"{prefix}{out}", lambda: contents(out), lambda name, data: (out / name).write_bytes(data)
+    )
+    assert not (out / "run/x=1").exists()
+
+
+def test_a_store_that_cant_rename_shows_one_run(results, tmp_path):
+    store = fsspec.filesystem("memory")
+
+    def stored():
+        return {os.path.relpath(path, tmp_path): store.cat_file(path) for path in store.find(str(tmp_path))}
+
+    check_superseding(
+        results, f"memory://{tmp_path}", stored, lambda name, data: store.pipe_file(f"{tmp_path}/{name}", data)
+    )
 
 
 def test_folders_of_results_and_programs(results, tmp_path):
@@ -143,8 +185,12 @@ SERVE = "ip link set lo up && exec setpriv --reuid nobody --regid nogroup --clea
 PUBLISH = """
 import sys
 from pathlib import Path
-from roost.steward.publish import publish
-print(publish(Path(sys.argv[1]), sys.argv[3:], sys.argv[2], Path()))
+from roost.steward.publish import publish, publish_step
+from roost.store.layout import Layout
+results, destination, files = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
+if files == ["run"]:
+    publish_step(Layout(results), results / "run", destination, Path(), False)
+print(publish(results, files, destination, Path()))
 """
 
 
@@ -185,6 +231,14 @@ def test_a_real_xrootd_server(results, xrootd):
     folder, publish = xrootd
     check_publishing_twice(results, "root://127.0.0.1//store/ann/run", folder / "store/ann/run", publish)
     check_publishing_twice(results, "root://127.0.0.1//store/bob/?authz=sesame", folder / "store/bob", publish)
+    out = folder / "store/cat"
+    check_superseding(
+        results,
+        "root://127.0.0.1//store/cat?authz=sesame",
+        lambda: contents(out),
+        lambda name, data: (out / name).write_bytes(data),
+        lambda top, step, destination, *_: publish(results, [step.name], destination),
+    )
     before = contents(folder)
     (results / "why?").touch()
     for url, name, message in [

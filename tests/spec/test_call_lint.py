@@ -1,0 +1,31 @@
+import pytest
+
+from roost.spec.lint import lint
+from roost.spec.sweep import sweep_points
+
+CALL = 'run = { call = "m.py:train" }\n'
+SWEEP = "sweep.learning_rate = [1, 2]\n"
+
+
+@pytest.mark.parametrize(
+    ("function", "keys", "words"),
+    [
+        ("def train(lr=0.1): pass", CALL + SWEEP, "meant for lr"),
+        ("def train(): pass", CALL + SWEEP, "no call takes learning_rate"),
+        ("def train(lr=0.1): pass", CALL + 'table = "t.csv"', "meant for lr"),
+        ("def train(lr=0.1): pass", SWEEP + 'run = ["true", { call = "m.py:train" }]', "meant for lr"),
+        ("def train(): pass", SWEEP + 'run = ["true", { call = "m.py:train" }]', None),
+        ("def train(*, learning_rate): pass", CALL + SWEEP, None),
+        ("def train(**parameters): pass", CALL + SWEEP, None),
+        ("@wrapped\ndef train(lr=0.1): pass", CALL + SWEEP, None),
+        ("def train(lr=0.1): pass", CALL + SWEEP + 'env.RATE = "$learning_rate"', None),
+        ("def train(depth=3): pass", CALL + 'table = "t.csv"', None),
+        ("def train(", CALL + SWEEP, None),
+    ],
+)
+def test_a_parameter_that_no_call_takes(folder, function, keys, words):
+    folder.write("m.py", function)
+    folder.write("t.csv", "learning_rate,note\n1,a\n")
+    spec, step = folder.step(keys)
+    found = lint(spec, step, *sweep_points(spec, step, folder.results))
+    assert [words in warning for warning in found] == [True] if words else not found
