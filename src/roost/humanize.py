@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from roost.common.ordering import natural_key
 from roost.common.values import texts_in
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def size(count: float) -> str:
     for unit in ("B", "KB", "MB", "GB"):
         if count < 1024:
-            return f"{count:.{count < 10 and count % 1 > 0.05:d}f} {unit}"
+            decimals = 1 if count < 10 and count % 1 > 0.05 else 0
+            return f"{count:.{decimals}f} {unit}"
         count /= 1024
     return f"{count:.1f} TB"
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
-        return f"{seconds:.{seconds < 9.95:d}f} s"
+        return f"{seconds:.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
-    ordered = sorted(names)
+    ordered = sorted(names, key=natural_key)
     return ", ".join(ordered[:most]) + (f" and {len(ordered) - most:,} more" if len(ordered) > most else "")
 
 

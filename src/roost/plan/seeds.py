@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
+from roost.common.ordering import natural_key
 from roost.common.values import point_of, values_in
 from roost.errors import RoostError, StepFailed
 from roost.spec.model import Spec, Step
@@ -51,7 +52,7 @@ def row_seeds(spec: Spec, step: Step, layout: Layout) -> Seeds:
 def host_seeds(hosts: Collection[str]) -> Seeds:
     if not hosts:
         raise StepFailed("each_host found no host that matches the step.")
-    return Seeds(Points(("host",), [f"host=s{host}" for host in sorted(hosts)]), ("host",), {}, {})
+    return Seeds(Points(("host",), [f"host=s{host}" for host in sorted(hosts, key=natural_key)]), ("host",), {}, {})
 
 
 def dataset_files(spec: Spec, step: Step) -> list[DataFile]:
@@ -91,4 +92,4 @@ def _groups(files: list[DataFile], size: int, ledger: Ledger) -> list[list[DataF
     for file in free.values():
         by_holders[frozenset(file.replicas)].append(file)
     groups += [alike[start : start + size] for alike in by_holders.values() for start in range(0, len(alike), size)]
-    return sorted(groups, key=lambda group: group[0].name)
+    return sorted(groups, key=lambda group: natural_key(group[0].name))

@@ -4,8 +4,6 @@ A file is known by where it is. A dict has no such name, so any dict may run in 
 notebook's edits incremental; but only the dict that ran there last may read it.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
