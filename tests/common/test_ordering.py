@@ -16,7 +16,8 @@ from roost.common.ordering import natural_key
     ids=lambda names: names[:20],
 )
 def test_numbers_sort_as_numbers(names):
-    assert sorted(names.split()[::-1], key=natural_key) == names.split()
+    backwards = names.split()[::-1]
+    assert sorted(backwards, key=natural_key) == names.split()
 
 
 def test_a_globs_tasks_are_in_that_order(here):

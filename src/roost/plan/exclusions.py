@@ -13,6 +13,7 @@ from roost.common.values import expand
 from roost.spec.model import Spec, Step
 from roost.store.layout import KEPT, RETIRED, STATE, Layout
 from roost.store.owner import belongs_to, read_owner
+from roost.store.retirement import nested_names
 
 
 class Exclusions:
@@ -93,7 +94,7 @@ class OwnFiles:
 
     @staticmethod
     def _made_in(layout: Layout) -> set[str]:
-        steps = {name for name in layout.step_names() if layout.step(name).has_history()}
+        steps = {*nested_names(layout), *(name for name in layout.step_names() if layout.step(name).is_current())}
         return steps | {layout.report.name} if layout.has_report() else steps
 
 
