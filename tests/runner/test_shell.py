@@ -17,16 +17,19 @@ SERVER = """
 import json, os, sys
 from roost.runner import processes
 from roost.runner.work import shell
+from roost.runner.work.children import Children
 from roost.runner.work.logs import Log
 processes.adopt_orphans()
 shell._QUICK_SECONDS = 60
 requests = os.fdopen(os.dup(0))
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-runner = shell.Shell(json.loads(sys.argv[1]), lambda: False)
+children = Children(lambda: False)
+runner = shell.Shell(json.loads(sys.argv[1]), children)
 for line in requests:
     logs = Log(), Log()
     code = runner.run(*json.loads(line), logs)
-    print(json.dumps([code, logs[0].content().decode(errors="replace"), bool(logs[1].content())]), flush=True)
+    children.drain(logs)
+    print(json.dumps([code, logs[0].data.decode(errors="replace"), bool(logs[1].data)]), flush=True)
 """
 
 

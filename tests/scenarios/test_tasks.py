@@ -196,7 +196,7 @@ def test_each_task_of_a_bunch_keeps_its_own_log(lab):
     ]
 
 
-def test_python_is_called_warm_with_typed_parameters(lab):
+def test_python_is_called_with_typed_parameters(lab):
     lab.write(
         "lib/model.py",
         """
@@ -223,7 +223,7 @@ def test_python_is_called_warm_with_typed_parameters(lab):
         sweep.n = { python = "squares" }
         sweep."rate,flag,label,unused" = [[0.5, true, "007", 1]]
         inputs = ["lib"]
-        run = { call = "lib/model.py:f" }
+        run = { call = "lib/model.py:f", reuse = true }
 
         [steps.mixed]
         sweep.i = [1, 2]

@@ -12,7 +12,7 @@ PEAK: Final = 3  # memory, in KiB
 COLUMNS: Final = 4
 STDOUT: Final = 5  # the lengths of its logs
 STDERR: Final = 6
-EXTRA: Final = 7  # None, or a dict with any of error, parcel, dropped, kept and scratch_bytes
+EXTRA: Final = 7  # None, or a dict with any of error, parcel, dropped, kept, recovered, copied and scratch_bytes
 
 Row = tuple[int, int, int, int, str, int, int, Any]
 Result = tuple[Row, bytes]  # with its logs

@@ -11,14 +11,14 @@ from collections.abc import Container, Mapping
 from contextlib import suppress
 
 from roost.common import failure
+from roost.common.redaction import Redactor
 from roost.protocol.messages import Message
 from roost.protocol.rows import ATTEMPT, Result
 from roost.runner import processes
 from roost.runner.environment import SetupFailed
 from roost.runner.slot import FRAME, Slot
 from roost.runner.work import worker
-from roost.runner.work.logs import TAIL
-from roost.runner.work.task import Task
+from roost.runner.work.task import live_logs
 
 _LONGEST_BLINK = 2.0  # a longer gap between two watches means that the whole job stood still
 
@@ -104,14 +104,10 @@ class Crew:
             self._weigh([(member, clock) for member, clock in busy if now > clock + 0.05], details)
 
     def live_logs(self, attempt: int) -> list[bytes]:
-        task = Task(attempt, "", None)
         for member in self.members:
             if member.attempt() == attempt:
-                task.load(member.slot.checkpoint)
-                for log, path in zip(task.logs, member.slot.call_logs if member.slot.calling() else ()):
-                    with open(path, "rb") as file:
-                        log.add(file.read(TAIL))
-        return [log.content() for log in task.logs]
+                return live_logs(member.slot, attempt, Redactor(self.config["secrets"].values()))
+        return [b"", b""]
 
     def dismiss(self) -> None:
         for member in self.members:
@@ -122,7 +118,7 @@ class Crew:
     def _weigh(self, busy: list[tuple[Member, float]], details: Mapping[int, Message]) -> None:
         sizes = []
         for member, clock in busy:
-            family = processes.family(member.pid)[not member.slot.calling() :]
+            family = member.slot.task_processes(member.pid)
             size = processes.resident(family)
             allowed = details.get(member.slot.token()[0], {}).get("memory") or self.config["memory"]
             if size > (allowed or self.memory // len(self.members)):

@@ -1,4 +1,4 @@
-"""Results on their way from the crew to the postman: secrets are hidden, and outputs that have lost are dropped."""
+"""Results on their way from the crew to the postman: outputs that have lost are dropped."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from roost.common.manifest import DROPPED, Entry, entries_from
 from roost.common.ranking import Contest, Rank, rank_of
 from roost.common.redaction import Redactor
 from roost.protocol.messages import Message
-from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, has_failed
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, has_failed
 
 
 class Dispatch:
@@ -25,7 +25,7 @@ class Dispatch:
             has_outputs = row[EXTRA] and "parcel" in row[EXTRA] and not has_failed(row)
             if has_outputs and self._has_lost(row[COLUMNS], details[row[ATTEMPT]]):
                 self._drop_outputs(row[ATTEMPT], row[EXTRA])
-        return list(map(self._redacted, results)) if self.redactor.secrets else results
+        return results
 
     def _has_lost(self, columns: str, details: Message) -> bool:
         assert self._contest
@@ -38,10 +38,3 @@ class Dispatch:
             if entry.path.startswith("outputs/"):
                 remove(f"{self._outbox}/{attempt}.{number}")
                 extra["parcel"][number], extra["dropped"] = Entry("", DROPPED), True
-
-    def _redacted(self, result: Result) -> Result:
-        row, logs = result
-        out, err = self.redactor.data(logs[: row[STDOUT]]), self.redactor.data(logs[row[STDOUT] :])
-        if has_failed(row):
-            row[EXTRA]["error"]["message"] = self.redactor.text(row[EXTRA]["error"]["message"])
-        return (*row[:STDOUT], len(out), len(err), row[EXTRA]), out + err

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from roost.common.redaction import Redactor
 from roost.common.values import expand, names_used, texts_in
 from roost.protocol.messages import Message
 from roost.runner.entry import python_arguments
@@ -63,8 +64,9 @@ class Environment:
                 stderr=log,
             )
             if code:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
-                raise SetupFailed(f"setup ended with exit code {code}: {log.read().decode(errors='replace').strip()}")
+                start = log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+                printed = Redactor(self.config["secrets"].values()).text(log.read(), cut_before=start > 0)
+                raise SetupFailed(f"setup ended with exit code {code}: {printed.strip()}")
         with open(f"{self.folder}/env", "rb") as file:
             fields = [field.partition("=") for field in os.fsdecode(file.read()).split("\0") if field]
         self.variables = {**{name: text for name, _, text in fields}, **texts_in(self.config["vars"])}

@@ -1,11 +1,10 @@
-"""Finding, weighing and ending a process's descendants. Without Linux's /proc, there seem to be none."""
+"""Finding, weighing and ending a process's descendants, through Linux's /proc."""
 
 from __future__ import annotations
 
 import os
 import signal
-import sys
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 _SET_PDEATHSIG = 1
@@ -15,16 +14,16 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 def adopt_orphans(die_with_parent: bool = False) -> None:
     """Become the parent of any descendant that detaches itself, so that none escapes."""
-    if sys.platform == "linux":
-        import ctypes
+    import ctypes
 
-        prctl = ctypes.CDLL(None).prctl
-        prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        if die_with_parent:
-            prctl(_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0)
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if die_with_parent:
+        prctl(_SET_PDEATHSIG, int(signal.SIGTERM), 0, 0, 0)
 
 
-def _proc(path: str) -> bytes:
+def read_proc(path: str) -> bytes:
+    """A file under /proc, or nothing if its process has gone."""
     try:
         with open(f"/proc/{path}", "rb", buffering=0) as file:
             return file.read()
@@ -37,11 +36,11 @@ def children(pid: int) -> list[int]:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return []
-    return [int(child) for thread in threads for child in _proc(f"{pid}/task/{thread}/children").split()]
+    return [int(child) for thread in threads for child in read_proc(f"{pid}/task/{thread}/children").split()]
 
 
 def family(pid: int) -> list[int]:
-    """The process and its descendants."""
+    """The process and its descendants, each after its parent."""
     members = [pid]
     for member in members:
         members.extend(children(member))
@@ -50,16 +49,22 @@ def family(pid: int) -> list[int]:
 
 def resident(pids: list[int]) -> int:
     """Bytes in memory, counting shared pages once for each process: quick, and an upper bound."""
-    return _PAGE * sum(int(fields[1]) for pid in pids if (fields := _proc(f"{pid}/statm").split()))
+    return _PAGE * sum(int(fields[1]) for pid in pids if (fields := read_proc(f"{pid}/statm").split()))
 
 
 def proportional(pids: list[int]) -> int:
     """Bytes in memory, counting shared pages once."""
-    lines = [line for pid in pids for line in _proc(f"{pid}/smaps_rollup").splitlines()]
+    lines = [line for pid in pids for line in read_proc(f"{pid}/smaps_rollup").splitlines()]
     return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(b"Pss:")) or resident(pids)
 
 
-def kill(pids: list[int]) -> None:
+def how_it_ended(status: int) -> str:
+    """A status from `os.wait`, in words."""
+    code = os.waitstatus_to_exitcode(status)
+    return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+
+
+def kill(pids: Iterable[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGKILL)
@@ -74,18 +79,11 @@ def kill_children(spare: Container[int] = ()) -> None:
                 os.waitpid(pid, 0)
 
 
-class ChildWatch:
+class ChildCounter:
     """Counts this process's children in one system call."""
 
     def __init__(self) -> None:
-        try:
-            self._listing: int | None = os.open(f"/proc/self/task/{os.getpid()}/children", os.O_RDONLY)
-        except OSError:
-            self._listing = None
-
-    @property
-    def works(self) -> bool:
-        return self._listing is not None
+        self._listing = os.open(f"/proc/self/task/{os.getpid()}/children", os.O_RDONLY)
 
     def count(self) -> int:
-        return 0 if self._listing is None else os.pread(self._listing, 256, 0).count(b" ")
+        return os.pread(self._listing, 256, 0).count(b" ")

@@ -5,11 +5,14 @@ from __future__ import annotations
 import mmap
 import os
 import struct
+from collections.abc import Sequence
 
 from roost.common import failure
+from roost.runner import processes
 
 TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task in the spool
 FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe
+MOST_SERVERS = 8  # fork servers that a worker keeps
 
 _CLOCK = struct.Struct("<d")
 _CLOCK_AT = 24
@@ -17,9 +20,11 @@ _VERDICT = struct.Struct("<dB")
 _VERDICT_AT = 32
 _PEAK = struct.Struct("<dQ")
 _PEAK_AT = 48
+_STAGE = struct.Struct("<I?")
 _STAGE_AT = 64
-_CALLING_AT = 65
-_SIZE = 66
+_SERVERS = struct.Struct(f"<{MOST_SERVERS}I")
+_SERVERS_AT = 72
+_SIZE = _SERVERS_AT + _SERVERS.size
 _VERDICTS = (failure.TIMEOUT, failure.MEMORY, failure.INTERRUPTED)
 
 
@@ -29,7 +34,7 @@ class Slot:
     def __init__(self, folder: str, number: int) -> None:
         self.number = number
         self.folder = f"{folder}/{number}"
-        self.checkpoint = f"{self.folder}/checkpoint"
+        self.saved_task = f"{self.folder}/saved-task"
         self.call_logs = (f"{self.folder}/stdout", f"{self.folder}/stderr")
         os.makedirs(self.folder, exist_ok=True)
         descriptor = os.open(f"{self.folder}/slot", os.O_RDWR | os.O_CREAT, 0o600)
@@ -51,15 +56,24 @@ class Slot:
         _CLOCK.pack_into(self._memory, _CLOCK_AT, now)
 
     def stage(self) -> int:
-        return self._memory[_STAGE_AT]
+        return int(_STAGE.unpack_from(self._memory, _STAGE_AT)[0])
 
     def calling(self) -> bool:
         """Whether the user's Python is running inside the worker."""
-        return bool(self._memory[_CALLING_AT])
+        return bool(_STAGE.unpack_from(self._memory, _STAGE_AT)[1])
 
     def enter(self, stage: int, calling: bool) -> None:
-        self._memory[_STAGE_AT] = stage
-        self._memory[_CALLING_AT] = calling
+        _STAGE.pack_into(self._memory, _STAGE_AT, stage, calling)
+
+    def set_servers(self, pids: Sequence[int]) -> None:
+        _SERVERS.pack_into(self._memory, _SERVERS_AT, *pids, *[0] * (MOST_SERVERS - len(pids)))
+
+    def task_processes(self, worker: int) -> list[int]:
+        """Those whose memory is the task's: not the fork servers, nor the worker unless a call runs inside it."""
+        others = set(_SERVERS.unpack_from(self._memory, _SERVERS_AT))
+        if not self.calling():
+            others.add(worker)
+        return [pid for pid in processes.family(worker) if pid not in others]
 
     def verdict(self) -> str | None:
         clock, code = _VERDICT.unpack_from(self._memory, _VERDICT_AT)

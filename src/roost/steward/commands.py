@@ -40,7 +40,7 @@ class Bench:
         }
         settings = {name: text for name, text in plan.step.env.items() if known.keys() >= set(names_used(text))}
         self.environment = {**known, **{name: expand(text, known) for name, text in settings.items()}}
-        self._redactor = Redactor(plan.secrets.values())
+        self.redactor = Redactor(plan.secrets.values())
         remove(str(self.root))
         self.root.mkdir()
         self._scratch = Scratch(str(self.folder), str(run.layout.blobs), [*plan.inputs, *files])
@@ -109,5 +109,6 @@ class Bench:
 
     def failure(self, what: str, log: Path) -> StepFailed:
         with log.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 3000))
-            return StepFailed(f"{self.name}: {what}\n{self._redactor.text(file.read())}".strip())
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - 3000))
+            printed = self.redactor.text(file.read(), cut_before=start > 0)
+        return StepFailed(f"{self.name}: {what}\n{printed}".strip())

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 
 from roost.common.folders import remove
 from roost.runner.tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
+from roost.runner.work.effects import copied_mark
 
 _PAUSES = (0.5, 2, 8)
 
@@ -23,6 +24,7 @@ def main() -> None:
     options = parser.parse_args()
     held = os.environ.get(HELD_VARIABLE) == options.turnstile
     try:
+        os.close(os.open(copied_mark(os.environ), os.O_CREAT, 0o600))
         with nullcontext() if held else turnstile(os.environ[FOLDER_VARIABLE], options.turnstile):
             _copy_all(options.sources, options.destination)
     except (OSError, Refused) as error:

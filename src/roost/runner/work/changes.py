@@ -1,52 +1,89 @@
-"""Asking Linux which of many files were touched, so that a task's cost doesn't grow with inputs that it left alone."""
+"""Asking Linux, through inotify, which files were changed or opened."""
 
 from __future__ import annotations
 
 import os
 import struct
-import sys
 from contextlib import suppress
 
 _EVENT = struct.Struct("iIII")  # watch, mask, cookie, length of the name that follows
-_MODIFY, _ATTRIB, _CLOSE_WRITE, _ENTRIES, _SELF = 0x2, 0x4, 0x8, 0x3C0, 0xC00
+_MODIFY, _ATTRIB, _CLOSE_WRITE, _OPEN, _ENTRIES, _SELF = 0x2, 0x4, 0x8, 0x20, 0x3C0, 0xC00
 _OVERFLOW, _REMOVED, _DONT_FOLLOW = 0x4000, 0x8000, 0x2000000
 
 
-class Changes:
-    """Each file is watched itself, not through its folder, so that a write through another hard link shows too."""
-
+class _Watcher:
     def __init__(self) -> None:
-        self._descriptor = -1
+        import ctypes
+
+        self._library = ctypes.CDLL(None)
+        self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._paths: dict[int, str] = {}
-        if sys.platform == "linux":
-            import ctypes
 
-            self._library = ctypes.CDLL(None)
-            self._descriptor = self._library.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-
-    def watch(self, path: str, is_folder: bool) -> None:
-        if self._descriptor < 0:
-            return
-        mask = _ATTRIB | _SELF | _DONT_FOLLOW | (_ENTRIES if is_folder else _MODIFY | _CLOSE_WRITE)
-        watch = self._library.inotify_add_watch(self._descriptor, os.fsencode(path), mask)
-        self._paths[watch] = path
-        if watch < 0:  # the user's allowance is used up: give it all back
+    def close(self) -> None:
+        if self._descriptor >= 0:
             os.close(self._descriptor)
             self._descriptor = -1
 
-    def take(self) -> set[str] | None:
-        """The paths that may have changed since the last call. None if any of them may have."""
+    def _add(self, path: str, mask: int) -> None:
+        if self._descriptor >= 0:
+            watch = self._library.inotify_add_watch(self._descriptor, os.fsencode(path), mask | _DONT_FOLLOW)
+            self._paths[watch] = path
+            if watch < 0:  # the user's allowance is used up: give it all back
+                self.close()
+
+    def _events(self) -> set[tuple[str, str]] | None:
+        """Each is a watched path and, for a folder, the name in it. None if some were lost."""
         if self._descriptor < 0:
             return None
-        events = b""
+        data = b""
         with suppress(BlockingIOError):
             while True:
-                events += os.read(self._descriptor, 1 << 20)
-        paths, position, is_complete = set(), 0, True
-        while position < len(events):
-            watch, mask, _, length = _EVENT.unpack_from(events, position)
+                data += os.read(self._descriptor, 1 << 20)
+        events, position, is_complete = set(), 0, True
+        while position < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, position)
             position += _EVENT.size + length
-            is_complete &= not mask & _OVERFLOW
+            if mask & _OVERFLOW:
+                is_complete = False
             if watch in self._paths:
-                paths.add(self._paths.pop(watch) if mask & _REMOVED else self._paths[watch])
-        return paths if is_complete else None
+                events.add((self._paths[watch], os.fsdecode(data[position - length : position].rstrip(b"\0"))))
+            if mask & _REMOVED:
+                self._paths.pop(watch, None)
+        return events if is_complete else None
+
+
+class Changes(_Watcher):
+    """So that a task's cost doesn't grow with inputs that it left alone.
+
+    Each file is watched itself, not through its folder, so that a write through another hard link shows too.
+    """
+
+    def watch(self, path: str, is_folder: bool) -> None:
+        self._add(path, _ATTRIB | _SELF | (_ENTRIES if is_folder else _MODIFY | _CLOSE_WRITE))
+
+    def take(self) -> set[str] | None:
+        """The paths that may have changed since the last call. None if any of them may have."""
+        events = self._events()
+        return None if events is None else {path for path, _ in events}
+
+
+class Openings(_Watcher):
+    """Which of the files now under a folder get opened, by Python, compiled code or another program."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self.files: set[str] = set()
+        for parent, _, names in os.walk(folder):
+            self._add(parent, _OPEN)
+            self.files.update(f"{parent}/{name}" for name in names)
+
+    def __enter__(self) -> Openings:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def take(self) -> set[str] | None:
+        """Those opened since the last call. None if Linux can't tell."""
+        events = self._events()
+        return None if events is None else self.files.intersection(f"{parent}/{name}" for parent, name in events)

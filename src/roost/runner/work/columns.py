@@ -171,12 +171,6 @@ def _object_in(text: str) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def printed_columns(names: Sequence[str] | str, line: str) -> dict[str, str]:
-    reader = OutputReader(names)
-    reader.feed(line.encode())
-    return reader.columns()
-
-
 def returned_columns(result: Any) -> dict[str, str]:
     if result is None:
         return {}

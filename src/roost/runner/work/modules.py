@@ -1,4 +1,4 @@
-"""The user's Python files, each imported as if it were a script, however many share an interpreter."""
+"""Importing what a `call` names: a file, as if it were a script; a file in a package; or a module by its name."""
 
 from __future__ import annotations
 
@@ -6,9 +6,46 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    folder: str  # goes first on sys.path
+    name: str  # of the module
+    script: str = ""  # its file, if it is in no package
+    neighbours: str = ""  # for a file in a package, its own folder, which goes last on sys.path
+
+
+def locate(where: str) -> Location:
+    """`where` is the part of a call before the colon. The current folder holds the inputs."""
+    root = os.getcwd()
+    if not where.endswith(".py"):
+        has_source_folder = os.path.isdir(f"src/{where.partition('.')[0]}")
+        return Location(f"{root}/src" if has_source_folder else root, where)
+    path = os.path.normpath(f"{root}/{where}")
+    folder, name = os.path.split(path[: -len(".py")])
+    names = [name]
+    while folder != root and os.path.exists(f"{folder}/__init__.py"):
+        folder, name = os.path.split(folder)
+        names.insert(0, name)
+    if len(names) == 1 or any("." in name for name in names):
+        return Location(os.path.dirname(path), names[-1], script=path)
+    return Location(folder, ".".join(names).removesuffix(".__init__"), neighbours=os.path.dirname(path))
+
+
+def extend_path(location: Location) -> None:
+    if location.folder not in sys.path:
+        sys.path.insert(0, location.folder)
+    if location.neighbours and location.neighbours not in sys.path:
+        sys.path.append(location.neighbours)
+
+
+def load(location: Location) -> ModuleType:
+    extend_path(location)
+    return load_module(location.script) if location.script else import_module(location.name)
 
 
 def load_module(path: str, source: bytes | None = None) -> ModuleType:
@@ -19,8 +56,9 @@ def load_module(path: str, source: bytes | None = None) -> ModuleType:
     if os.path.dirname(path) not in sys.path:
         sys.path.insert(0, os.path.dirname(path))
     sys.modules.setdefault(name, module)
+    loader = SourceFileLoader(name, path)
     try:
-        exec(compile(source or SourceFileLoader(name, path).get_data(path), path, "exec"), module.__dict__)
+        exec(loader.source_to_code(source or loader.get_data(path), path), module.__dict__)
     except BaseException:
         if sys.modules[name] is module:
             del sys.modules[name]
@@ -28,49 +66,52 @@ def load_module(path: str, source: bytes | None = None) -> ModuleType:
     return module
 
 
-class Modules:
-    """Of the files that a step's stages call, which are in the current folder or under it."""
+def importable(folder: str) -> list[str]:
+    """The names of the modules and packages in a folder."""
+    names = os.listdir(folder)
+    packages = [name for name in names if "." not in name and os.path.exists(f"{folder}/{name}/__init__.py")]
+    return packages + [name[: -len(".py")] for name in names if name.endswith(".py")]
 
-    def __init__(self, files: Iterable[str]) -> None:
+
+def remove_modules(top_names: Collection[str]) -> dict[str, ModuleType]:
+    """Take these, and all that is inside them, out of sys.modules."""
+    names = [name for name in sys.modules if name.partition(".")[0] in top_names]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+class SharedModules:
+    """The modules of a step's `reuse` stages, which share one interpreter."""
+
+    def __init__(self, wheres: Iterable[str]) -> None:
         self._root = os.getcwd()
-        self._folders = {file: os.path.dirname(os.path.abspath(file)) for file in files}
-        names = Counter(name for folder in set(self._folders.values()) for name in _importable(folder))
+        self._folders = {where: locate(where).folder for where in wheres}
+        names = Counter(name for folder in set(self._folders.values()) for name in importable(folder))
         self.shared_names = {name for name, count in names.items() if count > 1}  # by modules in different folders
-        self._loaded: dict[str, ModuleType] = {}
+        self.loaded: dict[str, ModuleType] = {}
         self._set_aside: dict[str, dict[str, ModuleType]] = {}  # by folder
         self._current = ""
 
-    def load(self, file: str) -> ModuleType:
-        if file not in self._loaded:
-            self._loaded[file] = load_module(file)
-        return self._loaded[file]
-
-    def turn_to(self, file: str) -> None:
+    def turn_to(self, where: str) -> None:
         """Make each shared name stand for this file's neighbour."""
-        folder = self._folders[file]
+        folder = self._folders[where]
         if folder != self._current:
-            names = [name for name in sys.modules if name.partition(".")[0] in self.shared_names]
-            self._set_aside[self._current] = {name: sys.modules.pop(name) for name in names}
+            self._set_aside[self._current] = remove_modules(self.shared_names)
             sys.modules.update(self._set_aside.pop(folder, {}))
             sys.path[:] = [folder, *(path for path in sys.path if path != folder)]
             self._current = folder
 
-    def forget(self, replaced: Collection[str]) -> bool:
-        """If a file that has been replaced was imported, drop all of the user's modules. Returns whether it did."""
+    def has_imported(self, paths: Collection[str]) -> bool:
+        return not {os.path.abspath(path) for path in paths}.isdisjoint(file for _, file in self._files())
+
+    def forget(self) -> None:
+        """Drop all of the user's modules."""
         invalidate_caches()
-        everything = [*sys.modules.items(), *(each for aside in self._set_aside.values() for each in aside.items())]
-        files = [
-            (name, vars(module).get("__file__") or "") for name, module in everything if type(module) is ModuleType
-        ]
-        if {os.path.abspath(path) for path in replaced}.isdisjoint(file for _, file in files):
-            return False
-        for name in [name for name, file in files if file.startswith(f"{self._root}/")]:
-            sys.modules.pop(name, None)
-        self._loaded, self._set_aside = {}, {}
-        return True
+        for name, file in self._files():
+            if file.startswith(f"{self._root}/"):
+                sys.modules.pop(name, None)
+        remove_modules({where.partition(".")[0] for where in self.loaded if not where.endswith(".py")})
+        self.loaded, self._set_aside = {}, {}
 
-
-def _importable(folder: str) -> list[str]:
-    names = os.listdir(folder)
-    packages = [name for name in names if os.path.exists(f"{folder}/{name}/__init__.py")]
-    return packages + [name[:-3] for name in names if name.endswith(".py")]
+    def _files(self) -> list[tuple[str, str]]:
+        modules = [*sys.modules.items(), *(each for aside in self._set_aside.values() for each in aside.items())]
+        return [(name, vars(module).get("__file__") or "") for name, module in modules if type(module) is ModuleType]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from roost.common.failure import OUTPUTS, Failure
 from roost.common.folders import link_stays_inside
@@ -12,26 +13,45 @@ from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
 from roost.common.values import expand
 
 
-def find_outputs(patterns: Sequence[str], texts: Mapping[str, str]) -> list[str]:
-    """The paths that the patterns match, without those that lie inside another."""
+def find_outputs(patterns: Sequence[str], texts: Mapping[str, str], is_input: Callable[[str], bool]) -> list[str]:
+    """The paths that the patterns match, without those that lie inside another.
+
+    `is_input` says whether a path is an input that the task left as it was.
+    """
     found = set()
     for pattern in patterns:
-        literal = expand(pattern, texts)
-        if os.path.exists(literal):
-            matches = [literal]
-        else:
-            import glob
-
-            matches = [
-                path for path in glob.glob(expand(pattern, texts, glob.escape), recursive=True) if os.path.exists(path)
-            ]
-        if not matches:
-            raise Failure(OUTPUTS, f"it left no output {literal!r}")
-        for path in map(os.path.normpath, matches):
+        matches = _matches(pattern, texts)
+        for path in matches:
             if os.path.isabs(path) or path.split("/")[0] == "..":
                 raise Failure(OUTPUTS, f"output {path!r} lies outside the scratch folder")
-            found.update(os.listdir(".") if path == "." else [path])
+        made = [path for path in matches if not is_input(path)]
+        if not made:
+            reason = f" ({matches[0]!r} is an input that it didn't change)" if matches else ""
+            raise Failure(OUTPUTS, f"it left no output {expand(pattern, texts)!r}{reason}")
+        found.update(made)
+    if "." in found:
+        found = {*found, *os.listdir()} - {"."}
     return sorted(path for path in found if not _inside_any(path, found))
+
+
+def is_output(path: str, patterns: Sequence[str], texts: Mapping[str, str]) -> bool:
+    """Whether a file would come home, by its own name, in a folder, or through a link."""
+    path = os.path.realpath(path)
+    with suppress(KeyError):  # an unset variable fails the task later
+        for pattern in patterns:
+            if any(f"{path}/".startswith(f"{os.path.realpath(match)}/") for match in _matches(pattern, texts)):
+                return True
+    return False
+
+
+def _matches(pattern: str, texts: Mapping[str, str]) -> list[str]:
+    literal = expand(pattern, texts)
+    if os.path.exists(literal):
+        return [os.path.normpath(literal)]
+    import glob
+
+    paths = glob.glob(expand(pattern, texts, glob.escape), recursive=True)
+    return sorted(os.path.normpath(path) for path in paths if os.path.exists(path))
 
 
 def _inside_any(path: str, others: set[str]) -> bool:
@@ -41,7 +61,7 @@ def _inside_any(path: str, others: set[str]) -> bool:
     return False
 
 
-class Parcel:
+class OutputManifest:
     """Files set aside for sending, under numbered names."""
 
     def __init__(self, prefix: str) -> None:
@@ -69,7 +89,9 @@ class Parcel:
                 return
             if links > 8 or not os.path.exists(path):
                 raise Failure(OUTPUTS, f"output {path!r} is a link that leads nowhere")
-            found, move, links = os.stat(path), False, links + (path != top)
+            found, move = os.stat(path), False
+            if path != top:
+                links += 1
         if stat.S_ISDIR(found.st_mode):
             self.entries.append(Entry(name, FOLDER, found.st_mode & 0o777, modified=found.st_mtime_ns))
             if move or lenient:

@@ -1,8 +1,8 @@
 """A folder that holds exactly a task's inputs when the task starts.
 
 Tasks get private copies, never links, so none can alter what another sees. To spare a copy for each task, a
-worker keeps its folder and puts back only what the last task touched. Everything placed is dated in the past,
-so that any write shows in `lstat`, however coarse the filesystem's clock.
+worker keeps its folder and puts back only what the last task touched. Inputs keep their modification times, and
+any write shows in `lstat`, however coarse the filesystem's clock: see `_seal`.
 """
 
 from __future__ import annotations
@@ -12,24 +12,39 @@ import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from roost.common.folders import remove, size_of
-from roost.common.manifest import FOLDER, LINK, Entry
+from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
 from roost.runner.work.changes import Changes
 
 _MANY = 100  # inputs, beyond which it pays to be told of changes
+_COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
+_HOUR = 3600 * 10**9
 
 
 class AlteredBlob(OSError):
     """A cached blob no longer has the contents that name it."""
 
 
-def _state(path: str) -> tuple[int, ...] | None:
+class _State(NamedTuple):
+    modified: int
+    changed: int
+    mode: int
+    inode: int
+    size: int
+
+
+def _state(path: str) -> _State | None:
     try:
         found = os.lstat(path)
     except OSError:
         return None
-    return (found.st_mtime_ns, found.st_ctime_ns, found.st_mode, found.st_ino, found.st_size)
+    return _State(found.st_mtime_ns, found.st_ctime_ns, found.st_mode, found.st_ino, found.st_size)
+
+
+def _is_replaced_folder(old: _State | None, new: _State | None) -> bool:
+    return old is not None and stat.S_ISDIR(old.mode) and (new is None or new.inode != old.inode)
 
 
 class Scratch:
@@ -39,10 +54,11 @@ class Scratch:
         self.renewals = 0  # how often the folder itself has been made
         self._blobs = blobs
         self._common = self._with_parents([Entry(".", FOLDER, 0o700), *common])
-        self._own: Sequence[Entry] | None = None
-        self._placed: dict[str, Entry] = {}
-        self._states: dict[str, tuple[int, ...] | None] = {}
-        self._past = time.time() - 3600
+        self._own: Sequence[Entry] | None = None  # None until the folder is first made
+        self._own_paths: dict[str, Entry] = {}
+        self._placed = dict(self._common)
+        self._states: dict[str, _State | None] = {}
+        self._past = time.time_ns() - _HOUR  # for what has no date of its own
         self._last_blob = ("", b"")
         self._changes = Changes() if reused and len(common) >= _MANY else None
 
@@ -52,26 +68,64 @@ class Scratch:
         touched = self._touched()
         if not touched and own == self._own:
             return 0
-        wanted = self._placed if own == self._own else {**self._with_parents(own), **self._common}
-        stale = set(touched)
-        if wanted is not self._placed:
-            stale.update(path for path in {*wanted, *self._placed} if wanted.get(path) != self._placed.get(path))
+        stale = set(self._placed if self._own is None else touched)
+        if own != self._own:
+            stale.update(self._exchange_own(own))
         self._own = None  # should this fail half way, the next call starts afresh
         try:
-            cleared = self._restore(sorted(stale), wanted)
+            cleared = self._restore(sorted(stale), self._placed)
         except OSError:
-            self.ready, self._placed, self._states = False, {}, {}
+            self.ready, self._states = False, {}
             with suppress(OSError):
                 remove(self.folder)
             raise
-        self._own, self._placed = own, wanted
+        self._own = own
         return cleared
+
+    def is_untouched(self, path: str) -> bool:
+        """Whether this is an input, with all that is in it, just as the task was given it."""
+        path = os.path.normpath(os.path.join(self.folder, path))
+        entry, old, new = self._placed.get(path), self._states.get(path), _state(path)
+        if not (entry and old and new) or (old.mode, old.inode) != (new.mode, new.inode):
+            return False
+        if entry.kind == FOLDER:
+            names = os.listdir(path)
+            if old != new and len(names) != sum(os.path.dirname(other) == path for other in self._placed):
+                return False
+            return all(self.is_untouched(f"{path}/{name}") for name in names)
+        if entry.kind == LINK:
+            return old == new and (not os.path.isfile(path) or self.is_untouched(os.path.realpath(path)))
+        # A new hard link changes the state too.
+        return old == new or (old.modified == new.modified and file_digest(path) == entry.digest)
+
+    def digest(self, path: str) -> str | None:
+        """Of a file in the folder, or None if there is none. An input's is known without reading it."""
+        state = _state(path)
+        if state is None or not os.path.isfile(path):
+            return None
+        if state == self._states.get(path) and self._placed[path].kind == FILE:
+            return self._placed[path].digest
+        return file_digest(path)
+
+    def close(self) -> None:
+        if self._changes:
+            self._changes.close()
+
+    def _exchange_own(self, own: Sequence[Entry]) -> list[str]:
+        """Returns the paths that differ, at a cost that doesn't grow with the common inputs."""
+        old = self._own_paths
+        new = {path: entry for path, entry in self._with_parents(own).items() if path not in self._common}
+        for path in old:
+            del self._placed[path]
+        self._placed.update(new)
+        self._own_paths = new
+        return [path for path in {*old, *new} if old.get(path) != new.get(path)]
 
     def _touched(self) -> list[str]:
         if self._changes and (suspects := self._changes.take()) is not None:
             states = {path: (self._states[path], _state(path)) for path in suspects if path in self._states}
             # When a folder is moved, nothing tells of what was in it.
-            if not any(old and stat.S_ISDIR(old[2]) and (not new or new[3] != old[3]) for old, new in states.values()):
+            if not any(_is_replaced_folder(old, new) for old, new in states.values()):
                 return [path for path, (old, new) in states.items() if old != new]
         return [path for path, state in self._states.items() if _state(path) != state]
 
@@ -110,12 +164,13 @@ class Scratch:
 
     def _restore_folder(self, path: str, wanted: dict[str, Entry]) -> int:
         state = _state(path)
-        if state is None or not stat.S_ISDIR(state[2]) or state[3] != (self._states.get(path) or state)[3]:
+        if state is None or not stat.S_ISDIR(state.mode) or _is_replaced_folder(self._states.get(path), state):
             remove(path)
             os.mkdir(path, 0o700)
-            self.renewals += path == self.folder
+            if path == self.folder:
+                self.renewals += 1
             return 0
-        if state[2] & 0o700 != 0o700:
+        if state.mode & 0o700 != 0o700:
             os.chmod(path, 0o700)
         cleared = 0
         for name in os.listdir(path):
@@ -147,7 +202,14 @@ class Scratch:
     def _seal(self, path: str, entry: Entry) -> None:
         if entry.kind != LINK:
             os.chmod(path, entry.mode)
-            os.utime(path, (self._past, self._past))
-        self._states[path] = _state(path)
+            os.utime(path, ns=(entry.modified or self._past,) * 2)
+        state = _state(path)
+        # A write sets both times to the clock's, which could leave both as they are only if they are equal.
+        patience = time.monotonic() + _COARSEST_TICK
+        while entry.kind != LINK and state and state.modified == state.changed and time.monotonic() < patience:
+            time.sleep(0.001)
+            os.utime(path, ns=(state.modified,) * 2)
+            state = _state(path)
+        self._states[path] = state
         if self._changes:
             self._changes.watch(path, entry.kind == FOLDER)

@@ -17,12 +17,15 @@ from roost.common.values import record_of
 from roost.protocol.messages import Message
 from roost.runner import processes
 from roost.runner.slot import FRAME, Slot
-from roost.runner.work.outputs import Parcel, find_outputs
+from roost.runner.work.effects import copied_mark
+from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
-from roost.runner.work.task import Stages, Task
+from roost.runner.work.stages import Stages
+from roost.runner.work.task import Task
 
 _NEARLY_FULL = 1 << 20
 _NOT_ITS_FAULT = (failure.INTERRUPTED, failure.MISSING_FILE, failure.HOST_FAULT)
+_KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 
 
 def read_config(folder: str) -> Message:
@@ -42,9 +45,10 @@ class Worker:
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
-        self.stages = Stages(self.config, self.slot, self.config["environments"][number])
+        self.stages = Stages(self.config, self.slot, self.config["environments"][number], self.scratch)
         self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
         self.full_mark = f"{folder}/disk-was-full"
+        self.copied_mark = copied_mark(self.stages.environment)
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = []
 
@@ -83,8 +87,8 @@ class Worker:
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
         self.report(task, extra)
-        if self.config["has_calls"] and self.stages.shell.strays():
-            self.leave(0)  # to be replaced: ending just the strays could wreck the state of the user's modules
+        if self.stages.is_spent:
+            self.leave(0)  # the supervisor starts another
 
     def begin(self, task: Task) -> None:
         inputs, last_inputs = entries_from(task.details.get("inputs", ())), self.inputs
@@ -95,11 +99,12 @@ class Worker:
         self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
             self.renewals = self.scratch.renewals
-            self.stages.shell.close()
+            self.stages.shell.stop_warm_bash()
             os.chdir(self.scratch.folder)
-        if last_inputs and self.config["has_calls"] and inputs != last_inputs:
-            kept = {entry.path: entry for entry in inputs}
-            self.stages.calls.on_new_inputs([entry.path for entry in last_inputs if kept.get(entry.path) != entry])
+        if self.stages.reused and last_inputs and inputs != last_inputs:
+            digests = {entry.path: entry.digest for entry in inputs}
+            replaced = [entry.path for entry in last_inputs if digests.get(entry.path) != entry.digest]
+            self.stages.reused.on_inputs_replaced(replaced)
         if "files" in task.details:
             from roost.runner.work.datafiles import locate_files
 
@@ -118,26 +123,26 @@ class Worker:
     def pack(self, task: Task, extra: Message) -> None:
         """Set aside what goes home."""
         keep_always = self.config["keep_scratch"] == "always"
-        parcel = Parcel(f"{self.folder}/outbox/{task.attempt}")
+        manifest = OutputManifest(f"{self.folder}/outbox/{task.attempt}")
         try:
             if not task.failure:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
-                texts = {**self.stages.environment, **self.stages.variables(task)}
-                for path in find_outputs(self.config["outputs"], texts):
-                    parcel.add(path, "outputs", move=not keep_always)
-                parcel.close()
+                texts = self.stages.parameters.whole_environment(task)
+                for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched):
+                    manifest.add(path, "outputs", move=not keep_always)
+                manifest.close()
         except Failure as failed:
             task.failure = failed
         except (KeyError, PermissionError, FileNotFoundError) as error:
             task.failure = Failure(failure.OUTPUTS, f"its outputs can't be read: {error}")
         if task.failure:
-            parcel = Parcel(parcel.prefix)
+            manifest = OutputManifest(manifest.prefix)
         if keep_always or (task.failure and self.config["keep_scratch"] == "failed"):
-            self.keep(task, parcel, extra)
-        if parcel.entries:
-            extra["parcel"] = plain_entries(parcel.entries)
+            self.keep(task, manifest, extra)
+        if manifest.entries:
+            extra["parcel"] = plain_entries(manifest.entries)
 
-    def keep(self, task: Task, parcel: Parcel, extra: Message) -> None:
+    def keep(self, task: Task, manifest: OutputManifest, extra: Message) -> None:
         if not os.path.isdir(self.scratch.folder):
             return
         if self.config["kept_folder"]:
@@ -145,15 +150,23 @@ class Worker:
             extra["kept"] = f"{self.config['kept_folder']}/{task.attempt}"
             os.rename(self.scratch.folder, extra["kept"])
         else:
-            parcel.add(".", "scratch", move=False, lenient=True)
+            manifest.add(".", "scratch", move=False, lenient=True)
 
     def report(self, task: Task, extra: Message) -> None:
         self.slot.set_clock(0)
+        if task.recovered:
+            extra["recovered"] = True
+        if os.access(self.copied_mark, os.F_OK):
+            os.unlink(self.copied_mark)
+            extra["copied"] = True
         if task.failure:
+            task.failure.message = self.stages.redactor.text(task.failure.message)
             extra["error"] = task.failure.as_dict()
             if task.failure.kind in _NOT_ITS_FAULT:
                 extra.pop("parcel", None)
-        out, err = task.logs[0].content(), task.logs[1].content()
+        may_be_cut = task.failure is not None and task.failure.kind in _KILLED
+        out = task.logs[0].content(self.stages.redactor, may_be_cut)
+        err = task.logs[1].content(self.stages.redactor, may_be_cut)
         columns = "" if task.failure else record_of(task.columns)
         micros = max(0, int((time.time() - task.started) * 1e6))
         row = (
@@ -172,7 +185,7 @@ class Worker:
             data = data[os.write(self.results, data) :]
 
     def leave(self, status: int) -> None:
-        self.stages.shell.close()
+        processes.kill_children()
         os._exit(status)
 
 

@@ -76,6 +76,8 @@ _extra = _fields(
         "error": _fields({"kind": _text, "message": _text, "exit_code": _is(int), "stage": _text}, {}),
         "parcel": _list_of(_entry),
         "dropped": _is(bool),
+        "recovered": _is(bool),
+        "copied": _is(bool),
         "kept": _text,
         "scratch_bytes": _count,
     },
