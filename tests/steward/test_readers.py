@@ -156,7 +156,7 @@ def test_a_damaged_journal_loses_results_but_invents_none(tmp_path, history, dat
 
 
 def test_a_newer_journal_is_refused(tmp_path):
-    (tmp_path / "journal").write_bytes(line_of({"is": "start", "format": 2}))
+    (tmp_path / "journal").write_bytes(line_of({"is": "start", "format": 3}))
     with pytest.raises(roost.RoostError, match="newer roost"):
         replay(tmp_path / "journal")
 

@@ -23,10 +23,11 @@ def test_reruns_do_not_make_a_journal_grow_or_forget(tmp_path):
         experiment(TASKS).run(set={"scale": scale})
         assert reader.catch_up().results == replay(path).results
         assert path.stat().st_size < 4 * first
-    assert b'"is":"carry"' in path.read_bytes()
+    assert path.read_bytes().count(b'"is":"plan"') < 3
     table = (tmp_path / "experiment.results/a/results.csv").read_text()
     assert table.split()[1:] == [f"{i},{i * 8}" for i in range(1, TASKS + 1)]
-    assert experiment(TASKS + 5).check()[0].reasons == {"vars changed": TASKS}, "points that left keep their results"
+    assert experiment(TASKS + 5).check()[0].to_run == 0, "the first results are kept, those of points that left too"
+    assert experiment(TASKS + 5).check(set={"scale": 8})[0].reasons == {"vars changed": 5}
 
 
 def test_a_compacted_journal_replays_to_the_same_state(here, monkeypatch):

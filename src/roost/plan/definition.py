@@ -39,6 +39,11 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
     return {name: digest_of(part) for name, part in parts.items()}
 
 
+def limits_of(step: Step) -> str:
+    """A digest of the resources. No signature has them, but a stage may fail, and recover, for lack of one."""
+    return digest_of(step.timeout, step.memory, step.disk, step.cpus, step.gpus)
+
+
 def _image(spec: Spec, name: str | None) -> str | None:
     """An image that is a file here is known by its contents, as it may be rebuilt under the same name."""
 

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from roost.common.hosts import this_host
 from roost.humanize import listed
+from roost.plan.decision import foresee
 from roost.plan.plan import Plan
-from roost.plan.rounds import resume_rounds
 from roost.plan.run import Run
-from roost.spec.lint import lint
+from roost.plan.warnings import warnings_about
 from roost.spec.model import Step
 from roost.store import states
-from roost.store.journal import replay
-from roost.store.ledger import Ledger, Result
-from roost.store.outputs import Outputs, is_intact
-
-_MERGES = "but its files would be merged"
 
 
 class Forecast(NamedTuple):
@@ -30,68 +24,52 @@ class Forecast(NamedTuple):
     warnings: list[str] = []  # noqa: RUF012
 
 
-def forecast(run: Run, prefix: str = "") -> Iterator[Forecast]:
-    unsettled: set[str] = set()  # steps whose results may change
+def forecast(run: Run) -> Iterator[Forecast]:
+    return (each for each, _ in _of_experiment(run, "", []))
+
+
+def _of_experiment(run: Run, prefix: str, outer: list[str]) -> Iterator[tuple[Forecast, bool]]:
+    """Each forecast, and whether its step's results may change. `outer` are such steps that the experiment follows."""
+    unsettled: set[str] = set()
     for step in run.steps:
-        forecasts = list(_of_step(run, step, sorted(step.sources & unsettled), prefix))
+        awaited = [*outer, *sorted(unsettled.intersection([*step.sources, *step.written_after]))]
         is_done = step.skip or states.last_status(run.layout, step.name)["state"] == states.DONE
-        if not is_done or any(each.to_run != 0 or each.note == _MERGES for each in forecasts):
-            unsettled.add(step.name)
-        yield from forecasts
+        for each, may_change in _of_step(run, step, awaited, prefix + step.name):
+            if may_change or not is_done:
+                unsettled.add(step.name)
+            yield each, may_change
 
 
-def _of_step(run: Run, step: Step, awaited: list[str], prefix: str) -> Iterator[Forecast]:
-    name = prefix + step.name
+def _of_step(run: Run, step: Step, awaited: list[str], name: str) -> Iterator[tuple[Forecast, bool]]:
     if step.skip:
-        yield Forecast(name, to_run=0, note="skipped")
+        yield Forecast(name, to_run=0, note="skipped"), False
     elif step.dag:
-        yield Forecast(name, note="a DAGMan file, which only runs on a pool")
-    elif step.experiment and awaited:
-        yield Forecast(name, note=f"an experiment that {listed(awaited)} will write")
+        yield Forecast(name, note="a DAGMan file, which only runs on a pool"), True
+    elif step.experiment and (writers := step.sources.intersection(awaited)):
+        yield Forecast(name, note=f"an experiment that {listed(writers)} will write"), True
     elif step.experiment:
-        yield from forecast(run.nest(step), f"{name}/")
+        yield from _of_experiment(run.nest(step), f"{name}/", awaited)
     else:
-        yield _of_tasks(run, step, awaited)._replace(step=name)
+        yield _of_tasks(run, step, awaited, name)
 
 
-def _of_tasks(run: Run, step: Step, awaited: list[str]) -> Forecast:
-    plan = Plan(run, step, lambda: [this_host()], early=bool(awaited) or step.each_host)
-    warnings = lint(run.spec, step, plan.names if plan.has_points and not step.rounds else None, plan.points[:10_000])
-    if awaited or step.each_host:
+def _of_tasks(run: Run, step: Step, awaited: list[str], name: str) -> tuple[Forecast, bool]:
+    is_early = step.each_host or not step.sources.isdisjoint(awaited)
+    plan = Plan(run, step, lambda: [this_host()], early=is_early)
+    warnings = warnings_about(plan)
+    # Before its first run, a step has all its tasks to do whatever becomes of the steps that it is written after.
+    if is_early or (awaited and run.layout.step(step.name).journal.exists()):
         note = f"what runs depends on {listed(awaited)}" if awaited else "a task for each host found when it starts"
-        return Forecast("", len(plan.points) if plan.has_points else None, note=note, warnings=warnings)
-    layout = run.layout.step(step.name)
-    ledger, accept = replay(layout.journal), run.is_flagged(step, run.options.accept)
-    is_whole = resume_rounds(plan, ledger, accept) and states.last_status(run.layout, step.name)["state"] == states.DONE
-    tasks = list(zip(plan.points, plan.signatures, strict=True))[: run.options.limit]
-    outputs = Outputs(layout)
-    reasons: Counter[str] = Counter()
-    if run.is_flagged(step, run.options.rerun):
-        reasons["--rerun asks for it"] = len(tasks)
-        tasks = []
-    changes: Counter[tuple[str, str]] = Counter()
-    for point, signature in tasks:
-        result: Result | None = ledger.results.get(point)
-        if result is None or result.error:
-            reasons["new" if result is None else "failed last time"] += 1
-        elif result.signature != signature and not accept:
-            changes[result.signature, signature] += 1
-        elif result.get("outputs") and not step.best and not is_intact(outputs.where(point, result), result):
-            reasons["outputs missing or altered"] += 1
-    for (before, now), count in changes.items():
-        reasons[_change(ledger, plan, before, now)] += count
-    note = "more rounds may follow" if step.rounds and not is_whole else ""
-    if step.merge and not reasons and (ledger.notes.get("merged") or ["", ""])[1] != plan.merge_source(ledger):
-        note = _MERGES
-    return Forecast("", len(plan.points), reasons.total(), dict(reasons), note, warnings)
-
-
-def _change(ledger: Ledger, plan: Plan, before: str, now: str) -> str:
-    old, new = ([*signature.split(":"), "", ""] for signature in (before, now))
-    definition = ledger.definitions.get(old[0], {})
-    changed = [part for part in {*definition, *plan.definition} if definition.get(part) != plan.definition.get(part)]
-    changed = changed if old[0] != new[0] else []
-    changed += [
-        part for part, index in (("their own inputs", 1), ("their dataset files", 2)) if old[index] != new[index]
-    ]
-    return f"{listed(changed)} changed"
+        return Forecast(name, len(plan.points) if plan.has_points else None, note=note, warnings=warnings), True
+    decision = foresee(run, plan)
+    notes, note = decision.ledger.notes, ""
+    best = step.best and list(step.best)
+    may_change = decision.changes_rows() or notes.get("best", best) != best
+    if not decision.has_all_rounds():
+        note = "more rounds may follow"
+    if step.merge and not decision.reasons:
+        merged_from = (notes.get("merged") or ["", ""])[1]
+        if may_change or merged_from != plan.merge_source(decision.ledger):
+            note, may_change = "but its files would be merged", True
+    reasons = {reason: len(tasks) for reason, tasks in decision.reasons.items()}
+    return Forecast(name, len(decision.plan.points), decision.to_run, reasons, note, warnings), may_change

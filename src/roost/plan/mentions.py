@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from roost.common.manifest import Entry
+from roost.common.manifest import FILE, SMALL_FILE, Entry
 from roost.plan.inputs import Freezer, scratch_path
+from roost.spec.model import Spec, Step
 
 
 def merge_files(freezer: Freezer) -> list[Entry]:
@@ -26,6 +27,31 @@ def proposer_files(freezer: Freezer, variables: Mapping[str, str]) -> list[Entry
     own = freezer.entries(file, variables, "rounds")
     helpers = spec.snapshot.remember(f"imports {file}", partial(_imported_beside, spec.folder, file))
     return [*own, *(entry for path in helpers for entry in freezer.entries(path, {}, "rounds"))]
+
+
+def proposer_code(spec: Spec, step: Step, results: Path) -> dict[str, str]:
+    """The sources of the modules that a Python proposer may import, as they were when the run started."""
+    if not (step.rounds and step.rounds.call) or step.rounds.call.startswith("@"):
+        return {}
+    path = os.path.normpath(Path(*spec.locate(step.rounds.call.rpartition(":")[0], results)))
+
+    def find() -> dict[str, str]:
+        from roost.spec.nearby_code import nearby_code
+
+        text = Path(path).read_text(errors="replace") if os.path.isfile(path) else ""
+        settings = [*(value[1:] for value in spec.vars.values()), *step.env.values()]  # one may name a module
+        sources = nearby_code("\n".join([text, *settings]), [os.path.dirname(path), str(spec.folder)])
+        return {each: source for each, source in sources.items() if each != path}
+
+    return spec.snapshot.remember(f"proposer code {step.name}", find)
+
+
+def mentions_roost_cp(spec: Spec, step: Step, inputs: Iterable[Entry]) -> bool:
+    """Whether the step's commands, or the small files among its inputs, name roost-cp."""
+    if any("roost-cp" in f"{stage.shell} {stage.on_error}" for stage in step.stages):
+        return True
+    paths = [spec.folder / entry.path for entry in inputs if entry.kind == FILE and entry.size <= SMALL_FILE]
+    return any(path.is_file() and b"roost-cp" in path.read_bytes() for path in paths)
 
 
 def _named_in(command: str, freezer: Freezer, key: str) -> list[Entry]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from roost.common.manifest import FOLDER, Entry, blobs_in
 from roost.common.values import expand, names_used, texts_in
@@ -13,15 +14,25 @@ from roost.plan import seeds as seeding
 from roost.plan.definition import definition_of, secrets_of
 from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest
-from roost.spec.model import Step
+from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, sweep_points
 from roost.store.blobs import Store
+from roost.store.layout import Layout
 from roost.store.ledger import Ledger
 from roost.store.records import Tasks
+from roost.store.signatures import suffix_for
 
 if TYPE_CHECKING:
-    from roost.catalog import DataFile
-    from roost.plan.run import Run
+    from roost.store.catalog import DataFile
+
+
+class RunFacts(Protocol):
+    """What a plan needs of its run."""
+
+    spec: Spec
+    layout: Layout
+    dry: bool
+    picked: Points | None
 
 
 def points_come_later(step: Step) -> bool:
@@ -36,7 +47,7 @@ class Plan:
     by then, and has no points if they depend on those steps.
     """
 
-    def __init__(self, run: Run, step: Step, hosts: Callable[[], Collection[str]], early: bool = False) -> None:
+    def __init__(self, run: RunFacts, step: Step, hosts: Callable[[], Collection[str]], early: bool = False) -> None:
         self.spec = run.spec
         self.step = step
         self.names: list[str] = []
@@ -54,11 +65,13 @@ class Plan:
         self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
         self._set_numbers: dict[object, int] = {}
         self._set_digests: list[str] = []
+        self._suffix = ""
         templates = [template for template in step.inputs if not (early and template.startswith("@"))]
         shared = [template for template in templates if all(name in self._vars for name in names_used(template))]
         common = {template: self.freezer.entries(template, self._vars) for template in shared}
         self.merge_files = mentions.merge_files(self.freezer)
         self.proposer_files = mentions.proposer_files(self.freezer, self._vars)
+        self.proposer_code = mentions.proposer_code(run.spec, step, run.layout.results)
         self.freezer.store.flush()
         self.inputs = self.freezer.combined(list(common.values()), {})
         self._common = {entry.path: entry for entry in self.inputs}
@@ -88,11 +101,23 @@ class Plan:
         if self.input_set_of or self.files:
             self.signatures += map(self._sign, range(start, len(self.points)))
         else:
-            self.signatures += [self.digest] * len(points.points)
+            self.signatures += [self.digest + self._suffix] * len(points.points)
+
+    def fork(self) -> Plan:
+        """A copy to which rounds can be added without changing this one."""
+        fork = copy(self)
+        vars(fork).update({name: copy(each) for name, each in vars(self).items() if isinstance(each, list | dict)})
+        return fork
+
+    def set_conditions(self, conditions: Sequence[str]) -> None:
+        """They are only known once the steps before this one have ended."""
+        if (suffix := suffix_for(conditions)) != self._suffix:
+            resigned = cache(lambda signature: signature.partition("|")[0] + suffix)
+            self.signatures, self._suffix = list(map(resigned, self.signatures)), suffix
 
     def record(self, start: int = 0) -> Tasks:
         """What the journal keeps of the tasks from `start` on."""
-        signatures = self.signatures[start:] if self.input_set_of or self.files else self.digest
+        signatures = self.signatures[start:] if self.input_set_of or self.files else self.digest + self._suffix
         return {"names": self.names, "labels": self.labels, "points": self.points[start:], "signatures": signatures}
 
     def matches(self, ledger: Ledger) -> bool:
@@ -111,7 +136,7 @@ class Plan:
             for blob in blobs_in(entries)
         }
 
-    def _seed(self, run: Run, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
+    def _seed(self, run: RunFacts, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
         if self.step.for_each:
             return seeding.row_seeds(self.spec, self.step, run.layout)
         if self.step.dataset:
@@ -157,4 +182,4 @@ class Plan:
     def _sign(self, task: int) -> str:
         inputs = self._set_digests[self.input_set_of[task]] if self.input_set_of else ""
         files = digest_of([(file.name, file.size, file.digest) for file in self.files[task]]) if self.files else ""
-        return f"{self.digest}:{inputs}:{files}"
+        return f"{self.digest}:{inputs}:{files}{self._suffix}"

@@ -45,7 +45,7 @@ class Tasks:
         self.memory = array("d", [result.peak_memory or math.nan for result in results])
         extras = [result.extra for result in results if result.extra]
         self.scratch_bytes: int = sum(extra.get("scratch_bytes", 0) for extra in extras)
-        self.output_bytes: int = sum(max(size, 0) for extra in extras for _, size in extra.get("outputs") or ())
+        self.output_bytes: int = sum(max(output.size, 0) for result in results for output in result.outputs)
         # A row is a successful task. An absent value is "".
         self.rows = array("l", [place for place, has_failed in enumerate(failed) if not has_failed])
         parameters = _transposed([self._points[place] for place in self.rows])

@@ -27,16 +27,36 @@ def verdicts(
     spec: Spec, step: Step, names: Collection[str], objects: Callable[[str], Iterable[Any]], total: int
 ) -> list[bool]:
     """Whether to keep each of `total` points. `objects` gives a parameter's value at every one."""
-    free = _free_names(step)
-    used = [name for name in free if name in names]
-    needs_prelude = bool(spec.prelude) and any(name not in names and name not in spec.vars for name in free)
+    needs_prelude = bool(spec.prelude) and any(
+        name not in names and name not in spec.vars for name in _free_names(step)
+    )
+    if not needs_prelude or step.rounds or step.sources or step.each_host:
+        return _evaluated(spec, step, names, objects, total, needs_prelude)
+
+    def as_digits() -> str:
+        return "".join(["1" if kept else "0" for kept in _evaluated(spec, step, names, objects, total, True)])
+
+    # The prelude may read any file, so points that are known at the start are judged once for the whole run.
+    return [digit == "1" for digit in spec.snapshot.remember(f"spec.only_if:{step.name}", as_digits)]
+
+
+def _evaluated(
+    spec: Spec,
+    step: Step,
+    names: Collection[str],
+    objects: Callable[[str], Iterable[Any]],
+    total: int,
+    needs_prelude: bool,
+) -> list[bool]:
+    used = [name for name in _free_names(step) if name in names]
     scope = spec.python_names() if needs_prelude else {name: python_of(value) for name, value in spec.vars.items()}
     keep = eval(f"lambda {', '.join(used)}: True if ({step.only_if}\n) else False", scope)
     kept: list[bool] = []
     values: tuple[Any, ...] = ()
+    rows = zip(*map(objects, used), strict=True) if used else repeat((), total)
     try:
         with spec.python.surroundings() if needs_prelude else contextlib.nullcontext():
-            for values in zip(*map(objects, used), strict=True) if used else repeat((), total):
+            for values in rows:
                 kept.append(keep(*values))
     except (Exception, SystemExit) as error:
         point = ", ".join(f"{name} = {shown(value)}" for name, value in zip(used, values, strict=False))

@@ -104,6 +104,8 @@ def _build(
     given = overridden(keys.get("vars", {}), overrides)
     values = {name: value for name, value in given.items() if isinstance(value, str)}
     python = Prelude(source, folder, keys.get("prelude"), values)
+    if keys.get("prelude") and (filters := [step.only_if for step in steps.values() if step.only_if]):
+        python.freeze_imports(snapshot, filters)
     snapshot.remember("spec.prelude", lambda: python.names() is not None)  # so that only a first load must run it
     for name, value in given.items():
         if isinstance(value, dict):

@@ -6,14 +6,18 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roost.common.values import python_of
 from roost.errors import suggestion
+from roost.spec.snapshot import Snapshot
 from roost.spec.source import Source
+
+if TYPE_CHECKING:
+    from roost.common.frozen_code import FrozenFinder
 
 # The working folder and the import path belong to the whole process. Hold this to change them or to rely on them.
 PROCESS_LOCK = threading.RLock()
@@ -29,6 +33,15 @@ class Prelude:
         self._variables = dict(variables)
         self._names: dict[str, Any] | None = None
         self._modules: dict[str, ModuleType] = {}
+        self._finder: FrozenFinder | None = None
+
+    def freeze_imports(self, snapshot: Snapshot, filters: Iterable[str]) -> None:
+        """Keep the modules that it may import as they are now, since a filter may be used late in the run."""
+        from roost.common.frozen_code import FrozenFinder
+        from roost.spec.nearby_code import nearby_code
+
+        text = "\n".join([self._code or "", *filters, *(value[1:] for value in self._variables.values())])
+        self._finder = FrozenFinder(snapshot.remember("spec.code", lambda: nearby_code(text, [self._folder])))
 
     def names(self) -> dict[str, Any]:
         with PROCESS_LOCK:
@@ -59,7 +72,8 @@ class Prelude:
             # A new __pycache__ would change the contents of an input folder.
             bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
-                yield
+                with self._finder.installed() if self._finder else contextlib.nullcontext():
+                    yield
             finally:
                 sys.dont_write_bytecode = bytecode
                 with contextlib.suppress(ValueError):
@@ -71,6 +85,8 @@ class Prelude:
     def _is_local(self, name: str) -> bool:
         top = name.partition(".")[0]
         spec = getattr(sys.modules.get(top), "__spec__", None)
+        if self._finder and self._finder.has_loaded(spec):
+            return True
         places = [getattr(spec, "origin", None), *(getattr(spec, "submodule_search_locations", None) or ())]
         stem = os.path.join(self._folder, top)
         return stem in places or f"{stem}.py" in places

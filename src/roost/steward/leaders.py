@@ -8,6 +8,8 @@ from roost.common.ranking import Contest, Rank, rank_of
 from roost.spec.model import Best
 from roost.store.journal import Journal
 from roost.store.outputs import Outputs
+from roost.store.records import Extra
+from roost.store.superseded import supersede
 from roost.store.tables import winners
 
 
@@ -43,20 +45,20 @@ class Leaders:
             self._drop(self._having - {task for _, task in self._contest.leaders} - self.recalled)
 
     def recall_winners(self) -> list[int]:
-        """Forget the results of winners whose outputs were dropped. If there are none, drop every loser's."""
+        """Supersede the results of winners whose outputs were dropped. If there are none, drop every loser's."""
         ledger = self.journal.ledger
         won = winners(ledger, self.best)
         lacking = [task for task, result in won if result.get("dropped")]
         if lacking:
             self.recalled.update(lacking)
-            self.journal.commit({"is": "forget", "points": [ledger.points[task] for task in lacking]})
+            supersede(self.outputs.layout, self.journal, [ledger.points[task] for task in lacking])
         else:
             self._drop(self._having - {task for task, _ in won})
         return lacking
 
     def _drop(self, tasks: Iterable[int]) -> None:
         ledger = self.journal.ledger
-        changes = {}
+        changes: dict[str, Extra] = {}
         for task in tasks:
             self._having.remove(task)
             if (result := ledger.result(task)) and result.get("outputs"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import select
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from roost.common.values import python_of
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.runner.entry import python_arguments
+from roost.runner.programs.proposing import Setup
 from roost.spec.proposals import proposed_csv, proposed_points
 from roost.spec.sweep import Points
 from roost.steward.commands import Bench
@@ -36,38 +38,44 @@ class Proposer:
         self._cleanup.callback(self.bench.close)
         self._process: subprocess.Popen[bytes] | None = None
         self._told = 0
+        self._ignored = [str(run.layout.step(plan.step.name).results), str(run.layout.state)]
+        self._unfiltered = plan.step._replace(only_if=None)
+        self.loaded: dict[str, str] = {}  # a digest of each file that it has loaded so far, by path
 
     def close(self) -> None:
         with suppress(BrokenPipeError):
             self._cleanup.close()
 
     def propose(self, ledger: Ledger) -> Points:
+        """Its points have yet to pass only_if."""
         if self.rounds.shell:
-            return proposed_csv(self.spec, self.plan.step, self._ask_shell(self.rounds.shell, ledger))
+            return proposed_csv(self.spec, self._unfiltered, self._ask_shell(self.rounds.shell, ledger))
         process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
+        assert process.stdout
         new = [(task, result) for task in range(self._told, len(ledger.points)) if (result := ledger.result(task))]
         table = table_of(ledger, [(task, result) for task, result in new if not result.error])
         rows = [{name: python_of(value) for name, value in row.items()} for row in table.rows]
         self._told = len(ledger.points)
-        with suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(rows).encode() + b"\n")
-            process.stdin.flush()
+        _tell(process, rows)
         while not select.select([process.stdout], [], [], 0.1)[0] and process.poll() is None:
             self.bench.check_stop()
             self.meanwhile()
         if process.poll() is not None or not (answer := process.stdout.readline()):
             raise self.bench.failure(f"{self.rounds.call} failed", self._log)
-        return proposed_points(self.spec, self.plan.step, json.loads(answer))
+        points, self.loaded = json.loads(answer)
+        return proposed_points(self.spec, self._unfiltered, points)
 
     def _start(self) -> subprocess.Popen[bytes]:
         file, _, function = (self.rounds.call or "").rpartition(":")
         folder, rest = self.spec.locate(file, self.plan.freezer.results)
         frozen = self.bench.folder / self.plan.proposer_files[0].path
-        words = [sys.executable, *python_arguments("programs.proposing"), str(folder / rest), str(frozen), function]
+        words = [sys.executable, *python_arguments("programs.proposing")]
         log = self._cleanup.enter_context(self._log.open("wb"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        return self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))
+        process = self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))
+        path = os.path.normpath(folder / rest)
+        _tell(process, Setup(path, str(frozen), function, self.plan.proposer_code, self._ignored))
+        return process
 
     def _ask_shell(self, command: str, ledger: Ledger) -> str:
         self.bench.reset()
@@ -76,3 +84,10 @@ class Proposer:
         with results.open("rb") as stdin, answer.open("wb") as stdout:
             self.bench.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
         return answer.read_text("utf-8-sig", errors="replace")
+
+
+def _tell(process: subprocess.Popen[bytes], message: object) -> None:
+    assert process.stdin
+    with suppress(BrokenPipeError):
+        process.stdin.write(json.dumps(message).encode() + b"\n")
+        process.stdin.flush()

@@ -11,11 +11,10 @@ from pathlib import Path
 from roost.common.folders import remove
 from roost.errors import Interrupted, RoostError, StepFailed
 from roost.files import locked
+from roost.plan.adoption import adopt, remark
 from roost.plan.plan import Plan
-from roost.plan.rounds import resume_rounds, rounds_key
 from roost.plan.run import Run
 from roost.spec.model import Step
-from roost.spec.parameters import declared_columns
 from roost.steward.conclusion import Conclusion
 from roost.steward.leaders import Leaders
 from roost.steward.loop import Loop
@@ -109,7 +108,8 @@ class Steward:
         whole = not (self.held_back or ending == states.CUT_SHORT or states.follows_a_trial(self.run.layout, self.step))
         state = self.conclusion.conclude(whole)
         self.journal.sync()
-        self.progress.write(state=state, waits=[], note=self.conclusion.note())
+        notes = filter(None, [remark(self.ledger), self.conclusion.note()])
+        self.progress.write(state=state, waits=[], note="; ".join(notes) or None)
 
     def _begin(self, session: str) -> None:
         if session != self.ledger.session:
@@ -118,7 +118,11 @@ class Steward:
         self.plan: Plan = ready or Plan(self.run, self.step, self._hosts)
         self.layout.results.mkdir(exist_ok=True)
         self.journal.start(session)
-        self._adopt_plan()
+        # The ledger has had the hosts since planning, which came before the journal's start.
+        self.journal.commit({"is": "note", "notes": {"hosts": self.ledger.notes.get("hosts", [""])}})
+        adopt(self.run, self.plan, self.journal)
+        if self.step.best and self.step.outputs:
+            self.leaders = Leaders(self.step.best, self.journal, self.outputs)
         self.conclusion = Conclusion(self.run, self.plan, self.journal, self.stop)
 
     def _hosts(self) -> Collection[str]:
@@ -129,53 +133,6 @@ class Steward:
                 raise StepFailed(f"each_host found no host that matches: {next(iter(census.others.values()))}.")
             self.ledger.notes["hosts"] = [self.run.id, hosts]
         return list(self.ledger.notes["hosts"][1])
-
-    def _adopt_plan(self) -> None:
-        """Bring the journal and the step's folder in line with the plan."""
-        run, step, plan, ledger = self.run, self.step, self.plan, self.ledger
-        flags_are_new = ledger.notes.get("flags") != run.id
-        rerun = flags_are_new and run.is_flagged(step, run.options.rerun)
-        accept = flags_are_new and run.is_flagged(step, run.options.accept)
-        notes = self._notes()
-        if (rerun and run.options.limit is None) or not resume_rounds(plan, ledger, accept):
-            notes["converged"] = False
-        if not plan.matches(ledger):
-            self.journal.commit(
-                {
-                    "is": "plan",
-                    "epoch": ledger.epoch,
-                    **plan.record(),
-                    "round_starts": plan.round_starts,
-                    "digest": plan.digest,
-                    "definition": plan.definition,
-                }
-            )
-        if rerun:
-            points = list(ledger.results) if run.options.limit is None else plan.points[: run.options.limit]
-            self.outputs.retire(self.journal, points)
-            self.journal.commit({"is": "forget", "points": points})
-        elif accept:
-            self.journal.commit({"is": "accept"})
-        changed = {key: value for key, value in notes.items() if key == "hosts" or ledger.notes.get(key) != value}
-        self.journal.commit({"is": "note", "notes": changed})
-        self.outputs.reconcile(self.journal, losers_may_lack=bool(step.best))
-        if step.best and step.outputs:
-            self.leaders = Leaders(step.best, self.journal, self.outputs)
-
-    def _notes(self) -> dict[str, object]:
-        step, plan = self.step, self.plan
-        notes = {
-            "flags": self.run.id,
-            "columns": declared_columns(step),
-            "rounds": rounds_key(plan),
-            "hosts": self.ledger.notes.get("hosts", [""]),
-        }
-        if step.files_per_task and plan.seeds:
-            notes["groups"] = [
-                step.files_per_task,
-                [[file.name for file in group] for group in plan.seeds.files.values()],
-            ]
-        return notes
 
     def _work(self) -> str | None:
         """Returns how the rounds ended, if the step has any."""
@@ -190,7 +147,7 @@ class Steward:
         if self.step.rounds:
             from roost.steward.rounds import play_rounds
 
-            ending = play_rounds(self, self.step.rounds.max)
+            ending = play_rounds(self)
         while self.leaders and (recalled := self.leaders.recall_winners()):
             self._ensure_loop().settle(recalled, self.stop)
         self.plan.freezer.store.save(self.plan.blobs())

@@ -15,11 +15,15 @@ from typing import Any
 from roost.errors import RoostError
 from roost.files import replacing
 from roost.store.ledger import Ledger
-from roost.store.records import Record
+from roost.store.records import Record, StartRecord
 
-FORMAT = 1
+FORMAT = 2
 
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+def start_record(epoch: int, session: str) -> StartRecord:
+    return {"is": "start", "format": FORMAT, "epoch": epoch, "session": session}
 
 
 def line_of(record: Mapping[str, object]) -> bytes:
@@ -44,12 +48,13 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._ledger, self._inode, self._position = Ledger(), 0, 0
+        self._ledger, self._identity, self._position = Ledger(), (0, b""), 0
 
     def catch_up(self) -> Ledger:
         with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb", buffering=1 << 20) as file:
-            if (inode := os.fstat(file.fileno()).st_ino) != self._inode:  # it has been compacted
-                self._ledger, self._inode, self._position = Ledger(), inode, 0
+            identity = (os.fstat(file.fileno()).st_ino, file.read(8))  # inodes are soon reused
+            if identity != self._identity:  # it has been compacted
+                self._ledger, self._identity, self._position = Ledger(), identity, 0
             file.seek(self._position)
             for record in records_in(file):
                 if record["is"] == "start" and record["format"] > FORMAT:
@@ -69,13 +74,19 @@ class Journal:
         self._open()
 
     def start(self, session: str) -> None:
-        """Begin a steward's records. A new session first sheds the past, if that is most of the journal."""
+        """Begin a steward's records."""
         is_new = session != self.ledger.session
-        record: Record = {"is": "start", "format": FORMAT, "epoch": self.ledger.epoch + 1, "session": session}
-        self.commit(record)
-        if is_new and self.ledger.is_mostly_past():
+        self.commit(start_record(self.ledger.epoch + 1, session))
+        if is_new:
+            self.shed_past()
+
+    def shed_past(self) -> None:
+        """Compact the journal if most of it is past. No task may be held, or have failed in this session."""
+        ledger = self.ledger
+        if ledger.is_mostly_past():
+            ledger.drop_past()
             with suppress(OSError), replacing(self._path, 0o600) as file:  # without room, it stays as it is
-                file.writelines(map(line_of, chain([record], self.ledger.summary())))
+                file.writelines(map(line_of, chain([start_record(ledger.epoch, ledger.session)], ledger.summary())))
                 file.flush()
                 os.fsync(file.fileno())
             self.close()

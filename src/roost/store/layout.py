@@ -77,6 +77,8 @@ class StepLayout:
         self.lock = self.state / "lock"
         self.claim = self.state / "claim"  # held by a steward even while it waits for the lock
         self.journal = self.state / "journal"
+        self.archive = self.state / "archive.db"
+        self.retired_bytes = self.state / "retired_bytes.json"
         self.logs = self.state / "logs"
         self.status = self.state / "status.json"
         self.input_index = self.state / "inputs.json"

@@ -1,6 +1,7 @@
 """What a step's journal says, as a pure fold over its records.
 
-A task is an index into the current plan. Results are kept by point, so that they outlast a change of plan.
+A task is an index into the current plan. Results are kept by point, so that they outlast a change of plan. Those
+that a new plan has no use for go to the archive.
 """
 
 from bisect import bisect_right
@@ -11,9 +12,11 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from roost.store import records
-from roost.store.records import Error, Notes, Record, RetryState
+from roost.store.records import Error, Extra, Notes, Output, Record, RetryState, Try
+from roost.store.signatures import parsed
 
 _FEW = 5_000
+_RECORD_WEIGHT = 4  # a record takes as long to replay as so many results
 
 
 class Result(NamedTuple):
@@ -27,11 +30,18 @@ class Result(NamedTuple):
     log_at: int
     stdout_size: int
     stderr_size: int
-    extra: dict[str, Any] | None  # error; folder, outputs, retired, dropped; kept; scratch_bytes
+    extra: Extra | None
 
     @property
     def error(self) -> Error | None:
         return self.get("error")  # type: ignore[no-any-return]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(*fields) for fields in self.get("outputs") or ()]
+
+    def amended(self, changes: Extra) -> "Result":
+        return self._replace(extra={**(self.extra or {}), **changes})
 
     def get(self, key: str) -> Any:
         return self.extra.get(key) if self.extra else None
@@ -41,14 +51,17 @@ class Ledger:
     def __init__(self) -> None:
         self.session = ""
         self.epoch = 0  # stewards started so far
+        self.old_epoch = 0  # the last that wrote format 1
         self.names: list[str] = []
         self.labels: list[str] = []  # the names that tell tasks apart
         self.points: list[str] = []
         self.signatures: list[str] = []
         self.round_starts: list[int] = []
+        self.excluded: dict[int, list[str]] = {}  # by round: the proposed points that only_if left out
         self.definitions: dict[str, dict[str, str]] = {}
         self.results: dict[str, Result] = {}
         self.failed: dict[str, None] = {}  # the points whose result is a failure
+        self.tried: dict[str, Try] = {}  # by point, under this plan; a success may have followed
         self.held: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by runner: each attempt's task
         self.retries: dict[int, RetryState] = {}
         self.next_attempt = 1
@@ -56,7 +69,7 @@ class Ledger:
         self.notes: Notes = {}
         self._planned_in = 0
         self.revision = 0  # changes whenever the rows may have
-        self._entries = 0  # points and results that the journal holds, superseded ones included
+        self._entries = 0  # the weight of all that has been applied, in points and results
 
     def result(self, task: int) -> Result | None:
         result = self.results.get(self.points[task])
@@ -81,6 +94,25 @@ class Ledger:
     def held_tasks(self) -> set[int]:
         return {task for attempts in self.held.values() for task in attempts.values()}
 
+    def unsuccessful(self) -> dict[str, Try]:
+        """The points whose last attempt under this plan has failed, was cut short or is under way."""
+        tried = {point: each for point, each in self.tried.items() if not self._succeeded_after(point, each.attempt)}
+        for attempts in self.held.values():
+            for attempt, task in attempts.items():
+                tried[self.points[task]] = Try(self.signatures[task], attempt, False)
+        for point in self.failed:
+            tried[point] = self._failed_try(point)
+        return tried
+
+    def _succeeded_after(self, point: str, attempt: int) -> bool:
+        result = self.results.get(point)
+        return result is not None and result.attempt > attempt
+
+    def _failed_try(self, point: str) -> Try:
+        result = self.results[point]
+        earlier = self.tried[point].attempt if point in self.tried else 0
+        return Try(result.signature, result.attempt or earlier, True)
+
     def is_mostly_past(self) -> bool:
         return self._entries > 1.7 * (len(self.points) + len(self.results)) + _FEW
 
@@ -93,27 +125,38 @@ class Ledger:
             "points": self.points,
             "signatures": signatures,
         }
-        yield {
-            "is": "plan",
-            **tasks,
-            "epoch": self._planned_in,
-            "round_starts": self.round_starts,
-            "digest": "",
-            "definition": {},
-        }
+        plan = records.plan_record(self._planned_in, tasks, self.round_starts)
+        yield {**plan, "excluded": list(self.excluded.items())}
         results = iter(self.results.items())
         while batch := dict(islice(results, _FEW)):
             yield {"is": "carry", "results": batch}
-        yield {"is": "summary", "definitions": self.definitions, "notes": self.notes, "revision": self.revision}
+        yield {
+            "is": "summary",
+            "definitions": self.definitions,
+            "notes": self.notes,
+            "revision": self.revision,
+            "tried": self.tried,
+            "old_epoch": self.old_epoch,
+        }
+
+    def drop_past(self) -> None:
+        """Keep only the definitions that are in use, as the journal is about to be compacted."""
+        signatures = {*self.signatures, *(result.signature for result in self.results.values())}
+        used = {parsed(signature).definition for signature in signatures}
+        self.definitions = {digest: parts for digest, parts in self.definitions.items() if digest in used}
+        self._entries = len(self.points) + len(self.results)
 
     def round_of(self, task: int) -> int:
         return bisect_right(self.round_starts, task) - 1
 
     def apply(self, record: Record) -> None:
+        self._entries += _RECORD_WEIGHT
         getattr(self, f"_on_{record['is']}")(record)
 
     def _on_start(self, record: records.StartRecord) -> None:
         self.epoch = record["epoch"]
+        if record["format"] == 1:
+            self.old_epoch = self.epoch
         self.next_attempt = (self.epoch << 32) + 1  # clear of any that a lost end of the journal gave out
         if record["session"] != self.session:
             self.session, self.first_attempt = record["session"], self.next_attempt
@@ -124,12 +167,17 @@ class Ledger:
         self.points, self.signatures, self._planned_in = [], [], record["epoch"]
         self._extend(record)
         self.round_starts = list(record["round_starts"])
+        self.excluded, self.tried = dict(record.get("excluded", ())), {}
         self.definitions[record["digest"]] = record["definition"]
+        self.notes.update(record.get("notes", {}))
 
     def _on_round(self, record: records.RoundRecord) -> None:
         if record["plan"] == self.plan_mark():
             self.round_starts.append(len(self.points))
             self._extend(record)
+
+    def _on_exclude(self, record: records.ExcludeRecord) -> None:
+        self.excluded[record["round"]] = record["points"]
 
     def _extend(self, record: records.PlanRecord | records.RoundRecord) -> None:
         signatures = record["signatures"]
@@ -141,6 +189,7 @@ class Ledger:
 
     def _start_afresh(self) -> None:
         """Attempts under way are void, and failed tasks get another chance."""
+        self.tried = self.unsuccessful()
         self.held.clear()
         self.retries.clear()
         self._on_forget({"is": "forget", "points": list(self.failed)})
@@ -162,6 +211,8 @@ class Ledger:
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
             task = held.pop(attempt, None)
             if task is not None:
+                if extra and "recovered" in extra:
+                    extra = {**extra, "limits": self.notes.get("limits")}
                 times = (started / 1e3 + skew, micros / 1e6)
                 fields = (signatures[task], host, attempt, *times, peak << 10, columns, log_at, out, err, extra)
                 results[points[task]] = new(Result, fields)
@@ -178,7 +229,10 @@ class Ledger:
         held = self.held[record["runner"]]
         for attempt in record["attempts"]:
             task = held.pop(attempt, None)
-            if task is not None and "setbacks" in record:
+            if task is None:
+                continue
+            self.tried[self.points[task]] = Try(self.signatures[task], attempt, False)
+            if "setbacks" in record:
                 fields = (tuple(field) if isinstance(field, list) else field for field in record["setbacks"])
                 self.retries[task] = RetryState._make(fields)
         self._tidy(record["runner"])
@@ -191,22 +245,27 @@ class Ledger:
         """Tasks fail without a word from a runner."""
         if "attempts" in record:
             self._on_release({"is": "release", "runner": record["runner"], "attempts": record["attempts"]})
-        extra = {"error": record["error"]}
-        for task in record["tasks"] if record["plan"] == self.plan_mark() else ():
+        if record["plan"] != self.plan_mark():
+            return
+        extra: Extra = {"error": record["error"]}
+        for task in record["tasks"]:
             self.results[self.points[task]] = Result(self.signatures[task], "", 0, 0, 0, 0, "", 0, 0, 0, extra)
             self.failed[self.points[task]] = None
         self.revision += 1
 
     def _on_forget(self, record: records.ForgetRecord) -> None:
         for point in record["points"]:
-            self.failed.pop(point, None)
-            self.revision += self.results.pop(point, None) is not None
+            if point in self.failed:
+                self.tried[point] = self._failed_try(point)
+                del self.failed[point]
+            if self.results.pop(point, None):
+                self.revision += 1
 
     def _on_amend(self, record: records.AmendRecord) -> None:
         """Outputs have moved or gone."""
         for point, changes in record["changes"].items():
             if result := self.results.get(point):
-                self.results[point] = result._replace(extra={**(result.extra or {}), **changes})
+                self.results[point] = result.amended(changes)
 
     def _on_accept(self, record: records.AcceptRecord) -> None:
         for point, signature in zip(self.points, self.signatures, strict=True):
@@ -215,13 +274,16 @@ class Ledger:
         self.revision += 1
 
     def _on_carry(self, record: records.CarryRecord) -> None:
-        """Successes from before the journal was compacted."""
         for point, (signature, host, *fields) in record["results"].items():
             self.results[point] = tuple.__new__(Result, (intern(signature), intern(host), *fields))
+            self.failed.pop(point, None)
+        self.revision += 1
         self._entries += len(record["results"])
 
     def _on_summary(self, record: records.SummaryRecord) -> None:
         self.definitions, self.notes, self.revision = record["definitions"], record["notes"], record["revision"]
+        self.tried = {point: Try._make(fields) for point, fields in record.get("tried", {}).items()}
+        self.old_epoch = record.get("old_epoch", self.old_epoch)
 
     def _on_note(self, record: records.NoteRecord) -> None:
         self.notes.update(record["notes"])

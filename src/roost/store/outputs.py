@@ -1,35 +1,35 @@
-"""Tasks' output folders: naming them, filling them, and keeping them in step with the plan."""
+"""Tasks' output folders: naming them, filling them, and moving outputs to and from `.retired`."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from roost.common.folders import link_stays_inside, remove
-from roost.common.manifest import FILE, FOLDER, LINK, Entry
-from roost.common.values import texts_in
+from roost.common.folders import remove, size_of
+from roost.common.manifest import FILE, Entry
+from roost.common.values import texts_in, values_in
+from roost.files import read_json, write_json
 from roost.spec.model import RESULT_FILES
-from roost.store.journal import Journal
+from roost.store.integrity import Integrity, integrity_of, stamped
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Result
+from roost.store.parcels import BadParcel, assemble
+from roost.store.records import NO_FILE, Extra, Output
+
+__all__ = ["BadParcel", "Outputs", "UnusableOutput", "folder_name", "is_intact", "top_level"]
 
 _LONGEST_NAME = 200
-
-
-class BadParcel(Exception):
-    """What a host sent isn't what it says it sent."""
 
 
 class UnusableOutput(Exception):
     """The task's own outputs can't go where they belong."""
 
 
-def folder_name(point: str, labels: Sequence[str]) -> str:
+def folder_name(point: str, labels: Iterable[str]) -> str:
     """Empty for a step without parameters. Escaping is reversible, and only shortened names hold an @."""
     texts = texts_in(point)
     name = ",".join(
@@ -43,43 +43,47 @@ def _digest(text: str) -> str:
 
 
 def top_level(result: Result) -> list[str]:
-    return list(dict.fromkeys(path.partition("/")[0] for path, _ in result.get("outputs") or ()))
+    return list(dict.fromkeys(output.path.partition("/")[0] for output in result.outputs))
 
 
 def is_intact(folder: Path, result: Result) -> bool:
-    try:
-        return all(os.lstat(f"{folder}/{path}").st_size == size or size < 0 for path, size in result.get("outputs"))
-    except OSError:
-        return False
+    return integrity_of(str(folder), result.outputs) < Integrity.MISSING
 
 
 class Outputs:
-    """Outputs that the plan no longer has are retired, not deleted, and return with their point.
+    """Only the paths that a result lists are moved or deleted. Whatever else a user has put beside them stays.
 
-    Whatever else a user has put in a task's folder stays where it is.
+    A move may be cut short, or made again, at any point: the journal doesn't say whether outputs are retired.
     """
 
     def __init__(self, layout: StepLayout) -> None:
         self.layout = layout
+        self._results = str(layout.results)
+        self._uncounted = 0  # bytes that have gone to .retired since they were last counted
 
-    def where(self, point: str, result: Result) -> Path:
-        return self._retired(point) if result.get("retired") else self.layout.results / result.get("folder")
+    def place_of(self, point: str, result: Result) -> str:
+        """Where the outputs of a result in the ledger belong."""
+        if result.get("retired"):  # by format 1, which kept one folder for a point
+            return f"{self.layout.retired}/{_digest(point)}"
+        return self._folder(result.get("folder"))
 
-    def install(self, point: str, folder: str, attempt: int, parcel: Sequence[Entry]) -> dict[str, Any]:
+    def retired_place(self, point: str, attempt: int) -> str:
+        return f"{self.layout.retired}/{folder_name(point, values_in(point)) or 'task'}@{attempt:x}"
+
+    def install(self, point: str, folder: str, attempt: int, parcel: Sequence[Entry]) -> Extra:
         """Move an attempt's staged files into place. Returns what its result should say of them."""
         staged = f"{self.layout.staging}/{attempt}"
-        extra: dict[str, Any] = {}
+        extra: Extra = {}
         try:
-            tops = _assemble(staged, parcel)
+            tops = assemble(staged, parcel)
             if "outputs" in tops:
-                outputs = [
-                    [entry.path[8:], entry.size if entry.kind == FILE else -1]
-                    for entry in parcel
-                    if entry.path[:8] == "outputs/"
-                ]
-                self._place(f"{staged}/outputs", folder)
-                remove(str(self._retired(point)))
-                extra.update(folder=folder, outputs=outputs)
+                outputs = [_output_of(entry) for entry in parcel if entry.path.startswith("outputs/")]
+                if not folder and (clash := set(os.listdir(f"{staged}/outputs")).intersection(RESULT_FILES)):
+                    raise UnusableOutput(
+                        f"its output {clash.pop()} has the name of one of roost's own files; rename it"
+                    )
+                self._move(f"{staged}/outputs", self._folder(folder), outputs)
+                extra = {"folder": folder, "outputs": stamped(self._folder(folder), outputs)}
             if "scratch" in tops:
                 kept = self.layout.kept / (folder or "task")
                 self.layout.kept.mkdir(parents=True, exist_ok=True)
@@ -92,103 +96,130 @@ class Outputs:
         return extra
 
     def discard(self, point: str, result: Result) -> None:
-        folder = self.where(point, result)
-        for name in top_level(result):
-            remove(str(folder / name))
-        self._tidy(folder)
-
-    def retire(self, journal: Journal, points: Iterable[str]) -> None:
-        changes = {}
-        for point in points:
-            result = journal.ledger.results.get(point)
-            if result and result.get("outputs") and not result.get("retired"):
-                self.layout.retired.mkdir(parents=True, exist_ok=True)
-                if self.where(point, result).exists():
-                    self._move(self.where(point, result), self._retired(point), top_level(result))
-                changes[point] = {"retired": True}
-        if changes:
-            journal.commit({"is": "amend", "changes": changes})
-
-    def reconcile(self, journal: Journal, losers_may_lack: bool) -> None:
-        """Leave in the step's folder just the outputs of the plan's results, and forget results that lost theirs."""
-        ledger = journal.ledger
-        having = {point: result for point, result in ledger.results.items() if result.extra and result.get("outputs")}
-        wanted = _wanted_folders(ledger) if having else {}
-        self.retire(journal, [point for point, result in having.items() if wanted.get(point) != result.get("folder")])
-        changes: dict[str, dict[str, Any]] = {}
-        lost = []
-        for point, folder in wanted.items():
-            result = ledger.results[point]
-            if not is_intact(self.where(point, result), result):
-                lost.append(point)
-            elif result.get("retired"):
-                self._move(self._retired(point), self.layout.results / folder, top_level(result))
-                changes[point] = {"retired": False, "folder": folder}
-        self.retire(journal, lost)
-        if losers_may_lack:
-            changes.update({point: {"outputs": None, "dropped": True} for point in lost})
-        elif lost:
-            journal.commit({"is": "forget", "points": lost})
-        if changes:
-            journal.commit({"is": "amend", "changes": changes})
-
-    def _move(self, source: Path, target: Path, names: list[str]) -> None:
-        """Move some of a folder's entries, replacing any of the same names."""
-        if source != self.layout.results and not os.path.lexists(target) and {*os.listdir(source)} == {*names}:
-            source.rename(target)
+        """Delete outputs that can be made again. Edited ones can't, so they are retired."""
+        folder, outputs = self.place_of(point, result), result.outputs
+        if integrity_of(folder, outputs) == Integrity.EDITED:
+            self.retire_all({point: result})
             return
-        target.mkdir(exist_ok=True)
-        for name in names:
-            remove(str(target / name))
-            with suppress(FileNotFoundError):
-                (source / name).rename(target / name)
-        self._tidy(source)
+        for output in outputs:
+            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                os.unlink(f"{folder}/{output.path}")
+        self._prune(folder, outputs)
 
-    def _tidy(self, folder: Path) -> None:
-        if folder != self.layout.results:
+    def retire_all(self, results: Mapping[str, Result]) -> None:
+        for point, result in results.items():
+            if result.get("outputs") and os.path.isdir(source := self.place_of(point, result)):
+                os.makedirs(self.layout.retired, exist_ok=True)
+                moved = self._move(source, self.retired_place(point, result.attempt), result.outputs)
+                if not result.get("retired"):
+                    self._uncounted += moved
+        self._count_retired()
+
+    def bring_back_all(self, results: Mapping[str, Result]) -> None:
+        for point, result in results.items():
+            if result.get("outputs") and os.path.isdir(source := self.retired_place(point, result.attempt)):
+                self._uncounted -= self._move(source, self.place_of(point, result), result.outputs)
+        self._count_retired()
+
+    def set_aside(self, path: Path | str) -> str:
+        """Retire something that is in roost's way. Returns where it now is."""
+        target = f"{self.layout.retired}/displaced@{os.urandom(6).hex()}/{os.path.basename(path)}"
+        os.makedirs(os.path.dirname(target))
+        os.rename(path, target)
+        self._uncounted += size_of(target)
+        self._count_retired()
+        return target
+
+    def retired_bytes(self) -> int:
+        counted: int | None = read_json(self.layout.retired_bytes)
+        if not self.layout.retired.exists():
+            return 0
+        return size_of(str(self.layout.retired)) if counted is None else counted
+
+    def _count_retired(self) -> None:
+        """Keep a total, so that `retired_bytes` need not walk the folder."""
+        if self._uncounted:
+            counted = read_json(self.layout.retired_bytes)
+            total = self.retired_bytes() if counted is None else max(0, counted + self._uncounted)
+            write_json(self.layout.retired_bytes, total)
+            self._uncounted = 0
+
+    def _folder(self, name: str) -> str:
+        return f"{self._results}/{name}" if name else self._results
+
+    def _move(self, source: str, target: str, outputs: Sequence[Output]) -> int:
+        """Returns the bytes moved. Outputs that are absent are passed over."""
+        if source != self._results and not os.path.lexists(target):
+            size = _size_if_only(source, _with_parents(outputs))
+            if size is not None:
+                os.rename(source, target)
+                return size
+        size = 0
+        folders = []
+        for output in outputs:
+            old, new = f"{source}/{output.path}", f"{target}/{output.path}"
+            if not os.path.lexists(old):
+                continue
+            if _is_folder(old):
+                folders.append((new, os.stat(old)))
+                self._make_folder(new)
+                continue
+            self._make_folder(os.path.dirname(new))
+            if os.path.lexists(new):
+                self.set_aside(new)
+            size += os.lstat(old).st_size
+            os.rename(old, new)
+        for path, found in folders:
+            os.chmod(path, found.st_mode & 0o777 | 0o700)
+            os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
+        self._prune(source, outputs)
+        return size
+
+    def _make_folder(self, path: str) -> None:
+        if not os.path.isdir(path):
+            self._make_folder(os.path.dirname(path))
+            if os.path.lexists(path):
+                self.set_aside(path)
+            os.mkdir(path)
+
+    def _prune(self, folder: str, outputs: Sequence[Output]) -> None:
+        """Remove the folders that outputs have left empty."""
+        paths = [f"{folder}/{path}" for path in sorted(_with_parents(outputs), reverse=True)]
+        if folder != self._results:
+            paths.append(folder)
+        for path in paths:
             with suppress(OSError):
-                folder.rmdir()
-
-    def _retired(self, point: str) -> Path:
-        return self.layout.retired / _digest(point)
-
-    def _place(self, staged: str, folder: str) -> None:
-        names = os.listdir(staged)
-        if not folder and (clash := set(names).intersection(RESULT_FILES)):
-            raise UnusableOutput(f"its output {clash.pop()} has the name of one of roost's own files; rename it")
-        self._move(Path(staged), self.layout.results / folder, names)
+                os.rmdir(path)
 
 
-def _wanted_folders(ledger: Ledger) -> dict[str, str]:
-    points = (ledger.points[task] for task, result in ledger.successes() if result.get("outputs"))
-    return {point: folder_name(point, ledger.labels) for point in points}
+def _output_of(entry: Entry) -> Output:
+    path = entry.path.removeprefix("outputs/")
+    return Output(path, entry.size, entry.digest) if entry.kind == FILE else Output(path, NO_FILE, entry.target)
 
 
-def _assemble(root: str, parcel: Sequence[Entry]) -> set[str]:
-    """Build a parcel's tree from its staged files. Links come last, so that nothing is written through one."""
-    remove(root)
-    entries = [(number, entry) for number, entry in enumerate(parcel) if entry.kind in (FILE, FOLDER, LINK)]
-    try:
-        for number, entry in entries:
-            parts = entry.path.split("/")
-            if parts[0] not in ("outputs", "scratch") or {"", ".", ".."}.intersection(parts):
-                raise BadParcel(f"{entry.path!r} lies outside its folder")
-            if len(parts) == 1 and entry.kind != FOLDER:
-                raise BadParcel(f"{entry.path!r} should be a folder")
-            path = f"{root}/{entry.path}"
-            os.makedirs(path if entry.kind == FOLDER else os.path.dirname(path), exist_ok=True)
-            if entry.kind == FILE:
-                if os.path.getsize(f"{root}.{number}") != entry.size:
-                    raise BadParcel(f"{entry.path} arrived incomplete")
-                os.rename(f"{root}.{number}", path)
-            if entry.kind != LINK:
-                os.chmod(path, entry.mode & 0o777 | (0o700 if entry.kind == FOLDER else 0o400))
-        links = [entry for _, entry in entries if entry.kind == LINK]
-        for entry in links:
-            os.symlink(entry.target, f"{root}/{entry.path}")
-        for entry in links:
-            if not link_stays_inside(f"{root}/{entry.path}", f"{root}/{entry.path.partition('/')[0]}"):
-                raise BadParcel(f"the link {entry.path!r} leads outside its folder")
-    except (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, ValueError) as error:
-        raise BadParcel(f"its outputs don't fit together: {error}") from None
-    return {entry.path.partition("/")[0] for _, entry in entries}
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _with_parents(outputs: Iterable[Output]) -> set[str]:
+    paths = set()
+    for output in outputs:
+        path = output.path
+        while path and path not in paths:
+            paths.add(path)
+            path = path.rpartition("/")[0]
+    return paths
+
+
+def _size_if_only(folder: str, paths: set[str]) -> int | None:
+    """The bytes in a folder, or None if it holds anything but these paths."""
+    size, prefixes = 0, [""]
+    for prefix in prefixes:
+        for entry in list(os.scandir(f"{folder}/{prefix}")):
+            if prefix + entry.name not in paths:
+                return None
+            if entry.is_dir(follow_symlinks=False):
+                prefixes.append(f"{prefix}{entry.name}/")
+            else:
+                size += entry.stat(follow_symlinks=False).st_size
+    return size

@@ -5,7 +5,43 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 PlanMark = list[int]  # the epoch in which the plan was made, and how many tasks it had by then
 Error = dict[str, Any]  # as `Failure.as_dict` gives it
-Notes = dict[str, Any]
+Notes = dict[str, Any]  # small facts about the step, by name
+NO_FILE = -1  # as the size of a folder or a link
+
+
+class Output(NamedTuple):
+    """Format 1 has only the path and the size."""
+
+    path: str
+    size: int
+    digest: str = ""  # or a link's target
+    modified: int = 0  # the file's times when it was last known to have this digest, in nanoseconds
+    changed: int = 0
+
+
+class Extra(TypedDict, total=False):
+    """What only some results have."""
+
+    error: Error
+    folder: str  # of its outputs, within the step's
+    outputs: Sequence[Output] | None
+    dropped: bool  # it lost under `best`, and has no outputs
+    retired: bool  # format 1 has moved its outputs
+    recovered: bool  # a handler recovered a stage
+    limits: str  # for a recovered result: a digest of the resources that it had
+    copied: bool  # it used roost-cp
+    overrun: bool  # its point has run under another signature since
+    kept: str  # its scratch folder, on its host
+    kept_here: str
+    scratch_bytes: int
+
+
+class Try(NamedTuple):
+    """A point's last attempt, which didn't succeed."""
+
+    signature: str
+    attempt: int
+    has_failed: bool  # else it was cut short
 
 
 class RetryState(NamedTuple):
@@ -46,6 +82,8 @@ PlanRecord = TypedDict(
         "round_starts": list[int],
         "digest": str,
         "definition": dict[str, str],
+        "excluded": NotRequired[list[tuple[int, list[str]]]],
+        "notes": NotRequired[Notes],  # those that must change together with the plan
     },
 )
 
@@ -61,6 +99,9 @@ RoundRecord = TypedDict(
         "signatures": list[str] | str,
     },
 )
+
+# only_if left these points out of the proposal for a round.
+ExcludeRecord = TypedDict("ExcludeRecord", {"is": Literal["exclude"], "round": int, "points": list[str]})
 
 # A runner is given tasks, as attempts numbered from `first`.
 AssignRecord = TypedDict(
@@ -95,17 +136,25 @@ FailRecord = TypedDict(
 ForgetRecord = TypedDict("ForgetRecord", {"is": Literal["forget"], "points": list[str]})
 
 # Outputs have moved or gone: changes to the results' extras, by point.
-AmendRecord = TypedDict("AmendRecord", {"is": Literal["amend"], "changes": Mapping[str, Mapping[str, Any]]})
+AmendRecord = TypedDict("AmendRecord", {"is": Literal["amend"], "changes": Mapping[str, Extra]})
 
+# Only in format 1: every success takes the signature that the plan has for its point.
 AcceptRecord = TypedDict("AcceptRecord", {"is": Literal["accept"]})
 
-# Successes from before the journal was compacted, by point.
+# Successes by point: from the archive, under a new signature, or from before the journal was compacted.
 CarryRecord = TypedDict("CarryRecord", {"is": Literal["carry"], "results": Mapping[str, Sequence[Any]]})
 
 # Ends a compacted journal's past.
 SummaryRecord = TypedDict(
     "SummaryRecord",
-    {"is": Literal["summary"], "definitions": dict[str, dict[str, str]], "notes": Notes, "revision": int},
+    {
+        "is": Literal["summary"],
+        "definitions": dict[str, dict[str, str]],
+        "notes": Notes,
+        "revision": int,
+        "tried": NotRequired[Mapping[str, Try]],
+        "old_epoch": NotRequired[int],
+    },
 )
 
 NoteRecord = TypedDict("NoteRecord", {"is": Literal["note"], "notes": Notes})
@@ -114,6 +163,7 @@ Record = (
     StartRecord
     | PlanRecord
     | RoundRecord
+    | ExcludeRecord
     | AssignRecord
     | ResultsRecord
     | ReleaseRecord
@@ -125,3 +175,16 @@ Record = (
     | SummaryRecord
     | NoteRecord
 )
+
+
+def plan_record(epoch: int, tasks: Tasks, round_starts: list[int]) -> PlanRecord:
+    return {
+        "is": "plan",
+        "epoch": epoch,
+        "round_starts": round_starts,
+        "digest": "",
+        "definition": {},
+        "excluded": [],
+        "notes": {},
+        **tasks,
+    }

@@ -14,9 +14,9 @@ from pathlib import Path
 from roost.common.folders import remove, size_of
 from roost.errors import RoostError
 from roost.files import read_json
+from roost.store import superseded
 from roost.store.journal import Journal
 from roost.store.layout import KEPT, RETIRED, STATE, Layout, StepLayout
-from roost.store.outputs import Outputs
 from roost.store.step_files import StepFiles
 
 
@@ -76,12 +76,13 @@ def with_nested(layout: Layout) -> Iterator[Layout]:
 def superseded_size(layout: Layout) -> int:
     """The bytes that `free_superseded` would free, as far as a quick look tells."""
     steps = [each.step(name) for each in with_nested(layout) for name in each.step_names()]
-    return sum(_size(path) for step in steps for path in _superseded(step))
+    return sum(superseded.superseded_bytes(step) + sum(map(_size, _history(step))) for step in steps)
 
 
 def free_superseded(step: StepLayout) -> int:
     """Returns the bytes freed."""
-    return sum(map(delete, [*_superseded(step), step.retired_experiment]))
+    freed = superseded.free_superseded(step) if step.journal.exists() else 0
+    return freed + sum(map(delete, [*_history(step), step.retired_experiment]))
 
 
 def delete(path: Path) -> int:
@@ -97,10 +98,9 @@ def remove_if_empty(*folders: Path) -> None:
             folder.rmdir()
 
 
-def _superseded(step: StepLayout) -> list[Path]:
-    if step.retired_mark.exists():
-        return [step.retired, step.logs, step.journal]
-    return [step.retired] if step.journal.exists() else []
+def _history(step: StepLayout) -> list[Path]:
+    """What only a step that comes back would need."""
+    return [step.logs, step.journal] if step.retired_mark.exists() else []
 
 
 def _size(path: Path) -> int:
@@ -115,7 +115,7 @@ def _retire_tasks(step: StepLayout) -> int:
     with closing(Journal(step.journal)) as journal:
         files = StepFiles(step, journal.ledger)
         freed = files.remove_tables() + files.remove_merged()
-        Outputs(step).retire(journal, list(journal.ledger.results))
+        superseded.supersede_all(step, journal)
         journal.sync()
     remove_if_empty(step.results)
     step.retired_mark.touch()
