@@ -37,6 +37,7 @@ def play_rounds(steward: Steward) -> str:
                 proposal = rounds.sift(proposer.propose(steward.ledger), proposer.loaded)
             if decision := rounds.add(proposal):
                 steward.progress.facts["round"] = len(plan.round_starts) - 1
+                steward.progress.facts["reused"] += len(decision.carried)
                 if steward.leaders:
                     steward.leaders.enter_all(decision.carried)
                 steward.settle(decision.pending)
