@@ -42,7 +42,7 @@ def test_a_message_has_the_file_the_line_the_key_and_the_mend(folder):
         ("run = []", "2: steps.a.run", "empty"),
         ('run = [\n"a",\n{ shel = "b" },\n]', "4: steps.a.run[2].shel", "Did you mean 'shell'?"),
         ('run = { shell = "a", call = "m.py:f" }', "2: steps.a.run", "exactly one"),
-        ('run = { call = "model:f" }', "2: steps.a.run.call", "model.py:train"),
+        ('run = { call = "lib/model:f" }', "2: steps.a.run.call", "model.py:train"),
         ('run = { call = "m.py:f" }\ncolumns = ["x"]', "3: steps.a.columns", "dict that it returns"),
         ('run = { shell = "a", recover = true }', "2: steps.a.run.recover", "Add on_error"),
         ('run = ["a", { shell = "b", name = "1" }]', "2: steps.a.run[2].name", "Rename"),

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from roost.spec.axes import axis_of, names_in
+from roost.spec.calls import is_call
 from roost.spec.literals import shown, tagged
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds
 from roost.spec.names import column_problem, label_problem, parameter_problem, variable_problem
@@ -128,9 +129,8 @@ def _positive(amount: float) -> float:
     return amount
 
 
-def _is_call(target: str) -> bool:
-    file, _, function = target.rpartition(":")
-    return file.endswith(".py") and function.isidentifier()
+def _is_file_call(target: str) -> bool:
+    return is_call(target) and target.rpartition(":")[0].endswith(".py")
 
 
 _SCALAR = Shape(
@@ -145,7 +145,7 @@ _DURATION = text("a duration", '"90s", "5m" or "1h30m"').then(parse_duration)
 _PATH = text("a path", '"data/file.txt"')
 _OUTPUT = _PATH.then(_output)
 _COMMAND = text("a command", '"./simulate --fast"')
-_CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_call, pattern=r"\.py:\w+$")
+_CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_file_call, pattern=r"\.py:\w+$")
 _EXPRESSION = text("a Python expression in quotes", '"n * 2"').then(_expression)
 _COLUMN = named('"score"', column_problem)
 _PATTERN = text("a regular expression", r"'E = (\S+)', in single quotes").then(_pattern)
@@ -187,7 +187,9 @@ _AXIS = _AXIS_GIVEN._replace(convert=lambda given, path: axis_of(_AXIS_GIVEN.rea
 
 STAGE_KEYS = {
     "shell": _COMMAND.about("A bash command. Parameters and vars are its environment variables."),
-    "call": _CALL.about("FILE:FUNCTION, called with the parameters that it names."),
+    "call": text("a Python file or module, and a function in it", '"model.py:train" or "package.model:train"')
+    .where(is_call, pattern=r"(\.py|^[\w.]+):\w+$")
+    .about("FILE:FUNCTION or MODULE:FUNCTION, called with the parameters that it names."),
     "name": text("a name", '"fit"').about("What logs and reports call the stage."),
     "columns": _COLUMNS.about('Names for the numbers on the last line printed, a pattern for each, or "json".'),
     "ok_exit": either(

@@ -94,7 +94,7 @@ def _build(
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
     steps = {
-        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(
+        name: StepBuilder(source, folder, snapshot, name, own, keys.get("defaults", {})).build(
             keys["steps"], {*turnstiles, *outer_turnstiles}
         )
         for name, own in keys["steps"].items()

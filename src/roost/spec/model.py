@@ -19,7 +19,7 @@ _EMPTY: Mapping[str, str] = MappingProxyType({})
 class Stage(NamedTuple):
     name: str  # as given, or "1", "2"...
     shell: str | None = None
-    call: str | None = None  # "FILE:FUNCTION" as typed; FILE is also in the step's inputs
+    call: str | None = None  # "FILE:FUNCTION" or "MODULE:FUNCTION", as typed
     columns: tuple[str, ...] | dict[str, str] | Literal["json"] | None = None  # a dict holds regular expressions
     ok_exit: tuple[int, ...] | Literal["any"] = (0,)
     on_error: str | None = None
@@ -27,6 +27,7 @@ class Stage(NamedTuple):
     always: bool = False
     turnstile: str | None = None
     reuse: bool = False  # a call's module stays imported from task to task
+    package: str = ""  # the input that holds a call's module, unless that is a lone file or is installed
 
 
 class Best(NamedTuple):

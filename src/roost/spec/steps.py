@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from roost.common.values import names_used
 from roost.errors import RoostError, suggestion
+from roost.spec.calls import package_of
 from roost.spec.literals import shown
 from roost.spec.model import RESULT_FILES, Stage, Step
+from roost.spec.snapshot import Snapshot
 from roost.spec.source import Key, Source
 
 _SEEDS = "a step takes its tasks from only one of them"
@@ -32,8 +36,12 @@ _WITHOUT_TASKS = {"experiment": ("after", "skip", "vars"), "dag": ("after", "ski
 
 
 class StepBuilder:
-    def __init__(self, source: Source, name: str, own: dict[str, Any], defaults: dict[str, Any]) -> None:
+    def __init__(
+        self, source: Source, folder: Path, snapshot: Snapshot, name: str, own: dict[str, Any], defaults: dict[str, Any]
+    ) -> None:
         self._source = source
+        self._folder = folder
+        self._snapshot = snapshot
         self._name = name
         self._own = own
         self._defaults = defaults
@@ -44,8 +52,9 @@ class StepBuilder:
         if not keys.keys() & _WITHOUT_TASKS:
             keys["stages"] = self._stages(keys.pop("run", ()), keys.pop("columns", None), turnstiles)
             keys["axes"] = tuple(keys.pop("sweep", {}).values())
-            calls = [stage.call.rpartition(":")[0] for stage in keys["stages"] if stage.call]
-            keys["inputs"] = _distinct([*keys.get("inputs", ()), *calls])
+            listed = keys.get("inputs", ())
+            keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])
+            keys["inputs"] = _distinct([*listed, *filter(None, map(_called_input, keys["stages"]))])
             keys["outputs"] = self._outputs(keys)
         keys["reads"] = tuple(dict.fromkeys(self._reads(keys, known)))
         after = [self._step_named(name, self._item("after", name), known) for name in keys.get("after", ())]
@@ -111,6 +120,12 @@ class StepBuilder:
                 raise self._error("columns", f"stage {stages[last].name} has columns of its own. Remove one list.")
         return tuple(stages)
 
+    def _with_package(self, stage: Stage, inputs: Sequence[str]) -> Stage:
+        if not stage.call:
+            return stage
+        find = partial(package_of, stage.call, self._folder, inputs)
+        return stage._replace(package=self._snapshot.remember(f"call {self._name} {stage.call}", find))
+
     def _outputs(self, keys: dict[str, Any]) -> tuple[str, ...]:
         outputs = list(keys.get("outputs", ()))
         has_parameters = any(keys.get(key) for key in ("axes", "table", "for_each", "dataset", "each_host", "rounds"))
@@ -148,6 +163,11 @@ class StepBuilder:
         if name not in known:
             raise self._error(key, f"there is no step {shown(name)}. {suggestion(name, set(known) - {self._name})}")
         return name
+
+
+def _called_input(stage: Stage) -> str:
+    where = (stage.call or "").rpartition(":")[0]
+    return stage.package or (where if where.endswith(".py") else "")
 
 
 def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Collection[str]) -> tuple[str, str] | None:

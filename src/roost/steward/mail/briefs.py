@@ -7,7 +7,7 @@ from functools import cache
 
 from roost.common.hosts import aliases
 from roost.common.manifest import FILE, Entry, bytes_in
-from roost.plan.inputs import scratch_path
+from roost.plan.calls import call_in_scratch
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.messages import Message, Timing
@@ -43,11 +43,7 @@ def config_of(run: Run, plan: Plan, session: str, relayed: bool) -> Message:
         from roost.steward.mail.keys import make_pem
 
         pem = make_pem()
-    stages = [stage._asdict() for stage in step.stages]
-    for stage in stages:
-        if stage["call"]:
-            file, _, function = stage["call"].rpartition(":")
-            stage["call"] = f"{scratch_path(file)}:{function}"
+    stages = [stage._replace(call=call_in_scratch(stage))._asdict() for stage in step.stages]
     private_cache = common + (_OWN_INPUTS_KEPT if step.rounds and may_have_own else min(sum(own), _OWN_INPUTS_KEPT))
     return {
         "run": session,
