@@ -94,7 +94,7 @@ def _build(
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
     steps = {
-        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(
+        name: StepBuilder(source, folder, snapshot, name, own, keys.get("defaults", {})).build(
             keys["steps"], {*turnstiles, *outer_turnstiles}
         )
         for name, own in keys["steps"].items()
@@ -104,6 +104,8 @@ def _build(
     given = overridden(keys.get("vars", {}), overrides)
     values = {name: value for name, value in given.items() if isinstance(value, str)}
     python = Prelude(source, folder, keys.get("prelude"), values)
+    if keys.get("prelude") and (filters := [step.only_if for step in steps.values() if step.only_if]):
+        python.freeze_imports(snapshot, filters)
     snapshot.remember("spec.prelude", lambda: python.names() is not None)  # so that only a first load must run it
     for name, value in given.items():
         if isinstance(value, dict):

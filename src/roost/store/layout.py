@@ -84,6 +84,8 @@ class StepLayout:
         self.retired = experiment.results / RETIRED / name
         self.state = experiment.steps / name
         self.journal = self.state / "journal"
+        self.archive = self.state / "archive.db"
+        self.retired_bytes = self.state / "retired_bytes.json"
         self.logs = self.state / "logs"
         self.status = self.state / "status.json"
         self.input_index = self.state / "inputs.json"
