@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost.catalog import Catalog
+from roost.catalog.additions import add_rows, add_scan
 from roost.catalog.scans import rescanned
 from roost.errors import RoostError
 from roost.runner.programs import scan as script
+from roost.store.catalog import Catalog
 
 
 def listings(hosts):
@@ -30,18 +31,19 @@ def catalog(tmp_path):
 @pytest.fixture
 def scan(catalog):
     def scan(pattern="/**", **hosts):
-        catalog.add_scan("set", listings(hosts), pattern)
+        add_scan(catalog, "set", listings(hosts), pattern)
         return {file.name: file.replicas for file in catalog.files("set")}
 
     return scan
 
 
-def test_only_equal_contents_make_replicas(scan):
-    assert scan(a={"/1": "x", "/2": "y", "/3": "z"}, b={"/1": "x", "/2": "other", "/moved": "z"}) == {
+def test_only_equal_contents_and_file_names_make_replicas(scan):
+    assert scan(a={"/1": "x", "/2": "y", "/3": "z"}, b={"/1": "x", "/2": "other", "/moved/3": "z", "/twin": "x"}) == {
         "/1": {"a": "/1", "b": "/1"},
         "/2": {"b": "/2"},
         "/2@y": {"a": "/2"},
-        "/3": {"a": "/3", "b": "/moved"},
+        "/3": {"a": "/3", "b": "/moved/3"},
+        "/twin": {"b": "/twin"},
     }
 
 
@@ -69,7 +71,7 @@ def test_a_rescan_speaks_only_for_its_hosts_and_glob(scan, catalog):
 
 
 def test_scanning_a_tables_files_keeps_their_names_and_urls(scan, catalog):
-    catalog.add("set", [{"host": host, "path": "/1", "name": "one", "url": "s3://b/1"} for host in "abc"])
+    add_rows(catalog, "set", [{"host": host, "path": "/1", "name": "one", "url": "s3://b/1"} for host in "abc"])
     assert scan(a={"/1": "x"}, b={"/1": "y"}) == {"one": {"a": "/1", "c": "/1"}, "/1": {"b": "/1"}}
     assert [(file.digest, file.url) for file in catalog.files("set")] == [("y", None), ("x", "s3://b/1")]
 
