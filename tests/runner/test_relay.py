@@ -13,7 +13,7 @@ import pytest
 
 from roost.runner.supply import wire as module
 from roost.runner.supply.cache import Cache
-from roost.runner.supply.relay import Relay
+from roost.runner.supply.relay import BlobRequest, Relay
 from roost.steward.mail.keys import make_pem
 
 HERE = "127.0.0.1"
@@ -29,14 +29,16 @@ class Runner:
         self.relay, self.cache = relay, cache
         self.address = (HERE, relay.port)
         self.fetched = []  # from the origin
+        self.relayed = []  # the sizes of what came from peers
 
-    def obtain(self, digests=DIGESTS, before=lambda digest: None):
+    def obtain(self, digests=DIGESTS, before=lambda digest: None, grace=0):
         def origin(digest):
             before(digest)
             self.fetched.append(digest)
             return BLOBS[digest]
 
-        self.relay.obtain(digests, origin, SIZES)
+        sizes = {digest: SIZES[digest] for digest in digests}
+        self.relay.obtain(self.cache, BlobRequest(sizes, origin, self.relayed.append, time.monotonic() + grace))
         assert all(Path(self.cache.held_folder, digest).read_bytes() == BLOBS[digest] for digest in digests)
         return self
 
@@ -51,7 +53,8 @@ def stack():
 def runner(tmp_path, stack):
     def make(*peers, pem=PEM, host=None):
         cache = stack.enter_context(closing(Cache(str(tmp_path / (host or os.urandom(4).hex())), None)))
-        relay = stack.enter_context(closing(Relay(pem, str(tmp_path), cache, HERE)))
+        relay = stack.enter_context(closing(Relay(pem, str(tmp_path), HERE)))
+        relay.share(cache)
         relay.set_peers([getattr(peer, "address", peer) for peer in peers])
         return Runner(relay, cache)
 
@@ -116,7 +119,7 @@ def test_a_chain_forwards_blobs_while_later_ones_are_to_come(runner, tmp_path):
             time.sleep(0.005)
 
     assert together(runners, before=hold_back_the_last) == [12, 0, 0, 0, 0, 0]
-    assert [each.relay.from_peers for each in runners] == [0] + [TOTAL] * 5
+    assert [sum(each.relayed) for each in runners] == [0] + [TOTAL] * 5
     assert runner(runners[-1]).obtain().fetched == []  # a late joiner
     assert not list(tmp_path.glob("*.pem"))
 
@@ -126,18 +129,21 @@ def test_runners_that_share_a_cache_fetch_once(runner):
     second = runner(first, host="one")
     assert sum(together([second, first, runner(host="one")])) == 12
     warm = runner(first, host="one").obtain()
-    assert (warm.fetched, warm.relay.from_peers) == ([], 0)
+    assert (warm.fetched, sum(warm.relayed)) == ([], 0)
 
 
-def test_a_new_peer_is_given_time_to_learn_what_it_needs(runner, monkeypatch):
-    monkeypatch.setattr(module, "GRACE", 30)
+def test_a_peer_is_given_time_to_learn_what_it_needs(runner):
     first = runner()
     second = runner(first)
     with ThreadPoolExecutor(1) as pool:
-        early = pool.submit(second.obtain)
+        early = pool.submit(second.obtain, grace=30)
         time.sleep(0.1)
-        first.obtain(DIGESTS[:8])
-        assert early.result().fetched == DIGESTS[8:]
+        first.obtain()
+        assert early.result().fetched == []
+
+
+def test_a_peer_that_never_learns_is_not_waited_for_beyond_that_time(runner):
+    assert runner(runner()).obtain(grace=0.1).fetched == DIGESTS
 
 
 def test_each_blob_comes_from_whoever_has_it_and_is_held_once(runner):
@@ -151,9 +157,10 @@ def test_each_blob_comes_from_whoever_has_it_and_is_held_once(runner):
 def test_more_blobs_than_a_request_holds(runner):
     blobs = {hashlib.sha256(b"x" * size).hexdigest(): b"x" * size for size in range(600)}
     first = runner()
-    first.relay.obtain(list(blobs), blobs.__getitem__)
+    sizes = {digest: len(data) for digest, data in blobs.items()}
+    first.relay.obtain(first.cache, BlobRequest(sizes, blobs.__getitem__, first.relayed.append))
     second = runner(first)
-    second.relay.obtain(list(blobs), {}.__getitem__)
+    second.relay.obtain(second.cache, BlobRequest(sizes, {}.__getitem__, second.relayed.append))
     assert {digest: second.cache.read(digest) for digest in blobs} == blobs
 
 
@@ -171,7 +178,7 @@ def test_a_failing_origin_leaves_nothing_held_or_promised(runner):
 
 def test_another_runs_runner_gets_nothing(runner):
     stranger = runner(runner().obtain(), pem=make_pem()).obtain()
-    assert (stranger.relay.from_peers, stranger.fetched) == (0, DIGESTS)
+    assert (sum(stranger.relayed), stranger.fetched) == (0, DIGESTS)
 
 
 @pytest.mark.parametrize("certificate", [False, True])
@@ -216,7 +223,7 @@ def test_a_corrupt_peer_is_left(runner):
     liar, reads = runner().obtain(), []
     liar.cache.read = lambda digest: reads.append(digest) or b"wrong"
     taker = runner(liar, runner().obtain()).obtain(DIGESTS[:1]).obtain()
-    assert (reads, taker.fetched, taker.relay.from_peers) == (DIGESTS[:1], [], TOTAL)
+    assert (reads, taker.fetched, sum(taker.relayed)) == (DIGESTS[:1], [], TOTAL)
 
 
 def test_a_blob_altered_on_a_peer_is_the_only_one_lost(runner):

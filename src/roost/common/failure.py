@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypedDict
 
 EXIT = "exit"
 EXCEPTION = "exception"
@@ -19,6 +19,15 @@ MISSING_FILE = "missing file"  # the host lacks a dataset file
 HOST_FAULT = "host fault"  # such as no room for its inputs
 
 
+class TaskError(TypedDict):
+    """A Failure as it is sent and stored."""
+
+    kind: str
+    message: str
+    exit_code: int
+    stage: str
+
+
 class Failure(Exception):
     def __init__(self, kind: str, message: str, exit_code: int = 1, stage: str = "") -> None:
         super().__init__(message)
@@ -27,5 +36,5 @@ class Failure(Exception):
         self.exit_code = exit_code
         self.stage = stage
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> TaskError:
         return {"kind": self.kind, "message": self.message, "exit_code": self.exit_code, "stage": self.stage}

@@ -19,7 +19,7 @@ def rank_of(columns: str, task: int, column: str, highest: bool) -> Rank | None:
     return (-score if highest else score, task) if score == score else None
 
 
-class Contest:
+class TopK:
     """The best `keep` ranks so far."""
 
     def __init__(self, keep: int) -> None:

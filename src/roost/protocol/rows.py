@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, Optional, TypedDict
+
+from roost.common.failure import TaskError
 
 ATTEMPT: Final = 0
 STARTED: Final = 1  # in milliseconds, by the host's clock
@@ -12,9 +14,19 @@ PEAK: Final = 3  # memory, in KiB
 COLUMNS: Final = 4
 STDOUT: Final = 5  # the lengths of its logs
 STDERR: Final = 6
-EXTRA: Final = 7  # None, or a dict with any of error, parcel, dropped, kept and scratch_bytes
+EXTRA: Final = 7  # None for most rows
 
-Row = tuple[int, int, int, int, str, int, int, Any]
+
+class RowExtra(TypedDict, total=False):
+    error: TaskError
+    parcel: list[Sequence[Any]]  # the manifest of the files that are sent home
+    dropped: bool  # its outputs aren't among them, as it has lost to `best`'s leaders
+    kept: str  # where its scratch folder stays on the host
+    scratch_bytes: int
+    altered: bool  # a cached input was found altered; the supervisor removes this key
+
+
+Row = tuple[int, int, int, int, str, int, int, Optional[RowExtra]]
 Result = tuple[Row, bytes]  # with its logs
 
 

@@ -1,45 +1,46 @@
-"""The environment that a runner's tasks start from."""
+"""The variables and the Python that a step's tasks start from."""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Hashable, Mapping, Sequence
 
 from roost.common.values import expand, names_used, texts_in
-from roost.protocol.messages import Message
+from roost.protocol.config import StepConfig
+from roost.runner.allocation import THREAD_VARIABLES, Allocation
 from roost.runner.entry import python_arguments
-from roost.runner.seat import THREAD_VARIABLES, Seat
 from roost.runner.tickets import FOLDER_VARIABLE
 from roost.runner.work.direct import find_program
-from roost.runner.work.shell import quote
+from roost.runner.workspace import Workspace
 
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
-_OF_THE_MOMENT = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
+_NOT_INHERITED = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
 
 
-class SetupFailed(Exception):
-    pass
+class StepFault(Exception):
+    """A step can't run on this host."""
 
 
-class Environment:
-    def __init__(self, config: Message, seat: Seat, folder: str) -> None:
-        self.config = config
-        self.seat = seat
-        self.folder = folder
+class TaskEnvironment:
+    def __init__(self, config: StepConfig, allocation: Allocation, workspace: Workspace, folder: str) -> None:
+        self._config = config
+        self._folder = folder
+        self._programs = workspace.programs
+        self._temporary = f"{folder}/tmp"
         self.per_task: dict[str, str] = {}  # `env` templates that only a task can fill in
-        cpus = str(min(config["cpus"], seat.cpus))
-        self.variables = {
-            "PATH": _USUAL_PATH,
-            "HOME": f"{folder}/tmp",
-            **os.environ,
-            **dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), cpus),
-            "TMPDIR": f"{folder}/tmp",
-            "ROOST_HOST": seat.host,
-            **config["secrets"],
-            **texts_in(config["vars"]),
-        }
-        self._drop_momentary()
-        self._usual_python = find_program("python3", os.environ.get("PATH", _USUAL_PATH))
+        cpus = str(min(config["cpus"], allocation.cpus))
+        self.inherit(
+            {
+                "PATH": _USUAL_PATH,
+                "HOME": workspace.home,
+                **os.environ,
+                **dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), cpus),
+                "TMPDIR": self._temporary,
+                "ROOST_HOST": allocation.host,
+                **config["secrets"],
+            }
+        )
         known = {name: text for name, text in self.variables.items() if name not in config["parameters"]}
         for name, template in config["env"].items():
             if all(used in known for used in names_used(template)):
@@ -47,65 +48,53 @@ class Environment:
             else:
                 self.per_task[name] = template
 
-    def run_setup(self, inputs: str) -> None:
-        import subprocess
-
-        # Not `set -u`: the scripts that activate conda or a software release rarely survive it.
-        save = quote(f"/usr/bin/env -0 > {quote(self.folder + '/env')}")
-        script = f"trap {save} EXIT; eval -- {quote(self.config['setup'])}; eval {save}"
-        with open(f"{self.folder}/setup.log", "w+b") as log:
-            code = subprocess.call(
-                ["bash", "-e", "-o", "pipefail", "-c", script],
-                env=self.variables,
-                cwd=inputs,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-            if code:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
-                raise SetupFailed(f"setup ended with exit code {code}: {log.read().decode(errors='replace').strip()}")
-        with open(f"{self.folder}/env", "rb") as file:
-            fields = [field.partition("=") for field in os.fsdecode(file.read()).split("\0") if field]
-        self.variables = {**{name: text for name, _, text in fields}, **texts_in(self.config["vars"])}
-        self._drop_momentary()
+    def inherit(self, variables: Mapping[str, str]) -> None:
+        """Start from these variables: the runner's, and later those that `setup` leaves."""
+        self.variables = {**variables, **texts_in(self._config["vars"])}
+        for name in _NOT_INHERITED:
+            self.variables.pop(name, None)
 
     def python(self) -> list[str]:
-        """The command that starts a worker afresh."""
-        if not self.config["has_calls"]:
-            return [sys.executable, "-S", "-E", *python_arguments("work.worker")]
+        """The command that starts a worker in the user's Python. It is empty for a step without calls."""
+        if not self._config["has_calls"]:
+            return []
         try:
-            name = expand(self.config["interpreter"] or "python3", self.variables)
+            name = expand(self._config["interpreter"] or "python3", self.variables)
         except KeyError as unset:
-            raise SetupFailed(f"interpreter uses ${unset.args[0]}, which is not set") from None
+            raise StepFault(f"interpreter uses ${unset.args[0]}, which is not set") from None
         found = name if "/" in name else find_program(name, self.variables.get("PATH", ""))
-        if not self.config["interpreter"] and found in (None, self._usual_python):
+        usual = find_program("python3", os.environ.get("PATH", _USUAL_PATH))
+        if not self._config["interpreter"] and found in (None, usual):
             found = sys.executable
         if found and not found.startswith("/"):
-            found = f"{self.folder}/setup/{found}"
+            found = f"{self._folder}/setup/{found}"
         if not found or not os.access(found, os.X_OK):
-            raise SetupFailed(f"the interpreter {name!r} isn't there")
-        return [found, *python_arguments("work.worker")]
+            raise StepFault(f"the interpreter {name!r} isn't there")
+        return [found, *python_arguments("work.service")]
 
-    def of_slot(self, number: int) -> dict[str, str]:
-        gpus = self.seat.gpus[number * self.config["gpus"] :][: self.config["gpus"]]
-        own = {} if "CUDA_VISIBLE_DEVICES" in self.config["env"] else {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
-        if self.variables.get("TMPDIR") == f"{self.folder}/tmp":
-            own["TMPDIR"] = f"{self.folder}/{number}/tmp"
-        return {
-            **self.variables,
-            **own,
-            "PATH": f"{self.variables.get('PATH', '')}:{self.folder}/bin",
-            "PWD": f"{self.folder}/{number}/scratch",
-            "ROOST_ATTEMPT": "1",
-            FOLDER_VARIABLE: f"{self.folder}/tickets/{number}",
-        }
+    def of_slot(self, number: int, gpus: Sequence[str]) -> dict[str, str]:
+        variables = self._of_any_slot(gpus)
+        if self.variables.get("TMPDIR") == self._temporary:
+            variables["TMPDIR"] = f"{self._folder}/{number}/tmp"
+        variables["PWD"] = f"{self._folder}/{number}/scratch"
+        variables[FOLDER_VARIABLE] = f"{self._folder}/tickets/{number}"
+        return variables
 
-    def install_roost_cp(self) -> None:
-        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("programs.copy")]))
-        with open(os.open(f"{self.folder}/bin/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
-            script.write(f'#!/bin/sh\nexec {command} "$@"\n')
+    def worker_kind(self, python: Sequence[str], gpus: Sequence[str]) -> Hashable:
+        """A worker may go from one step to another of the same kind.
 
-    def _drop_momentary(self) -> None:
-        for name in _OF_THE_MOMENT:
-            self.variables.pop(name, None)
+        Libraries read variables as they are imported, and `setup` may install others, so a kind has both.
+        """
+        return self._folder
+        if not python:
+            return None
+        return (python[0], self._config["setup"], frozenset(self._of_any_slot(gpus).items()))
+
+    def _of_any_slot(self, gpus: Sequence[str]) -> dict[str, str]:
+        variables = {**self.variables, "ROOST_ATTEMPT": "1"}
+        variables["PATH"] = f"{self.variables.get('PATH', '')}:{self._programs}"
+        if "CUDA_VISIBLE_DEVICES" not in self._config["env"]:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        if variables.get("TMPDIR") == self._temporary:
+            del variables["TMPDIR"]
+        return variables

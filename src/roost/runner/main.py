@@ -3,48 +3,58 @@
 from __future__ import annotations
 
 import os
+import resource
 import sys
 from contextlib import suppress
 
 from roost.common.folders import remove
+from roost.protocol.config import CHIRP, LOCAL, NO_CHIRP, WAVE
 from roost.protocol.mailbox import Files, LocalFiles, Mailbox
-from roost.protocol.messages import CHIRP, LOCAL, NO_CHIRP, WAVE, Message
-from roost.runner import processes, workspace
-from roost.runner.crew import Crew
-from roost.runner.seat import Seat, condor_seat
-from roost.runner.supervisor import Supervisor
-from roost.runner.supply.supplies import CachedSupplies, Supplies
+from roost.runner import processes
+from roost.runner.allocation import Allocation, condor_allocation
+from roost.runner.spawner import Spawner
+from roost.runner.supervisor import Farewell, Identity, Supervisor
+from roost.runner.supply.inputs import Fetcher, Origin
+from roost.runner.workspace import Workspaces
 
 
 def main() -> None:
     mode, mail, job, name = sys.argv[1:]
-    serve(mode, mail if mode == CHIRP else os.path.abspath(mail), job, name, condor_seat())
+    serve(mode, mail if mode == CHIRP else os.path.abspath(mail), job, name, condor_allocation())
 
 
-def serve(mode: str, mail: str, job: str, name: str, seat: Seat) -> None:
+def serve(mode: str, mail: str, job: str, name: str, allocation: Allocation) -> None:
     """Be a runner, and exit."""
     processes.adopt_orphans()
-    given = set(os.listdir(seat.sandbox))
+    given = set(os.listdir(allocation.sandbox))
     try:
-        files = _connect(mode, mail)
-        mailbox = Mailbox(files, mail, os.urandom(6).hex() if name == "-" else name)
-        farewell = _work(mode, job, seat, mailbox.config(), mailbox)
+        spawner = Spawner()
+        _allow_many_descriptors()
+        mailbox = Mailbox(_connect(mode, mail), mail, os.urandom(6).hex() if name == "-" else name)
+        farewell = _work(Identity(mode, job, mailbox.config(), allocation), mailbox, spawner)
     except ConnectionError as error:
-        farewell = {"gone": f"the submit side can't be reached: {error}"}
+        farewell = Farewell(complaint=f"the submit side can't be reached: {error}")
     except OSError as error:
-        farewell = {"fault": str(error)}
+        farewell = Farewell(fault=str(error))
     with suppress(OSError):
         if mode == LOCAL:
             os.chdir("/")
-            remove(seat.sandbox)
+            remove(allocation.sandbox)
         else:  # HTCondor would bring home any new file in the sandbox of a job that lists no outputs
-            for litter in set(os.listdir(seat.sandbox)) - given:
-                remove(f"{seat.sandbox}/{litter}")
+            for litter in set(os.listdir(allocation.sandbox)) - given:
+                remove(f"{allocation.sandbox}/{litter}")
     # The steward reads this once the job has ended. Only a fault counts against the host.
-    if words := f"roost: {seat.host}: {farewell['fault']}" if "fault" in farewell else farewell.get("gone"):
-        print(words, file=sys.stderr, flush=True)
+    last_words = f"roost: {allocation.host}: {farewell.fault}" if farewell.fault else farewell.complaint
+    if last_words:
+        print(last_words, file=sys.stderr, flush=True)
     os.closerange(0, 2)  # a local steward waits for its doorbell to close, which needn't wait for our memory to go
     os._exit(0)
+
+
+def _allow_many_descriptors() -> None:
+    """Each open step and each worker takes a few. Tasks, which descend from the spawner, keep the user's limit."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _connect(mode: str, mail: str) -> Files:
@@ -56,7 +66,7 @@ def _connect(mode: str, mail: str) -> Files:
     if chirp is None:
         raise OSError(NO_CHIRP)
     try:
-        chirp.get(f"{mail}/beacon")
+        chirp.get(f"{mail}/config")
     except ChirpDisabled:
         raise OSError(NO_CHIRP) from None
     return chirp
@@ -71,21 +81,16 @@ class _RingingFiles(LocalFiles):
             os.write(1, b"!")
 
 
-def _work(mode: str, job: str, seat: Seat, config: Message, mailbox: Mailbox) -> Message:
-    parent, config["kept_folder"] = seat.sandbox, None
-    if config["scratch_dir"]:
-        parent = workspace.user_folder(config["scratch_dir"], workspace.RUNNERS)
-        workspace.remove_abandoned(parent)
-        config["kept_folder"] = f"{os.path.dirname(parent)}/{workspace.KEPT}/{config['experiment']}/{mailbox.runner}"
-    folder = workspace.claim(os.path.realpath(parent), mailbox.runner)
-    supplies = Supplies(f"{mailbox.folder}/blobs" if mode == WAVE else config["blobs"])
+def _work(identity: Identity, mailbox: Mailbox, spawner: Spawner) -> Farewell:
+    mode, _, config, allocation = identity
+    if mode == CHIRP:
+        origin = Origin(_connect(mode, mailbox.folder), is_remote=True)  # a second link, so that mail needn't wait
+    else:
+        origin = Origin(LocalFiles(), is_remote=False, folder=f"{mailbox.folder}/blobs" if mode == WAVE else None)
+    workspaces = Workspaces(allocation.sandbox, mailbox.runner, config.experiment)
+    fetcher = Fetcher(config, allocation.address, workspaces.main.folder, origin)
     try:
-        crew = Crew(folder, seat.slots(config["cpus"], config["memory"], config["gpus"]), config, seat.memory)
-        if config["has_inputs"] and (mode == CHIRP or config["cache_dir"]):
-            origin = _connect(CHIRP, mailbox.folder) if mode == CHIRP else LocalFiles()
-            supplies = CachedSupplies(config, seat, folder, origin, supplies.folder)
-        return Supervisor(mode, job, seat, mailbox, crew, supplies).run()
+        return Supervisor(identity, mailbox, spawner, workspaces, fetcher).run()
     finally:
-        supplies.close()
-        with suppress(OSError):
-            remove(folder)
+        fetcher.close()
+        workspaces.remove()

@@ -1,310 +1,281 @@
-"""A runner's main loop: bunches in from the postman, tasks out to the crew, and results back."""
+"""A runner's main loop: orders in from the mail thread, turns out to workers, and results back."""
 
 from __future__ import annotations
 
 import os
 import select
 import signal
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from queue import SimpleQueue
-from typing import Optional
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
 
-from roost.common.manifest import entries_from
+from roost.protocol.config import LOCAL, WAVE, RunnerConfig
 from roost.protocol.mailbox import Mailbox
-from roost.protocol.messages import LOCAL, WAVE, Message, Timing
-from roost.protocol.rows import ATTEMPT, EXTRA, Result
+from roost.protocol.orders import Bunch, CloseStep, Follow, Grants, OpenStep, Order, RollCall, Stop, TakeBack
+from roost.protocol.reports import Report, StepReport
+from roost.protocol.rows import EXTRA
 from roost.runner import processes
-from roost.runner.crew import Crew
-from roost.runner.dispatch import Dispatch
-from roost.runner.environment import Environment, SetupFailed
-from roost.runner.mail.postman import Postman
-from roost.runner.seat import Seat, host_is_closing
-from roost.runner.supply.supplies import Supplies
-from roost.runner.taskqueue import TaskQueue
-from roost.runner.tickets import Tickets
-from roost.runner.work.scratch import Scratch
+from roost.runner.allocation import Allocation, host_is_closing
+from roost.runner.background import Callbacks
+from roost.runner.limits import Limits
+from roost.runner.mail.thread import MailThread, Note
+from roost.runner.open_steps import OpenSteps
+from roost.runner.served_step import ServedStep, StepState
+from roost.runner.spawner import Spawner, SpawnerLost
+from roost.runner.supply.inputs import Fetcher
+from roost.runner.worker_process import WorkerProcess
+from roost.runner.workspace import Workspaces
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
-Tasks = list[tuple[int, str, Optional[Message]]]
+_DOORBELL = 0  # a local runner's standard input, which its steward writes to after posting orders
 
 
-def _rung(bell: int) -> bool:
-    """False if the other end has closed."""
-    try:
-        return bool(os.read(bell, 4096))
-    except ConnectionError:
-        return False
+class RunnerState(Enum):
+    SERVING = auto()
+    CLOSING = auto()  # it finishes the tasks under way, and starts no more
+    LEAVING = auto()
+
+
+class Farewell(NamedTuple):
+    reason: str = ""  # for its last report; without one it sends none
+    fault: str | None = None  # why no runner can work on its host
+    complaint: str = ""  # for its job's error file, when the mail doesn't work
+
+
+class Identity(NamedTuple):
+    mode: str
+    job: str
+    config: RunnerConfig
+    allocation: Allocation
 
 
 class Supervisor:
-    def __init__(self, mode: str, job: str, seat: Seat, mailbox: Mailbox, crew: Crew, supplies: Supplies) -> None:
-        self.mode = mode
-        self.seat = seat
-        self.config = config = crew.config
-        self.folder = folder = crew.folder
-        self.supplies = supplies
-        self.timing = Timing(*config["timing"])
-        self.slots = len(crew.members)
-        self.identity = {
-            "run": config["run"],
-            "job": job,
-            "host": seat.host,
-            "slots": self.slots,
-            "memory": seat.memory,
-        }
-        self.crew = crew
-        self.queue = TaskQueue(folder)
-        self.tickets = Tickets(f"{folder}/tickets")
-        self.postman = Postman(mailbox, f"{folder}/outbox", self.timing, self._state, self._later(self._on_message))
-        self.postman.has_steward = mode != WAVE
-        self.dispatch = Dispatch(config, f"{folder}/outbox")
-        self.bunches: set[int] = set()
-        self.details: dict[int, Message] = {}
-        self.unsupplied: dict[int, None] = {}
-        self.unfinished: set[int] = set()
-        self.unreported = 0
-        self.followed: dict[int, list[bytes]] = {}
-        self.ready = self.closing = False
-        self.farewell: Message | None = None
-        self.to_supply: SimpleQueue[Tasks] = SimpleQueue()
-        self._chores: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._bell, self._ringer = os.pipe()
-        self._began = self._renewed_at = self._looked_at = self._watched_at = time.monotonic()
+    def __init__(
+        self, identity: Identity, mailbox: Mailbox, spawner: Spawner, workspaces: Workspaces, fetcher: Fetcher
+    ) -> None:
+        self._mode, self._job, self._config, self._allocation = identity
+        self._state = RunnerState.SERVING
+        self._closing_reason = ""
+        self._farewell = Farewell()
+        self._fetcher = fetcher
+        self._callbacks = Callbacks()
+        self._mail = MailThread(
+            mailbox,
+            self._config.timing,
+            self._describe,
+            on_orders=lambda orders: self._callbacks.add(partial(self._obey, orders)),
+            on_cut_off=lambda why: self._callbacks.add(partial(self._leave, Farewell(complaint=why))),
+        )
+        self._mail.has_steward = self._mode != WAVE
+        self._steps = OpenSteps(self._allocation, workspaces, spawner, fetcher, self._mail, self._callbacks)
+        self._limits = Limits(self._allocation.memory)
+        self._has_had_tasks = False
+        self._began = self._renewed_at = self._checked_at = self._tidied_at = time.monotonic()
 
-    def run(self) -> Message:
-        """Work until it is time to go. Returns what was said last."""
-        os.set_blocking(self._ringer, False)
-        signal.set_wakeup_fd(self._ringer, warn_on_full_buffer=False)
+    def run(self) -> Farewell:
+        """Work until it is time to go."""
+        signal.set_wakeup_fd(self._callbacks.ringer, warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: self._leave({"left": "it was told to stop"}))
-        self.postman.send(self.supplies.introduction())
-        self.postman.start()
-        if not self.config["pem"]:
-            self._start_supplying()
+            signal.signal(number, lambda *_: self._leave(Farewell("it was told to stop")))
+        self._mail.start()
         try:
-            while self.farewell is None:
-                self._turn()
-        except (SetupFailed, OSError) as error:
-            self.farewell = {"left": "it can't work here", "fault": self.dispatch.redactor.text(str(error))}
+            while self._state is not RunnerState.LEAVING:
+                self._cycle()
+        except SpawnerLost:
+            self._leave(Farewell("the process that starts its workers was killed"))
+        except OSError as error:
+            self._leave(Farewell("it can't work here", str(error)))
         finally:
-            self.crew.dismiss()
             processes.kill_children()
-        if self.farewell["left"]:
-            self.tickets.wanted = {}
-            self.postman.say_farewell(self.farewell)
-            while self.postman.is_alive() and time.monotonic() < self.postman.progress_at + 10:
-                self.postman.join(0.5)
-        return self.farewell
+        if self._farewell.reason:
+            for step in self._steps:
+                step.tickets.wanted = {}
+            self._mail.say_farewell(Note(left=self._farewell.reason, fault=self._farewell.fault))
+        self._steps.remover.finish()
+        return self._farewell
 
-    def _turn(self) -> None:
-        members = {member.pipe: member for member in self.crew.members}
+    def _cycle(self) -> None:
+        handlers = self._handlers()
         events = select.poll()
-        for descriptor in (self._bell, self.tickets.bell, *members, *([0] if self.mode == LOCAL else [])):
+        for descriptor in handlers:
             events.register(descriptor, select.POLLIN)
-        if self.queue.overflowing:
-            events.register(self.queue.writer, select.POLLOUT)
-        for descriptor, _ in events.poll(100 if self.unfinished else 1000):
-            if self.farewell:
+        busy = self._busy_steps()
+        for step in busy:
+            if step.queue.overflowing:
+                events.register(step.queue.fifo, select.POLLOUT)
+                handlers[step.queue.fifo] = partial(_feed, step)
+        for descriptor, _ in events.poll(100 if busy else 1000):
+            if self._state is RunnerState.LEAVING:
                 return  # whatever a task reports after a signal may be cut short
-            if descriptor in members:
-                self._on_results(self.crew.read(members[descriptor]))
-            elif descriptor == self.queue.writer:
-                self.queue.feed()
-            elif not _rung(descriptor):
-                self._leave({"left": "its steward has gone"})
-            elif descriptor == 0:
-                self.postman.look()
-            elif descriptor == self.tickets.bell:
-                self._tend_tickets(time.monotonic())
-        while not self._chores.empty():
-            self._chores.get()()
-        self._keep_watch(time.monotonic())
-        if self.closing and not self.unfinished:
-            self._leave({"left": "its time was up"})
-        elif len(self.unfinished) > 16 * self.slots and not self.tickets.wanted:
-            time.sleep(0.002 if self.unreported > 500 else 0.01)  # wake once for many quick results
+            handlers[descriptor]()
+        self._callbacks.run()
+        if self._state is not RunnerState.LEAVING:
+            self._steps.start_tasks()
+            self._keep_watch(time.monotonic())
+            self._pace()
 
-    def _later(self, handle: Callable[[Message], None]) -> Callable[[Message], None]:
-        """Wrap a handler so that other threads can have this one call it."""
-
-        def hand_over(message: Message) -> None:
-            self._chores.put(lambda: handle(message))
-            with suppress(BlockingIOError):
-                os.write(self._ringer, b"!")
-
-        return hand_over
-
-    def _leave(self, farewell: Message) -> None:
-        self.farewell = self.farewell or farewell
-
-    def _state(self) -> Message:
-        return {
-            **self.identity,
-            **self.supplies.traffic(),
-            "clock": time.time(),
-            "stamp": time.monotonic(),
-            "running": self.crew.running(),
-            "tickets": self.tickets.wanted,
-            "ready": self.ready,
-            "closing": self.closing,
+    def _handlers(self) -> dict[int, Callable[[], object]]:
+        """What to do when each descriptor turns readable."""
+        handlers: dict[int, Callable[[], object]] = {
+            worker.child.replies: partial(self._on_worker, worker) for worker in self._steps.pool.step_of
         }
+        for step in self._steps:
+            if step.setup and step.state is StepState.SETTING_UP:
+                handlers[step.setup.replies] = partial(self._steps.on_setup_ended, step)
+        handlers[self._callbacks.bell] = partial(os.read, self._callbacks.bell, 4096)
+        handlers[self._steps.ticket_bell] = self._on_ticket_bell
+        if self._mode == LOCAL:
+            handlers[_DOORBELL] = self._on_doorbell
+        return handlers
 
-    def _on_message(self, message: Message) -> None:
-        if "gone" in message or "stop" in message:
-            self._leave({"left": "", "gone": message.get("gone")})
-        if "peers" in message and not self.bunches:  # a second steward's could close a circle
-            self.supplies.set_peers([tuple(peer) for peer in message["peers"]])
-        if "first" in message and message["first"] not in self.bunches:
-            self._on_bunch(message)
-        if "take_back" in message:
-            self._give_back(message["take_back"])
-        for ticket in message.get("granted", ()):
-            self.tickets.grant(ticket, message["stamp"] + self.timing.lease)
-        for ticket, reason in message.get("refused", {}).items():
-            self.tickets.refuse(ticket, reason)
-        if "roll_call" in message:
-            holding = [*self.unfinished, *self.postman.unsent()]
-            self.postman.send({**self.supplies.introduction(), "roll_call": message["roll_call"], "holding": holding})
-        if "follow" in message:
-            self.followed.setdefault(message["follow"], [])
+    def _busy_steps(self) -> list[ServedStep]:
+        return [step for step in self._steps if step.unfinished or step.tickets.wanted]
 
-    def _on_bunch(self, bunch: Message) -> None:
-        if self.config["pem"] and not self.bunches:
-            self._start_supplying()  # only now are its peers known
-        self.bunches.add(bunch["first"])
-        attempts = range(bunch["first"], bunch["first"] + len(bunch["points"]))
-        details = bunch.get("details") or [None] * len(attempts)
-        for attempt, each in zip(attempts, bunch.get("details") or ()):
-            if each:
-                self.details[attempt] = each
-                if "inputs" in each:
-                    each["inputs"] = bunch["input_sets"][each["inputs"]]
-        if bunch["bar"]:
-            self.dispatch.bar = tuple(bunch["bar"])
-        self.unfinished.update(attempts)
-        tasks = list(zip(attempts, bunch["points"], details))
-        if bunch.get("input_sets"):
-            self.unsupplied.update(dict.fromkeys(attempts))
-            self.to_supply.put(tasks)
-        else:
-            self.queue.add(tasks)
-        if self.closing:
-            self._give_back(len(self.unfinished))
-        self._note_hunger()
+    def _pace(self) -> None:
+        """With a long backlog, sleep a little so as to wake once for many quick results."""
+        busy = self._busy_steps()
+        has_tickets = any(step.tickets.wanted for step in busy)
+        self._mail.hungry = has_tickets or all(len(step.unfinished) <= step.width for step in busy)
+        if len(busy) == 1 and not has_tickets and not self._steps.pool.contention.flag[0]:
+            (step,) = busy
+            if len(step.unfinished) > 16 * step.width:
+                time.sleep(0.002 if step.unreported > 500 else 0.01)
 
-    def _start_supplying(self) -> None:
-        threading.Thread(target=self._supply, daemon=True).start()
+    def _describe(self) -> Report:
+        """Called in the mail thread."""
+        return Report(
+            self._config.session,
+            self._job,
+            self._allocation.host,
+            self._allocation.resources(),
+            clock=time.time(),
+            stamp=time.monotonic(),
+            closing=bool(self._closing_reason),
+            relay=self._fetcher.address,
+        )
 
-    def _supply(self) -> None:
-        """In a thread: fetch the common inputs, run `setup`, and then fetch each task's own."""
+    def _on_doorbell(self) -> None:
         try:
-            self.supplies.hold(entries_from(self.config["inputs"]))
-            environment = Environment(self.config, self.seat, self.folder)
-            environment.install_roost_cp()
-            if self.config["setup"]:
-                Scratch(f"{self.folder}/setup", self.supplies.folder, entries_from(self.config["inputs"])).prepare()
-                environment.run_setup(f"{self.folder}/setup")
-            self._later(self._on_ready)({"environment": environment})
-            while True:
-                for task in self.to_supply.get():
-                    if task[0] in self.unsupplied:
-                        self.supplies.hold(entries_from((task[2] or {}).get("inputs", ())))
-                        self._later(self._on_supplied)({"task": task})
-        except (SetupFailed, OSError) as error:
-            self._later(self._leave)({"left": "it can't work here", "fault": self.dispatch.redactor.text(str(error))})
-
-    def _on_ready(self, news: Message) -> None:
-        environment: Environment = news["environment"]
-        config = {
-            **{key: value for key, value in self.config.items() if key != "pem"},
-            "blobs": self.supplies.folder,
-            "command": environment.python(),
-            "task_env": environment.per_task,
-            "environments": [environment.of_slot(number) for number in range(self.slots)],
-        }
-        self.crew.release(config)
-        self.ready = True
-        self.postman.send({})
-
-    def _on_supplied(self, news: Message) -> None:
-        attempt, _, details = news["task"]
-        if attempt in self.unsupplied:
-            del self.unsupplied[attempt]
-            self.queue.add([news["task"]])
+            is_open = bool(os.read(_DOORBELL, 4096))
+        except ConnectionError:
+            is_open = False
+        if is_open:
+            self._mail.look_for_orders()
         else:
-            self.supplies.release(entries_from((details or {}).get("inputs", ())))
+            self._leave(Farewell("its steward has gone"))
 
-    def _give_back(self, count: int) -> None:
-        attempts = [self.unsupplied.popitem()[0] for _ in range(min(count, len(self.unsupplied)))]
-        for attempt in attempts:
-            self.details.pop(attempt, None)
-        queued = self.queue.take_back(count - len(attempts))
-        for attempt in queued:
-            self._forget(attempt)
-        self.unfinished.difference_update(attempts, queued)
-        self.postman.send({"returned": attempts + queued})
+    def _on_ticket_bell(self) -> None:
+        os.read(self._steps.ticket_bell, 4096)
+        self._tend_tickets(time.monotonic())
 
-    def _forget(self, attempt: int) -> None:
-        if details := self.details.pop(attempt, None):
-            self.supplies.release(entries_from(details.get("inputs", ())))
+    def _on_worker(self, worker: WorkerProcess) -> None:
+        pool = self._steps.pool
+        if worker not in pool.step_of:  # it has been ended since the poll
+            return
+        step = pool.step_of[worker]
+        if step is None:
+            pool.read(worker)
+            return
+        with self._steps.guard(step):
+            results = pool.read(worker)
+            altered = [extra for row, _ in results if (extra := row[EXTRA]) and extra.pop("altered", False)]
+            if altered:
+                self._close("a cached input was altered")  # the next runner verifies its cache afresh
+            if results:
+                self._steps.send_results(step, results)
 
-    def _on_results(self, results: list[Result]) -> None:
-        results = self.dispatch.prepared(results, self.details)
-        if [row for row, _ in results if row[EXTRA] and row[EXTRA].pop("altered", False)]:
-            self._close()  # the next runner verifies its cache afresh
-        for row, _ in results if self.details else ():
-            self._forget(row[ATTEMPT])
-        self.unfinished.difference_update([row[ATTEMPT] for row, _ in results])
-        self.unreported += len(results)
-        self._note_hunger()
-        urgent = self.unreported >= len(self.unfinished) - self.slots
-        self.unreported *= not urgent
-        self.postman.send_results(results, urgent)
+    def _obey(self, orders: list[Order]) -> None:
+        for order in orders:
+            if isinstance(order, OpenStep):
+                self._steps.open(order)
+            elif isinstance(order, Bunch):
+                self._has_had_tasks = True
+                self._steps.add_tasks(order)
+                if self._state is RunnerState.CLOSING:
+                    self._give_back_all()
+            elif isinstance(order, TakeBack):
+                self._steps.give_back(order.step, order.tasks)
+            elif isinstance(order, CloseStep):
+                self._steps.close(order.step)
+            elif isinstance(order, RollCall):
+                self._steps.answer_roll_call(order.epoch)
+            elif isinstance(order, Stop):
+                self._leave(Farewell())
+            elif step := self._steps.by_name.get(order.step):
+                self._obey_for_tasks(step, order)
 
-    def _note_hunger(self) -> None:
-        self.postman.hungry = len(self.unfinished) <= self.slots or bool(self.tickets.wanted)
+    def _obey_for_tasks(self, step: ServedStep, order: Grants | Follow) -> None:
+        if isinstance(order, Follow):
+            step.followed.setdefault(order.attempt, [])
+            return
+        with self._steps.guard(step):
+            for ticket in order.granted:
+                step.tickets.grant(ticket, order.stamp + self._config.timing.lease)
+            for ticket, reason in order.refused.items():
+                step.tickets.refuse(ticket, reason)
 
-    def _close(self) -> None:
-        """Finish the tasks under way, and start no more."""
-        if not self.closing:
-            self.closing = True
-            self._give_back(len(self.unfinished))
+    def _close(self, reason: str) -> None:
+        if self._state is RunnerState.SERVING:
+            self._state, self._closing_reason = RunnerState.CLOSING, reason
+            self._give_back_all()
+
+    def _give_back_all(self) -> None:
+        steps = self._busy_steps()
+        self._mail.send(Note([StepReport(step.name, returned=step.give_back(len(step.unfinished))) for step in steps]))
+
+    def _leave(self, farewell: Farewell) -> None:
+        """Also called by signal handlers."""
+        if self._state is not RunnerState.LEAVING:
+            self._state, self._farewell = RunnerState.LEAVING, farewell
 
     def _keep_watch(self, now: float) -> None:
-        if self.mode == WAVE and self.bunches and not self.unfinished:
-            self._leave({"left": "its wave is done"})
-        if now < self._watched_at + 0.09:
-            return
-        self._watched_at = now
-        if self.unfinished or self.tickets.wanted:
+        if now > self._checked_at + 0.09:
+            self._checked_at = now
             self._tend_tickets(now)
-            self.crew.watch(self.details, self.tickets.waiting_slots(), self.tickets.lapsed_slots(now))
-        if now > self._looked_at + 1:
-            self._looked_at = now
+            self._limits.check(self._busy_steps())
+        if now > self._tidied_at + 1:
+            self._tidied_at = now
             self._send_live_logs()
-            lifetime = _WAVE_SECONDS if self.mode == WAVE else self.timing.lifetime
-            # A runner that is slow to get going must still do something, or the next would fare no better.
-            expired = now > self._began + lifetime and (self.crew.running() or not self.unfinished)
-            if self.mode != LOCAL and (expired or host_is_closing(self.seat)):
-                self._close()
+            self._steps.pool.end_surplus()
+            if self._mode != LOCAL and self._has_expired(now):
+                self._close("its time was up")
+            elif self._mode != LOCAL and host_is_closing(self._allocation):
+                self._close("its host is being drained")
+        if not any(step.unfinished for step in self._steps):
+            if self._mode == WAVE and self._has_had_tasks:
+                self._leave(Farewell("its wave is done"))
+            elif self._state is RunnerState.CLOSING:
+                self._leave(Farewell(self._closing_reason))
+
+    def _has_expired(self, now: float) -> bool:
+        lifetime = _WAVE_SECONDS if self._mode == WAVE else self._config.timing.lifetime
+        if now < self._began + lifetime:
+            return False
+        # A runner that is slow to get going must still do something, or the next would fare no better.
+        busy = self._busy_steps()
+        return not busy or any(step.running() for step in busy)
 
     def _tend_tickets(self, now: float) -> None:
-        changed = self.tickets.scan()
-        if self.mode == WAVE:
-            for ticket in self.tickets.wanted:
-                self.tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
-        elif changed or (self.tickets.wanted and now > self._renewed_at + self.timing.lease / 6):
-            self._renewed_at = now
-            self._note_hunger()
-            self.postman.send({})
+        must_renew = now > self._renewed_at + self._config.timing.lease / 6
+        for step in self._busy_steps():
+            with self._steps.guard(step):
+                changed = step.tickets.scan()
+                if self._mode == WAVE:
+                    for ticket in step.tickets.wanted:
+                        step.tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
+                elif changed or (must_renew and step.tickets.wanted):
+                    self._renewed_at = now
+                    self._mail.hungry = True
+                    self._mail.report_now()
 
     def _send_live_logs(self) -> None:
-        running = dict(self.crew.running()) if self.followed else {}
-        for attempt, sent in list(self.followed.items()):
-            if attempt in running and (logs := self.crew.live_logs(attempt)) != sent:
-                self.followed[attempt] = logs
-                texts = [self.dispatch.redactor.text(log) for log in logs]
-                self.postman.send({"live": [attempt, *texts]})
+        for step in self._busy_steps():
+            for attempt, out, err in step.new_live_logs():
+                self._mail.send(Note([StepReport(step.name, live=(attempt, out, err))]))
+
+
+def _feed(step: ServedStep) -> None:
+    if step.state is not StepState.CLOSED:
+        step.queue.feed()

@@ -46,15 +46,14 @@ def _ring(prefix: str) -> None:
 
 
 class Tickets:
-    """The supervisor's view."""
+    """The supervisor's view of one step's tickets. `bell` is a FIFO to write to when one has come or gone."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, bell: str) -> None:
         self.folder = folder
         self.wanted: dict[str, str] = {}  # every live ticket's turnstile
         self._expiry: dict[str, float] = {}  # of those granted
         os.mkdir(folder)
-        os.mkfifo(f"{folder}.bell", 0o600)
-        self.bell = os.open(f"{folder}.bell", os.O_RDWR | os.O_NONBLOCK)  # readable when a ticket has come or gone
+        os.symlink(bell, f"{folder}.bell")
 
     def scan(self) -> bool:
         """Whether anything changed."""

@@ -1,14 +1,17 @@
-"""A runner's own folder on a host."""
+"""A runner's own folders on a host."""
 
 from __future__ import annotations
 
 import fcntl
 import os
+import sys
 import time
 from contextlib import suppress
 
 from roost.common.folders import remove
+from roost.runner.entry import python_arguments
 from roost.runner.private import private_folder
+from roost.runner.work.shell import quote
 
 RUNNERS, KEPT, CACHE = "runners", "kept", "cache"
 
@@ -24,16 +27,63 @@ def user_folder(setting: str, part: str) -> str:
     return folder
 
 
-def claim(parent: str, runner: str) -> str:
-    """Make the folder, and hold it until this process ends."""
-    folder = f"{parent}/{runner}"
-    os.mkdir(folder, 0o700)
-    fcntl.flock(os.open(f"{folder}/lock", os.O_RDWR | os.O_CREAT, 0o600), fcntl.LOCK_EX)
-    for part in ("outbox", "tmp", "bin"):
-        os.mkdir(f"{folder}/{part}")
-    os.close(os.open(f"{folder}/disk-was-full", os.O_CREAT, 0o600))
-    os.utime(f"{folder}/disk-was-full", (0, 0))
-    return folder
+class Workspace:
+    """A runner's folder in its sandbox or in one `scratch_dir`, locked while it lives. Steps' folders are in it."""
+
+    def __init__(self, parent: str, runner: str, kept_folder: str | None = None) -> None:
+        self.folder = f"{os.path.realpath(parent)}/{runner}"
+        self.kept_folder = kept_folder  # where scratch folders can outlive the runner
+        self.programs = f"{self.folder}/bin"
+        self.home = f"{self.folder}/home"  # for tasks on a host that gives them none
+        self._steps = 0
+        os.makedirs(self.folder, 0o700, exist_ok=True)  # an earlier step may have got half way
+        self._lock = os.open(f"{self.folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            os.makedirs(self.programs, exist_ok=True)
+            os.makedirs(self.home, exist_ok=True)
+            self._install_roost_cp()
+        except OSError:
+            os.close(self._lock)
+            raise
+
+    def new_step_folder(self) -> str:
+        """A step that is opened again gets another, as its last may not have been removed yet."""
+        self._steps += 1
+        folder = f"{self.folder}/{self._steps}"
+        for path in (folder, f"{folder}/outbox", f"{folder}/tmp"):
+            os.mkdir(path)
+        os.close(os.open(f"{folder}/disk-was-full", os.O_CREAT, 0o600))
+        os.utime(f"{folder}/disk-was-full", (0, 0))
+        return folder
+
+    def _install_roost_cp(self) -> None:
+        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("programs.copy")]))
+        with open(os.open(f"{self.programs}/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
+            script.write(f'#!/bin/sh\nexec {command} "$@"\n')
+
+
+class Workspaces:
+    def __init__(self, sandbox: str, runner: str, experiment: str) -> None:
+        self.main = Workspace(sandbox, runner)
+        self._runner = runner
+        self._experiment = experiment
+        self._others: dict[str, Workspace] = {}
+
+    def under(self, scratch_dir: str | None) -> Workspace:
+        if not scratch_dir:
+            return self.main
+        parent = os.path.realpath(user_folder(scratch_dir, RUNNERS))
+        if parent not in self._others:
+            remove_abandoned(parent)
+            kept = f"{os.path.dirname(parent)}/{KEPT}/{self._experiment}/{self._runner}"
+            self._others[parent] = Workspace(parent, self._runner, kept)
+        return self._others[parent]
+
+    def remove(self) -> None:
+        for workspace in (self.main, *self._others.values()):
+            with suppress(OSError):
+                remove(workspace.folder)
 
 
 def remove_abandoned(parent: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from roost.runner.seat import THREAD_VARIABLES
+from roost.runner.allocation import THREAD_VARIABLES
 from roost.spec.limits import MAX_NAME_LENGTH
 from roost.spec.literals import shown
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from roost.common.ranking import Contest, Rank, rank_of
+from roost.common.ranking import Rank, TopK, rank_of
 from roost.spec.model import Best
 from roost.store.journal import Journal
 from roost.store.outputs import Outputs
@@ -17,7 +17,7 @@ class Leaders:
         self.journal = journal
         self.outputs = outputs
         self.recalled: set[int] = set()  # winners that run again for their outputs, which are kept to the end
-        self._contest = Contest(best.keep)
+        self._contest = TopK(best.keep)
         self._having: set[int] = set()
         self.enter_all(range(len(journal.ledger.points)))
 

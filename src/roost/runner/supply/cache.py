@@ -32,7 +32,7 @@ class Corrupt(OSError):
 class Cache:
     def __init__(self, folder: str, limit: int | None) -> None:
         self._folder = folder = os.path.abspath(folder)
-        self._limit = limit
+        self.limit = limit
         for path in (folder, f"{folder}/blobs", f"{folder}/held", f"{folder}/filling"):
             os.makedirs(path, 0o700, exist_ok=True)
         _reclaim(folder)
@@ -108,8 +108,8 @@ class Cache:
             self._holds.clear()
         _unlock(alive)
         _reclaim(self._folder)
-        if self._limit is not None:
-            _evict(self._folder, self._limit, self._limit)
+        if self.limit is not None:
+            _evict(self._folder, self.limit, self.limit)
 
     def _blob(self, digest: str) -> str:
         return f"{self._folder}/blobs/{digest}"
@@ -176,7 +176,7 @@ class Cache:
 
     def _make_room(self, size: int, arriving: bool) -> None:
         """Account for bytes that arrive or become evictable. The folder is measured about once per tenth of it."""
-        if self._limit is None:
+        if self.limit is None:
             return
         with self._trimming:
             self._room -= size
@@ -184,10 +184,10 @@ class Cache:
                 return
             coming = size if arriving else 0
             _reclaim(self._folder)
-            total = coming + _evict(self._folder, self._limit - coming, self._limit * 9 // 10 - coming)[0]
-            self._overfull = total > self._limit
+            total = coming + _evict(self._folder, self.limit - coming, self.limit * 9 // 10 - coming)[0]
+            self._overfull = total > self.limit
             # Other processes add to it unseen, so even a roomy cache is measured now and then.
-            self._room = total // 10 if self._overfull else min(self._limit - total, self._limit // 10)
+            self._room = total // 10 if self._overfull else min(self.limit - total, self.limit // 10)
 
 
 def empty_cache(folder: str) -> int:

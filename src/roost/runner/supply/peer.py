@@ -100,6 +100,10 @@ class Peer:
         self.waiting = 0  # how many runners are waiting just now, from the peer upwards
         self.pace = Pace()
 
+    @property
+    def connected(self) -> bool:
+        return self._call is not None
+
     def dial(self) -> None:
         """Start connecting if need be, and forget what is out of date."""
         if self.streaming:

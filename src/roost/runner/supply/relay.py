@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
@@ -18,38 +19,48 @@ from roost.runner.supply.peer import Peer, PeerFailed, Switch
 from roost.runner.supply.server import Server
 
 
+class BlobRequest(NamedTuple):
+    sizes: Mapping[str, int]  # of the blobs that are wanted, in order
+    origin: Callable[[str], bytes]  # fetches one from the submit side
+    on_relayed: Callable[[int], object]  # is told the size of each that comes from a peer
+    peers_know_by: float = 0.0  # until then, a peer that doesn't expect a blob may just not have read its orders
+
+
 class Relay:
-    def __init__(self, pem: str, folder: str, cache: Cache, address: str) -> None:
+    def __init__(self, pem: str, folder: str, address: str) -> None:
         serving, self._context = wire.contexts(pem, folder)
-        self._cache = cache
-        self._server = Server(serving, cache, address)
+        self._server = Server(serving, address)
         self.port = self._server.port
-        self.from_peers = 0
         self._addresses: list[tuple[str, int]] = []
         self._fetching = threading.Lock()  # there is one link to fill; this also guards what follows
         self._peers: dict[tuple[str, int], Peer] = {}
         self._origin_rate = math.inf
         self._origin_measured = -math.inf
 
+    def share(self, cache: Cache) -> None:
+        """Let peers fetch from this cache."""
+        self._server.caches.append(cache)
+
     def expect(self, digests: Iterable[str]) -> None:
         """Make peers that ask for these blobs wait for them, until an `obtain` of them ends."""
         self._server.expect(digests)
+
+    def stop_expecting(self, digests: Iterable[str]) -> None:
+        self._server.settle(digests)
 
     def set_peers(self, peers: list[tuple[str, int]]) -> None:
         """Name the runners to fetch from, best first. None of them may fetch from this one, even indirectly."""
         self._addresses = list(dict.fromkeys((host, port) for host, port in peers))
 
-    def obtain(
-        self, digests: list[str], origin: Callable[[str], bytes], size_of: Mapping[str, int] | None = None
-    ) -> None:
-        """Hold each distinct blob once. If the origin or the cache raises, none stays held."""
-        order = _Order(digests, size_of or {}, self._cache, self._server)
+    def obtain(self, cache: Cache, request: BlobRequest) -> None:
+        """Hold each distinct blob once. If the cache or a function of the request raises, none stays held."""
+        order = _Order(request, cache, self._server)
         try:
             order.take_cached()  # first, so that what arrives doesn't evict them
             if order.missing:
                 with self._fetching:
                     order.take_cached()
-                    self._fetch(order, origin)
+                    self._fetch(order)
         except BaseException:
             order.cancel()
             raise
@@ -67,20 +78,26 @@ class Relay:
                 self._peers.popitem()[1].hang_up()
             self._fetching.release()
 
-    def _fetch(self, order: _Order, origin: Callable[[str], bytes]) -> None:
+    def _fetch(self, order: _Order) -> None:
         try:
             while order.missing:
                 self._server.hops = 1  # the delay of connecting is no reason to leave this runner
                 peer = self._choose(order)
+                if peer is None and self._peers_may_be_behind(order):
+                    time.sleep(wire.PERIOD / 20)
+                    continue
                 while peer is not None:
                     successor = self._stream(peer, order)
                     if successor is peer:
                         break
                     peer = successor
-                else:
-                    self._from_origin(order, origin)
+                if peer is None:
+                    self._from_origin(order)
         finally:
             self._server.hops = 0
+
+    def _peers_may_be_behind(self, order: _Order) -> bool:
+        return time.monotonic() < order.request.peers_know_by and any(peer.connected for peer in self._listed())
 
     def _listed(self) -> list[Peer]:
         addresses = self._addresses
@@ -136,7 +153,7 @@ class Relay:
                 if data is None:
                     break
                 order.take(partial(bytes, data))
-                self.from_peers += len(data)
+                order.request.on_relayed(len(data))
         except Switch as switch:
             peer.hang_up()  # the only way to take back a request
             peer.pace.restart()
@@ -152,7 +169,7 @@ class Relay:
             peer.streaming = False
         return peer
 
-    def _from_origin(self, order: _Order, origin: Callable[[str], bytes]) -> None:
+    def _from_origin(self, order: _Order) -> None:
         """Fetch enough to measure the origin; more if it takes long to ask the peers whether they can do better."""
         peers = self._listed()
         # A mere trial of the origin must not set off another in the runner behind.
@@ -162,7 +179,7 @@ class Relay:
         started = time.monotonic()
         before = order.remaining
         while True:
-            order.take(lambda: origin(order.missing[0]))
+            order.take(lambda: order.request.origin(order.missing[0]))
             now = time.monotonic()
             measured = before - order.remaining >= BLOB_SIZE or now - started >= wire.PERIOD
             if measured:
@@ -175,15 +192,15 @@ class Relay:
 class _Order:
     """One call of `obtain`: what it holds so far, and what is missing."""
 
-    def __init__(self, digests: list[str], sizes: Mapping[str, int], cache: Cache, server: Server) -> None:
-        self._sizes, self._cache, self._server = sizes, cache, server
+    def __init__(self, request: BlobRequest, cache: Cache, server: Server) -> None:
+        self.request, self._cache, self._server = request, cache, server
         self._held: list[str] = []
-        self.missing = deque(dict.fromkeys(digests))
+        self.missing = deque(request.sizes)
         self.remaining = sum(map(self.weight, self.missing))
         server.expect(self.missing)
 
     def weight(self, digest: str) -> int:
-        return max(self._sizes.get(digest, BLOB_SIZE), wire.LEAST_WEIGHT)
+        return max(self.request.sizes[digest], wire.LEAST_WEIGHT)
 
     def batch(self) -> list[str]:
         return list(islice(self.missing, wire.BATCH))

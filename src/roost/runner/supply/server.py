@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import socket
 import ssl
 import struct
@@ -16,10 +15,11 @@ from roost.runner.supply.cache import Cache
 
 
 class Server:
-    """Serves the cache to peers, with a thread for each."""
+    """Serves caches to peers, with a thread for each."""
 
-    def __init__(self, context: ssl.SSLContext, cache: Cache, address: str) -> None:
-        self._context, self._cache = context, cache
+    def __init__(self, context: ssl.SSLContext, address: str) -> None:
+        self._context = context
+        self.caches: list[Cache] = []
         self._listener = socket.create_server(
             (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET
         )
@@ -28,15 +28,12 @@ class Server:
         self.closed = False
         self._changed = threading.Condition()
         self._expected: set[str] = set()
-        self._grace_ends = time.monotonic() + wire.GRACE
         self._links: set[ssl.SSLSocket] = set()
         threading.Thread(target=self._accept, name="relay-accept", daemon=True).start()
 
     def expect(self, digests: Iterable[str]) -> None:
         with self._changed:
             self._expected.update(digests)
-            self._grace_ends = -math.inf
-            self._changed.notify_all()
 
     def settle(self, digests: Iterable[str]) -> None:
         """These blobs have come, or never will."""
@@ -90,16 +87,24 @@ class Server:
                 link.close()
 
     def _coming(self, digest: str) -> bool:
-        return digest in self._expected or time.monotonic() < self._grace_ends
+        return digest in self._expected
 
     def _state(self, digest: str) -> int:
         coming = self._coming(digest)  # read first: a blob is cached before it stops being expected
-        return wire.HERE if digest in self._cache else wire.COMING if coming else wire.ABSENT
+        if any(digest in cache for cache in self.caches):
+            return wire.HERE
+        return wire.COMING if coming else wire.ABSENT
+
+    def _read(self, digest: str) -> bytes | None:
+        for cache in self.caches:
+            if (data := cache.read(digest)) is not None:
+                return data
+        return None
 
     def _send(self, link: ssl.SSLSocket, digest: str) -> bool:
         while True:
             coming = self._coming(digest)
-            data = self._cache.read(digest)
+            data = self._read(digest)
             if data is not None:
                 link.sendall(wire.HEADER.pack(wire.BLOB, len(data)) + data)
                 return True

@@ -17,7 +17,7 @@ from roost.common.manifest import BLOB_SIZE
 
 PERIOD = 1.0  # a source's rate is judged this often
 SILENCE = 3.0  # a peer that says nothing for this long is dead; it also bounds connecting
-GRACE = 2.0  # a new runner makes peers wait this long for it to learn what it will fetch
+GRACE = 2.0  # how long after opening a step a runner waits for its peers to read their own orders to open it
 FAST_ENOUGH = 8e6  # bytes a second at which a peer is never left for the origin
 MAX_CONNECTIONS = 64
 

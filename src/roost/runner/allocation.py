@@ -6,6 +6,8 @@ import os
 import re
 from typing import NamedTuple
 
+from roost.common.resources import Resources
+
 # These tell libraries how many cores a task has.
 THREAD_VARIABLES = (
     *(f"{name}_NUM_THREADS" for name in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "JULIA", "TF", "RAYON")),
@@ -14,38 +16,37 @@ THREAD_VARIABLES = (
 )
 
 
-class Seat(NamedTuple):
+class Allocation(NamedTuple):
     host: str
     sandbox: str  # a private folder that goes when the job does
     cpus: int
-    memory: int
+    memory: int  # in bytes, like `disk`
     gpus: list[str]
+    disk: int
     address: str = ""  # where other runners can reach this one
 
-    def slots(self, cpus: int, memory: int | None, gpus: int) -> int:
-        """How many such tasks can run at once."""
-        return max(
-            1, min(self.cpus // cpus, self.memory // (memory or 1), len(self.gpus) // gpus if gpus else self.cpus)
-        )
+    def resources(self) -> Resources:
+        return Resources(self.cpus, len(self.gpus), self.memory, self.disk)
 
 
-def condor_seat() -> Seat:
+def condor_allocation() -> Allocation:
     ad = _read_ad(os.environ["_CONDOR_MACHINE_AD"])
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").strip(", ") or ad.get("AssignedGPUs", "")
     address = re.match(r"<\[?([^]?>]+?)\]?:\d+[?>]", ad.get("MyAddress", ""))
-    return Seat(
+    return Allocation(
         host=ad["Machine"],
         sandbox=os.getcwd(),
         cpus=int(ad["Cpus"]),
         memory=int(ad["Memory"]) << 20,
         gpus=[gpu.strip() for gpu in gpus.split(",") if gpu],
+        disk=int(ad["Disk"]) << 10,
         address=address[1] if address else "",
     )
 
 
-def host_is_closing(seat: Seat) -> bool:
+def host_is_closing(allocation: Allocation) -> bool:
     """Whether an administrator is waiting for this host's jobs to end."""
-    for folder in (f"{seat.sandbox}/../htcondor", seat.sandbox):  # it moved in 25.4
+    for folder in (f"{allocation.sandbox}/../htcondor", allocation.sandbox):  # it moved in 25.4
         try:
             ad = _read_ad(f"{folder}/.update.ad")
         except OSError:

@@ -1,7 +1,7 @@
 """The process that local runners are forked from, so that none has to wait for Python to start.
 
 Each request on standard input, a socket, brings three descriptors: the runner's doorbell, the file for its errors,
-and a lock to hold for as long as it lives. The doorbell's first line has its arguments.
+and a lock to hold for as long as it lives. The doorbell's first line is JSON: [mail folder, job, allocation].
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ import signal
 import socket
 import sys
 
-from roost.protocol.messages import LOCAL
+from roost.protocol.config import LOCAL
+from roost.runner.allocation import Allocation
 from roost.runner.main import serve
-from roost.runner.seat import Seat
 
 
 def main() -> None:
@@ -45,7 +45,8 @@ def _become_runner(bell: int, errors: int, lock: int) -> None:
     line = b""
     while b"\n" not in line and (more := os.read(0, 65536)):
         line += more
-    mail, job, seat = json.loads(line.partition(b"\n")[0])
+    mail, job, fields = json.loads(line.partition(b"\n")[0])
+    allocation = Allocation(*fields)
     os.set_blocking(0, False)  # a steward that is too busy to answer its bell mustn't hold up the mail
-    os.chdir(seat[1])
-    serve(LOCAL, mail, job, "-", Seat(*seat))
+    os.chdir(allocation.sandbox)
+    serve(LOCAL, mail, job, "-", allocation)

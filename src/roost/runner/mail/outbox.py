@@ -1,0 +1,71 @@
+"""A step's results and output files, waiting to be sent."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from roost.common.manifest import FILE, entries_from
+from roost.protocol.reports import OutputPiece, StepReport
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
+
+BODY_LIMIT = 2 << 20
+_PIECE_OVERHEAD, _ROW_OVERHEAD = 100, 50  # about what each adds to a report's header
+
+
+class Outbox:
+    """The supervisor adds to it, and the mail thread takes from it."""
+
+    def __init__(
+        self, step: str, folder: str, describe: Callable[[StepReport], StepReport], dispose: Callable[[], None]
+    ) -> None:
+        """`describe` fills in how the step is doing. `dispose` is called once its files are no longer needed."""
+        self.step = step
+        self.results: deque[Result] = deque()
+        self.fault: str | None = None  # to report after its last result
+        self.dispose = dispose
+        self._folder = folder
+        self._describe = describe
+        self._upload: Iterator[tuple[OutputPiece, bytes]] | None = None  # of the first result's files
+
+    def unsent(self) -> list[int]:
+        return [row[ATTEMPT] for row, _ in self.results.copy()]
+
+    def take(self, report: StepReport, room: int) -> tuple[StepReport, bytes, int]:
+        """Add about `room` bytes of results to a report. Returns it, its part of the body, and the bytes used."""
+        fault = self.fault  # read first: no result is added after it is set
+        rows: list[Row] = []
+        logs: list[bytes] = []
+        pieces: list[OutputPiece] = []
+        contents: list[bytes] = []
+        size = 0
+        while self.results and size < room:
+            row, log = self.results[0]
+            extra = row[EXTRA]
+            if extra and "parcel" in extra:
+                self._upload = self._upload or self._pieces(row[ATTEMPT], extra["parcel"])
+                if upload := next(self._upload, None):
+                    piece, content = upload
+                    pieces.append(piece)
+                    contents.append(content)
+                    size += len(content) + _PIECE_OVERHEAD
+                    continue
+                self._upload = None
+            self.results.popleft()
+            rows.append(row)
+            logs.append(log)
+            size += len(log) + len(row[COLUMNS]) + _ROW_OVERHEAD
+        report = self._describe(report)._replace(rows=rows, pieces=pieces, fault=None if self.results else fault)
+        return report, b"".join(contents + logs), size
+
+    def _pieces(self, attempt: int, manifest: Sequence[Sequence[Any]]) -> Iterator[tuple[OutputPiece, bytes]]:
+        for number, entry in enumerate(entries_from(manifest)):
+            if entry.kind == FILE:
+                path = f"{self._folder}/{attempt}.{number}"
+                with open(path, "rb") as file:
+                    for offset in range(0, entry.size or 1, BODY_LIMIT):
+                        data = file.read(BODY_LIMIT)
+                        yield OutputPiece(attempt, number, offset, len(data)), data
+                os.unlink(path)

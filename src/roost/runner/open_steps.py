@@ -1,0 +1,187 @@
+"""The steps that a runner serves, from their opening to their closing or their fault."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from roost.common.folders import remove
+from roost.common.redaction import Redactor
+from roost.protocol.orders import Bunch, OpenStep
+from roost.protocol.reports import StepReport
+from roost.protocol.rows import Result
+from roost.runner.allocation import Allocation
+from roost.runner.background import BackgroundThread, Callbacks
+from roost.runner.environment import StepFault
+from roost.runner.mail.outbox import Outbox
+from roost.runner.mail.thread import MailThread, Note
+from roost.runner.served_step import ServedStep, StepState
+from roost.runner.setup import variables_after_setup
+from roost.runner.spawner import Spawner
+from roost.runner.supply.inputs import Done, Fetcher
+from roost.runner.worker_pool import WorkerPool
+from roost.runner.worker_protocol import QueuedTask, RunSetup, read_frame
+from roost.runner.workspace import Workspaces
+
+
+class OpenSteps:
+    def __init__(
+        self,
+        allocation: Allocation,
+        workspaces: Workspaces,
+        spawner: Spawner,
+        fetcher: Fetcher,
+        mail: MailThread,
+        callbacks: Callbacks,
+    ) -> None:
+        self.by_name: dict[str, ServedStep] = {}
+        self.faults: dict[str, str] = {}  # of the steps that had to be closed, until the steward closes them too
+        self.pool = WorkerPool(spawner, allocation, workspaces.main.folder)
+        self.remover = BackgroundThread()  # of steps' folders
+        self._allocation = allocation
+        self._workspaces = workspaces
+        self._spawner = spawner
+        self._fetcher = fetcher
+        self._mail = mail
+        self._callbacks = callbacks
+        self._outboxes: dict[str, Outbox] = {}
+        self._bell_path = f"{workspaces.main.folder}/bell"
+        os.mkfifo(self._bell_path, 0o600)
+        self.ticket_bell = os.open(self._bell_path, os.O_RDWR | os.O_NONBLOCK)
+
+    def __iter__(self) -> Iterator[ServedStep]:
+        return iter(list(self.by_name.values()))
+
+    def open(self, order: OpenStep) -> None:
+        name = order.config["step"]
+        if name in self.by_name:  # it keeps its peers, as a second steward's could close a circle
+            self.by_name[name].slots = order.slots
+            return self._mail.report_now()
+        if name in self.faults:
+            return self._mail.send(Note([self._absent(name)]))
+        try:
+            workspace = self._workspaces.under(order.config["scratch_dir"])
+            step = ServedStep(order, self._allocation, workspace, self._fetcher.inputs_of(order), self._bell_path)
+        except OSError as error:
+            self.faults[name] = Redactor(order.config["secrets"].values()).text(str(error))
+            return self._mail.send(Note([self._absent(name)]))
+        self.by_name[name] = step
+        dispose = partial(self.remover.add, partial(_remove_quietly, step.folder))
+        self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
+        self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
+        step.inputs.hold_common(self._when_fetched(step, partial(self._set_up, step)))
+
+    def close(self, name: str) -> None:
+        if name in self.by_name:
+            self._shut(self.by_name[name])
+        self.faults.pop(name, None)
+        self._outboxes.pop(name, None)
+        self._mail.discard_outbox(name)
+
+    def add_tasks(self, bunch: Bunch) -> None:
+        step = self.by_name.get(bunch.step)
+        if step is None:
+            attempts = None if bunch.step in self.faults else list(range(bunch.first, bunch.first + len(bunch.points)))
+            return self._mail.send(Note([self._absent(bunch.step)._replace(returned=attempts)]))
+        with self.guard(step):
+            for task in step.accept(bunch):
+                attempt, _, details = task
+                is_wanted = partial(step.unfetched.__contains__, attempt)
+                done = self._when_fetched(step, partial(_on_own_inputs, step, task))
+                step.inputs.hold_own(details.get("inputs", ()) if details else (), is_wanted, done)
+
+    def give_back(self, name: str, count: int) -> None:
+        step = self.by_name.get(name)
+        report = StepReport(name, returned=step.give_back(count)) if step else self._absent(name)._replace(returned=[])
+        self._mail.send(Note([report]))
+
+    def answer_roll_call(self, epoch: int) -> None:
+        reports = []
+        for name, outbox in self._outboxes.items():
+            if name in self.by_name:
+                reports.append(
+                    StepReport(name, ready=False, holding=[*self.by_name[name].unfinished, *outbox.unsent()])
+                )
+        self._mail.send(Note(reports, self._fetcher.advertise(everything=True), epoch))
+
+    def start_tasks(self) -> None:
+        for step in self.pool.steps_to_start(self.by_name):
+            with self.guard(step):
+                self.pool.start_task(step)
+
+    def send_results(self, step: ServedStep, results: list[Result]) -> None:
+        self._mail.send_results(self._outboxes[step.name], *step.finish(results))
+
+    def on_setup_ended(self, step: ServedStep) -> None:
+        if step.setup is None or step.state is StepState.CLOSED:
+            return
+        with self.guard(step):
+            try:
+                problem = read_frame(step.setup.replies)
+            except EOFError:
+                problem = b"setup was killed"
+            if problem:
+                raise StepFault(step.filter.redactor.text(problem))
+            step.environment.inherit(variables_after_setup(step.folder))
+            self._become_ready(step)
+            step.setup.close_pipes()
+
+    @contextmanager
+    def guard(self, step: ServedStep) -> Iterator[None]:
+        """What goes wrong for one step closes only that step. The results that it has so far are still sent."""
+        try:
+            yield
+        except (StepFault, OSError) as error:
+            self._shut(step)
+            self.faults[step.name] = self._outboxes[step.name].fault = step.filter.redactor.text(str(error))
+            self._mail.report_now()
+
+    def _absent(self, name: str) -> StepReport:
+        """The answer to an order for a step that isn't open."""
+        return StepReport(name, ready=False, fault=self.faults.get(name))
+
+    def _when_fetched(self, step: ServedStep, go_on: Callable[[], None]) -> Done:
+        def in_the_loop(error: OSError | None) -> None:
+            if step.state is not StepState.CLOSED:
+                with self.guard(step):
+                    if error:
+                        raise error
+                    go_on()
+
+        return lambda error: self._callbacks.add(partial(in_the_loop, error))
+
+    def _set_up(self, step: ServedStep) -> None:
+        script = step.config["setup"]
+        if not script:
+            return self._become_ready(step)
+        command = RunSetup(step.folder, script, step.environment.variables, step.inputs.folder, step.config["inputs"])
+        step.setup = self._spawner.start(command)
+        step.state = StepState.SETTING_UP
+
+    def _become_ready(self, step: ServedStep) -> None:
+        step.become_ready(self.pool.contention.path)
+        self._mail.report_now()
+
+    def _shut(self, step: ServedStep) -> None:
+        del self.by_name[step.name]
+        self.pool.release(step)
+        if step.setup:
+            self._spawner.end(step.setup.pid)
+            if step.state is StepState.SETTING_UP:
+                step.setup.close_pipes()
+        step.close()
+
+
+def _on_own_inputs(step: ServedStep, task: QueuedTask) -> None:
+    attempt, _, details = task
+    if step.unfetched.pop(attempt, None):
+        step.enqueue([task])
+    elif details:  # it was given back meanwhile
+        step.inputs.release(details.get("inputs", ()))
+
+
+def _remove_quietly(folder: str) -> None:
+    with suppress(OSError):  # what is left goes with the runner's own folder
+        remove(folder)

@@ -1,0 +1,55 @@
+"""Results on their way from workers to the mail: secrets are hidden, and outputs that have lost are dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from roost.common.folders import remove
+from roost.common.manifest import DROPPED, Entry, entries_from
+from roost.common.ranking import Rank, TopK, rank_of
+from roost.common.redaction import Redactor
+from roost.protocol.config import StepConfig
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, RowExtra, has_failed
+from roost.runner.worker_protocol import WorkerDetails
+
+
+class ResultFilter:
+    def __init__(self, config: StepConfig, outbox: str) -> None:
+        self.redactor = Redactor(config["secrets"].values())
+        self.bar: Rank | None = None  # what the whole step's leaders have reached
+        self._column, self._highest, keep = config["best"] or ("", False, 0)
+        self._leaders = TopK(keep)  # among this runner's results
+        self._outbox = outbox
+
+    def apply(self, results: list[Result], details: Mapping[int, WorkerDetails]) -> list[Result]:
+        if self._column:
+            for row, _ in results:
+                extra = row[EXTRA]
+                has_outputs = extra and "parcel" in extra and not has_failed(row)
+                if extra and has_outputs and self._has_lost(row[COLUMNS], details[row[ATTEMPT]]):
+                    self._drop_outputs(row[ATTEMPT], extra)
+        return list(map(self._redacted, results)) if self.redactor.secrets else results
+
+    def _has_lost(self, columns: str, details: WorkerDetails) -> bool:
+        rank = rank_of(columns, details["task"], self._column, self._highest)
+        leads_here = self._leaders.enter(rank)
+        if details["winner"]:
+            return False
+        if rank is None or not leads_here:
+            return True
+        return self.bar is not None and rank > self.bar
+
+    def _drop_outputs(self, attempt: int, extra: RowExtra) -> None:
+        for number, entry in enumerate(entries_from(extra["parcel"])):
+            if entry.path.startswith("outputs/"):
+                remove(f"{self._outbox}/{attempt}.{number}")
+                extra["parcel"][number] = Entry("", DROPPED)
+                extra["dropped"] = True
+
+    def _redacted(self, result: Result) -> Result:
+        row, logs = result
+        out, err = self.redactor.data(logs[: row[STDOUT]]), self.redactor.data(logs[row[STDOUT] :])
+        extra = row[EXTRA]
+        if extra and "error" in extra:
+            extra["error"]["message"] = self.redactor.text(extra["error"]["message"])
+        return (*row[:STDOUT], len(out), len(err), extra), out + err

@@ -1,0 +1,218 @@
+"""A step that is open on a runner: its folder, its environment, and the tasks that the runner holds for it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import cast
+
+from roost.common.resources import Resources, tasks_fitting
+from roost.protocol.orders import Bunch, OpenStep
+from roost.protocol.reports import StepReport
+from roost.protocol.rows import ATTEMPT, Result
+from roost.runner.allocation import Allocation
+from roost.runner.environment import TaskEnvironment
+from roost.runner.result_filter import ResultFilter
+from roost.runner.sharing import Demand
+from roost.runner.spawner import Child
+from roost.runner.supply.inputs import StepInputs
+from roost.runner.task_queue import TaskQueue
+from roost.runner.tickets import Tickets
+from roost.runner.worker_process import WorkerProcess
+from roost.runner.worker_protocol import QueuedTask, WorkerConfig, WorkerDetails, marshalled
+from roost.runner.workspace import Workspace
+
+
+class StepState(Enum):
+    FETCHING = auto()  # its common inputs
+    SETTING_UP = auto()
+    READY = auto()
+    CLOSED = auto()
+
+
+class ServedStep:
+    def __init__(
+        self, order: OpenStep, allocation: Allocation, workspace: Workspace, inputs: StepInputs, bell: str
+    ) -> None:
+        self.config = config = order.config
+        self.name = config["step"]
+        self.state = StepState.FETCHING
+        self.slots = order.slots
+        self.inputs = inputs
+        self.folder = workspace.new_step_folder()
+        self.environment = TaskEnvironment(config, allocation, workspace, self.folder)
+        self.python: list[str] = []  # known once it is ready
+        self.reuses = any(stage["reuse"] for stage in config["stages"])  # its workers keep the user's modules
+        self.setup: Child | None = None
+        self.workers: list[WorkerProcess] = []
+        self.tickets = Tickets(f"{self.folder}/tickets", bell)
+        self.filter = ResultFilter(config, f"{self.folder}/outbox")
+        self.queue = TaskQueue(self.folder)
+        self.unfinished: set[int] = set()
+        self.details: dict[int, WorkerDetails] = {}  # of those unfinished attempts that have any
+        self.unfetched: dict[int, QueuedTask] = {}  # tasks that wait for their own inputs
+        self.followed: dict[int, list[bytes]] = {}  # the logs last sent, by attempt
+        self.last_start = 0
+        self._room = allocation.resources()
+        self._need = Resources(config["cpus"], config["gpus"], config["memory"] or 0).within(self._room)
+        self._fitting = tasks_fitting(self._need, self._room)
+        self._kept_folder = workspace.kept_folder and f"{workspace.kept_folder}/{self.name}"
+        self._unusual: dict[int, QueuedTask] = {}  # tasks with needs of their own, which can't go through the queue
+        self._bunches: set[int] = set()
+        self.unreported = 0
+
+    @property
+    def width(self) -> int:
+        """How many of its tasks can run at once."""
+        return min(self._fitting, self.slots or self._fitting)
+
+    def become_ready(self, contention: str) -> None:
+        self.python = self.environment.python()
+        config = cast(WorkerConfig, self.config.copy())
+        config["blobs"] = self.inputs.folder
+        config["task_env"] = self.environment.per_task
+        config["kept_folder"] = self._kept_folder
+        config["contention"] = contention
+        config["environments"] = {}
+        self.worker_config = config
+        self.state = StepState.READY
+
+    def add_environment(self, number: int, environment: dict[str, str]) -> None:
+        import os
+
+        self.worker_config["environments"][number] = environment
+        with open(f"{self.folder}/config~", "wb") as file:
+            file.write(marshalled(self.worker_config))
+        os.rename(f"{self.folder}/config~", f"{self.folder}/config")
+
+    def accept(self, bunch: Bunch) -> list[QueuedTask]:
+        """Returns those of its tasks that wait for their own inputs."""
+        if bunch.first in self._bunches:
+            return []
+        self._bunches.add(bunch.first)
+        attempts = range(bunch.first, bunch.first + len(bunch.points))
+        self.unfinished.update(attempts)
+        if bunch.bar:
+            self.filter.bar = (bunch.bar[0], bunch.bar[1])
+        for attempt, sent in zip(attempts, bunch.details):
+            if sent:
+                self.details[attempt] = cast(WorkerDetails, sent.copy())
+                if "inputs" in sent:
+                    self.details[attempt]["inputs"] = bunch.input_sets[sent["inputs"]]
+        tasks = list(zip(attempts, bunch.points, map(self.details.get, attempts)))
+        if bunch.input_sets and not self.inputs.at_hand:
+            self.unfetched.update(zip(attempts, tasks))
+            return tasks
+        self.enqueue(tasks)
+        return []
+
+    def enqueue(self, tasks: Sequence[QueuedTask]) -> None:
+        if self.details:
+            self._unusual.update({task[0]: task for task in tasks if self._need_of(task[0]) != self._need})
+            tasks = [task for task in tasks if task[0] not in self._unusual]
+        self.queue.add(tasks)
+
+    def turns(self) -> list[Resources]:
+        """The shares that its workers hold."""
+        return [worker.share for worker in self.workers if worker.share]
+
+    def waiting(self) -> int:
+        """About how many tasks could start: workers may have taken more than they have reported."""
+        if self.state is not StepState.READY:
+            return 0
+        return max(len(self._unusual), len(self.unfinished) - len(self.unfetched) - len(self.turns()))
+
+    def demand(self) -> Demand:
+        turns = self.turns()
+        need, tasks = self._need, self.waiting()
+        if tasks and self._unusual:
+            need, tasks = self._need_of(next(iter(self._unusual))), 1
+        if self.slots:
+            tasks = min(tasks, self.slots - len(turns))
+        return Demand(self.name, need, tasks, sum(share.cpus for share in turns), self.last_start)
+
+    def must_be_metered(self) -> bool:
+        """Whether its workers can't be left to go through its queue, even if no other step has tasks."""
+        return bool(self._unusual) or 0 < self.slots < len(self.turns())
+
+    def next_task(self) -> tuple[bytes, Resources] | None:
+        """Take a task, of the need that `demand` gave. Returns its token and that need."""
+        if self._unusual:
+            attempt = next(iter(self._unusual))
+            return bytes(self.queue.spool([self._unusual.pop(attempt)])), self._need_of(attempt)
+        token = self.queue.pop()
+        return (token, self._need) if token else None
+
+    def is_usual(self, need: Resources) -> bool:
+        return need == self._need
+
+    def give_back(self, count: int) -> list[int]:
+        """Give up unstarted tasks, those furthest from starting first. Returns their attempts."""
+        unfetched = [self.unfetched.popitem()[0] for _ in range(min(count, len(self.unfetched)))]
+        for attempt in unfetched:
+            self.details.pop(attempt, None)
+        fetched = self.queue.take_back(count - len(unfetched))
+        while self._unusual and len(unfetched) + len(fetched) < count:
+            fetched.append(self._unusual.popitem()[0])
+        self._forget(fetched)
+        self.unfinished.difference_update(unfetched)
+        return unfetched + fetched
+
+    def finish(self, results: list[Result]) -> tuple[list[Result], bool]:
+        """Returns the results as they are to be sent, and whether that is urgent.
+
+        It is when as many have gathered as there are tasks left to start, so that more come before those run out.
+        """
+        results = self.filter.apply(results, self.details)
+        self._forget([row[ATTEMPT] for row, _ in results])
+        self.unreported += len(results)
+        urgent = self.unreported >= len(self.unfinished) - self.width
+        if urgent:
+            self.unreported = 0
+        return results, urgent
+
+    def running(self) -> list[tuple[int, float]]:
+        """Attempts under way, and for how many seconds."""
+        now = time.time()
+        clocks = [(worker.attempt(), worker.slot.clock() or now) for worker in self.workers.copy()]
+        return [(attempt, round(max(0, now - clock), 1)) for attempt, clock in clocks if attempt is not None]
+
+    def new_live_logs(self) -> Iterator[tuple[int, str, str]]:
+        """Each followed attempt whose logs have changed, with them."""
+        for worker in self.workers:
+            attempt = worker.attempt()
+            if attempt is not None and attempt in self.followed:
+                logs = worker.live_logs(attempt)
+                if logs != self.followed[attempt]:
+                    self.followed[attempt] = logs
+                    yield attempt, self.filter.redactor.text(logs[0]), self.filter.redactor.text(logs[1])
+
+    def describe(self, report: StepReport) -> StepReport:
+        """Called in the mail thread."""
+        return report._replace(
+            ready=self.state is StepState.READY,
+            running=self.running(),
+            tickets=self.tickets.wanted,
+            from_submit=self.inputs.from_submit,
+            from_peers=self.inputs.from_peers,
+        )
+
+    def close(self) -> None:
+        """Its processes must have ended or left."""
+        self.state = StepState.CLOSED
+        self.tickets.wanted = {}
+        self.unfetched.clear()
+        self.queue.close()
+        self.inputs.close()
+
+    def _need_of(self, attempt: int) -> Resources:
+        memory = self.details[attempt].get("memory") if attempt in self.details else None
+        return self._need._replace(memory=memory).within(self._room) if memory else self._need
+
+    def _forget(self, attempts: Sequence[int]) -> None:
+        self.unfinished.difference_update(attempts)
+        if self.details:
+            for attempt in attempts:
+                if details := self.details.pop(attempt, None):
+                    self.inputs.release(details.get("inputs", ()))

@@ -1,0 +1,64 @@
+"""The process that runs a step's `setup`, and stays as the parent of whatever that leaves running."""
+
+from __future__ import annotations
+
+import os
+import signal
+from contextlib import suppress
+
+from roost.common.manifest import entries_from
+from roost.runner import processes
+from roost.runner.work.direct import find_program
+from roost.runner.work.scratch import Scratch
+from roost.runner.work.shell import quote
+from roost.runner.worker_protocol import RunSetup, write_frame
+
+_LOG_TAIL = 1000
+
+
+def run_setup(command: RunSetup, replies: int) -> None:
+    """Its one reply says what went wrong, and is empty if nothing did."""
+    os.set_inheritable(replies, False)
+    signal.signal(signal.SIGTERM, lambda *_: _leave())
+    processes.adopt_orphans(die_with_parent=True)
+    try:
+        problem = _run_script(command)
+    except OSError as error:
+        problem = os.fsencode(str(error))
+    with suppress(BrokenPipeError):
+        write_frame(replies, problem)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
+def variables_after_setup(folder: str) -> dict[str, str]:
+    with open(f"{folder}/env", "rb") as file:
+        fields = [field.partition("=") for field in os.fsdecode(file.read()).split("\0") if field]
+    return {name: text for name, _, text in fields}
+
+
+def _run_script(command: RunSetup) -> bytes:
+    Scratch(f"{command.folder}/setup", command.blobs, entries_from(command.inputs)).prepare()
+    os.chdir(f"{command.folder}/setup")
+    save = quote(f"/usr/bin/env -0 > {quote(command.folder + '/env')}")
+    script = f"trap {save} EXIT; eval -- {quote(command.script)}; eval {save}"
+    with open(f"{command.folder}/setup.log", "w+b") as log:
+        pid = os.posix_spawn(
+            find_program("bash", command.environment.get("PATH", "")) or "/bin/bash",
+            # Not `set -u`: the scripts that activate conda or a software release rarely survive it.
+            ["bash", "-e", "-o", "pipefail", "-c", script],
+            command.environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, log.fileno(), stream) for stream in (1, 2)],
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+        )
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if not code:
+            return b""
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
+        return b"setup ended with exit code %d: %s" % (code, log.read().strip())
+
+
+def _leave() -> None:
+    processes.kill_children()
+    os._exit(128 + signal.SIGTERM)

@@ -1,0 +1,196 @@
+"""A runner's workers: giving them turns at steps' tasks, moving them between steps, and replacing those that die.
+
+The allocation is shared out by turns. While no other step waits, a turn lasts until the step's queue is empty, and
+the supervisor has no part in starting its tasks.
+"""
+
+from __future__ import annotations
+
+import itertools
+import select
+import signal
+import sys
+import time
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from roost.common import failure
+from roost.common.resources import Resources
+from roost.protocol.rows import Result
+from roost.runner.allocation import Allocation
+from roost.runner.environment import StepFault
+from roost.runner.served_step import ServedStep
+from roost.runner.sharing import share_out
+from roost.runner.slot import Slot
+from roost.runner.spawner import Spawner
+from roost.runner.worker_process import WorkerProcess
+from roost.runner.worker_protocol import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
+
+_TURN = 0.01  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
+_GPU_TURN = 60.0  # the same, for one that may have to load its model again after another has had its GPU
+_FEWEST_SPARES = 4
+_END_OF_TURN_MS = 100  # the longest wait for a worker that has sent its last result to say that it is idle
+
+
+class WorkerPool:
+    def __init__(self, spawner: Spawner, allocation: Allocation, folder: str) -> None:
+        self.contention = Contention(f"{folder}/contention")
+        self.step_of: dict[WorkerProcess, ServedStep | None] = {}  # every worker, in the order of their last turns
+        self._spawner = spawner
+        self._allocation = allocation
+        self._starts = itertools.count(1)
+
+    def steps_to_start(self, steps: Mapping[str, ServedStep]) -> Iterator[ServedStep]:
+        """A step for each task that should start now, for which the caller calls `start_task`."""
+        waiting = [step for step in steps.values() if step.unfinished and step.waiting()]
+        self.contention.flag[0] = len(waiting) > 1 or any(step.must_be_metered() for step in waiting)
+        while waiting:
+            free = self._free()
+            for name in share_out([step.demand() for step in waiting], free):
+                if name in steps:  # an earlier start may have ended in a fault
+                    yield steps[name]
+            if self._free() == free:
+                return
+
+    def start_task(self, step: ServedStep) -> None:
+        task = step.next_task()
+        if task is None:
+            return
+        token, need = task
+        worker = self._idle_worker(step, need.gpus)
+        worker.slot.token_buffer[0][:] = token
+        seconds = _GPU_TURN if need.gpus and step.reuses else _TURN
+        worker.start_turn(TakeTurn(seconds if step.is_usual(need) else 0), need)
+        step.last_start = next(self._starts)
+        self.step_of[worker] = self.step_of.pop(worker)
+
+    def read(self, worker: WorkerProcess) -> list[Result]:
+        results = worker.read()
+        return self._on_death(worker) if results is None else results
+
+    def release(self, step: ServedStep) -> None:
+        """End the tasks of a step that is closing. Its other workers are kept, unless they hold its modules."""
+        for worker in step.workers.copy():
+            if not step.unfinished:
+                _await_end_of_turn(worker)
+            if worker.share or step.reuses:
+                self._end(worker)
+            else:
+                self._leave_step(worker)
+
+    def end_surplus(self) -> None:
+        spares = self._spares()
+        for worker in spares[: -max(self._allocation.cpus, _FEWEST_SPARES)]:
+            self._end(worker)
+
+    def _free(self) -> Resources:
+        free = self._allocation.resources()
+        for worker in self.step_of:
+            if worker.share:
+                free = free.less(worker.share)
+        return free
+
+    def _spares(self) -> list[WorkerProcess]:
+        """Idle workers for which their steps have no tasks, the longest idle first."""
+        idle = [(worker, step) for worker, step in self.step_of.items() if not worker.share]
+        return [worker for worker, step in idle if step is None or not step.waiting()]
+
+    def _idle_worker(self, step: ServedStep, gpu_count: int) -> WorkerProcess:
+        """A worker that has joined the step, with GPUs that no task is using."""
+        busy = {gpu for worker in self.step_of if worker.share for gpu in worker.gpus} if gpu_count else set()
+        for worker in step.workers:
+            if not worker.share and busy.isdisjoint(worker.gpus):
+                self._clear_gpus(worker.gpus, step)
+                return worker
+        gpus = self._choose_gpus(busy, gpu_count)
+        self._clear_gpus(gpus, step)
+        kind = step.environment.worker_kind(step.python, gpus)
+        taken = {worker.slot.number for worker in step.workers}
+        slot = Slot(step.folder, next(number for number in itertools.count() if number not in taken))
+        return self._join(self._spare_of(kind, step) or self._spawn(step, kind, slot, gpus), step, slot, gpus)
+
+    def _choose_gpus(self, busy: set[str], count: int) -> list[str]:
+        """Those that no idle worker is bound to come first."""
+        if not count:
+            return []
+        bound = {gpu for worker, step in self.step_of.items() if step for gpu in worker.gpus}
+        return sorted((gpu for gpu in self._allocation.gpus if gpu not in busy), key=bound.__contains__)[:count]
+
+    def _clear_gpus(self, gpus: Sequence[str], wanted_by: ServedStep) -> None:
+        """An idle worker that keeps the user's modules may be keeping a model on its GPU too."""
+        if gpus:
+            for worker, step in list(self.step_of.items()):
+                if step and step is not wanted_by and step.reuses and not set(gpus).isdisjoint(worker.gpus):
+                    self._end(worker)
+
+    def _spare_of(self, kind: Hashable, wanted_by: ServedStep) -> WorkerProcess | None:
+        """Take a spare worker: one that is in no step, if possible, as any other has its inputs in place."""
+        spares = [worker for worker in self._spares() if worker.kind == kind]
+        for worker in reversed(spares):
+            if self.step_of[worker] is None:
+                return worker
+        for worker in spares:
+            step = self.step_of[worker]
+            if step and step is not wanted_by and not step.reuses:
+                self._leave_step(worker)
+                return worker
+        return None
+
+    def _spawn(self, step: ServedStep, kind: Hashable, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
+        environment = step.environment.of_slot(slot.number, gpus) if step.python else {}
+        child = self._spawner.start(BecomeWorker(_log_of(slot), step.python, environment))
+        return WorkerProcess(child, kind, slot)
+
+    def _join(self, worker: WorkerProcess, step: ServedStep, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
+        self.step_of[worker] = step
+        step.workers.append(worker)
+        step.add_environment(slot.number, step.environment.of_slot(slot.number, gpus))
+        worker.join(JoinStep(step.folder, slot.number, step.environment.of_slot(slot.number, gpus)), slot, gpus)
+        return worker
+
+    def _leave_step(self, worker: WorkerProcess) -> None:
+        if step := self.step_of[worker]:
+            step.workers.remove(worker)
+        self.step_of[worker] = None
+        worker.child.send(LeaveStep())
+
+    def _end(self, worker: WorkerProcess) -> int:
+        """Returns its exit code."""
+        if step := self.step_of.pop(worker):
+            step.workers.remove(worker)
+        code = self._spawner.end(worker.child.pid)
+        worker.child.close_pipes()
+        return code
+
+    def _on_death(self, dead: WorkerProcess) -> list[Result]:
+        step = self.step_of[dead]
+        code = self._end(dead)
+        attempt, slot = dead.attempt(), dead.slot
+        if step is None or attempt is None or dead.share is None:
+            return []
+        if not dead.has_started:
+            with open(_log_of(slot), errors="replace") as log:
+                python = step.python[0] if step.python else sys.executable
+                raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {log.read()[-500:]}")
+        how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+        deaths = dead.deaths[1] + 1 if dead.deaths[0] == attempt else 1
+        told_to_stop = code == 128 + signal.SIGTERM
+        if slot.clock() and not told_to_stop and deaths <= len(step.config["stages"]):
+            # Another worker goes on with the task, for the sake of its `on_error` and `always` stages.
+            heir = self._join(self._spawn(step, dead.kind, slot, dead.gpus), step, slot, dead.gpus)
+            heir.deaths = (attempt, deaths)
+            heir.start_turn(dead.turn._replace(death=f"its process ended with {how}"), dead.share)
+            return []
+        slot.set_clock(0)
+        error = failure.Failure(failure.INTERRUPTED, f"its worker ended with {how}").as_dict()
+        return [((attempt, int(time.time() * 1e3), 0, 0, "", 0, 0, {"error": error}), b"")]
+
+
+def _log_of(slot: Slot) -> str:
+    return f"{slot.folder}/worker.log"
+
+
+def _await_end_of_turn(worker: WorkerProcess) -> None:
+    events = select.poll()
+    events.register(worker.child.replies, select.POLLIN)
+    if worker.share and events.poll(_END_OF_TURN_MS):
+        worker.read()

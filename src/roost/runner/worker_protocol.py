@@ -1,0 +1,127 @@
+"""What passes between the supervisor and the processes that work for it.
+
+Commands go down one pipe and replies come up another, each in a frame. A worker's replies are results, and an empty
+frame when it has joined a step or ended a turn. They are marshalled, which any two Pythons that we support agree on.
+"""
+
+import marshal
+import mmap
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Optional, TypedDict, Union
+
+from roost.protocol.config import Manifest, StepConfig
+from roost.runner.slot import FRAME
+
+# A task's `TaskDetails`, with its input set in place of that set's number. The worker adds the last two.
+WorkerDetails = TypedDict(
+    "WorkerDetails",
+    {
+        "try": int,
+        "memory": int,
+        "inputs": Manifest,
+        "task": int,
+        "winner": bool,
+        "grouped": bool,
+        "files": list[tuple[Optional[str], Optional[int], Optional[str]]],
+        "arguments": Sequence[str],
+        "variables": dict[str, str],
+    },
+    total=False,
+)
+QueuedTask = tuple[int, str, Optional[WorkerDetails]]  # its attempt and its point first; plain, as there are millions
+
+
+class WorkerConfig(StepConfig):
+    """Its `blobs` is their folder on this host."""
+
+    task_env: dict[str, str]  # `env` templates that only a task can fill in
+    kept_folder: Optional[str]
+    contention: str  # the path of the runner's `Contention`
+    environments: dict[int, dict[str, str]]
+
+
+class RunSetup(NamedTuple):
+    """The only command to a setup process."""
+
+    folder: str
+    script: str
+    environment: dict[str, str]
+    blobs: str
+    inputs: Manifest
+
+
+class BecomeWorker(NamedTuple):
+    """The first command to a worker."""
+
+    log: str
+    python: list[str]  # the command that starts the user's Python; empty if the runner's will do
+    environment: dict[str, str]
+
+
+class JoinStep(NamedTuple):
+    folder: str
+    slot: int
+    environment: dict[str, str]
+
+
+class TakeTurn(NamedTuple):
+    """Do the task in the slot, and go on with the queue's: until it is empty, or for `seconds` if others wait."""
+
+    seconds: float
+    death: str = ""  # what became of the last worker in this slot, if it died in the middle of that task
+
+
+class LeaveStep(NamedTuple):
+    pass
+
+
+Command = Union[RunSetup, BecomeWorker, JoinStep, TakeTurn, LeaveStep]
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (RunSetup, BecomeWorker, JoinStep, TakeTurn, LeaveStep)}
+
+
+def marshalled(value: Any) -> bytes:
+    """In the newest format that Python 3.9 reads."""
+    return marshal.dumps(value, 4)
+
+
+def write_frame(pipe: int, content: bytes) -> None:
+    data = FRAME.pack(len(content)) + content
+    while data:
+        data = data[os.write(pipe, data) :]
+
+
+def read_frame(pipe: int) -> bytes:
+    """Reads no further, as the next frame may be for the program that replaces this one. Raises EOFError."""
+    return _read_exactly(pipe, FRAME.unpack(_read_exactly(pipe, FRAME.size))[0])
+
+
+def _read_exactly(pipe: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        more = os.read(pipe, size - len(data))
+        if not more:
+            raise EOFError
+        data += more
+    return data
+
+
+def write_command(pipe: int, command: Command) -> None:
+    write_frame(pipe, marshalled((type(command).__name__, tuple(command))))
+
+
+def read_command(pipe: int) -> Command:
+    kind, fields = marshal.loads(read_frame(pipe))
+    command: Command = _KINDS[kind](*fields)
+    return command
+
+
+class Contention:
+    """A byte of shared memory, set while workers must end their turns so that others can have the cores."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with open(path, "a+b", buffering=0) as file:
+            if not file.tell():
+                file.write(b"\0")
+            self.flag = mmap.mmap(file.fileno(), 1)
