@@ -118,10 +118,11 @@ class ServedStep:
         return [worker.share for worker in self.workers if worker.share]
 
     def waiting(self) -> int:
-        """About how many tasks could start: workers may have taken more than they have reported."""
+        """How many tasks could start, at most: workers may have finished some that we have yet to read."""
         if self.state is not StepState.READY:
             return 0
-        return max(len(self._unusual), len(self.unfinished) - len(self.unfetched) - len(self.turns()))
+        running = sum(worker.attempt() is not None for worker in self.workers)
+        return max(len(self._unusual), len(self.unfinished) - len(self.unfetched) - running)
 
     def demand(self) -> Demand:
         turns = self.turns()
