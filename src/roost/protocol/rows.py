@@ -22,6 +22,8 @@ class RowExtra(TypedDict, total=False):
     parcel: list[Sequence[Any]]  # the manifest of the files that are sent home
     dropped: bool  # its outputs aren't among them, as it has lost to `best`'s leaders
     kept: str  # where its scratch folder stays on the host
+    recovered: bool  # an `on_error` handler saved it
+    copied: bool  # it used roost-cp
     scratch_bytes: int
     altered: bool  # a cached input was found altered; the supervisor removes this key
 

@@ -86,8 +86,6 @@ class Limits:
 
 def _size_of(worker: WorkerProcess, harmless: int) -> int:
     """Its task's memory. Only above `harmless` is it worth the time to count shared pages once."""
-    family = processes.family(worker.child.pid)
-    if not worker.slot.calling():
-        family.remove(worker.child.pid)
+    family = worker.slot.task_processes(worker.child.pid)
     size = processes.resident(family)
     return processes.proportional(family) if size > harmless else size

@@ -123,7 +123,7 @@ class OpenSteps:
             except EOFError:
                 problem = b"setup was killed"
             if problem:
-                raise StepFault(step.filter.redactor.text(problem))
+                raise StepFault(problem.decode(errors="replace"))
             step.environment.inherit(variables_after_setup(step.folder))
             self._become_ready(step)
             step.setup.close_pipes()
@@ -135,7 +135,7 @@ class OpenSteps:
             yield
         except (StepFault, OSError) as error:
             self._shut(step)
-            self.faults[step.name] = self._outboxes[step.name].fault = step.filter.redactor.text(str(error))
+            self.faults[step.name] = self._outboxes[step.name].fault = step.redactor.text(str(error))
             self._mail.report_now()
 
     def _absent(self, name: str) -> StepReport:
@@ -156,7 +156,8 @@ class OpenSteps:
         script = step.config["setup"]
         if not script:
             return self._become_ready(step)
-        command = RunSetup(step.folder, script, step.environment.variables, step.inputs.folder, step.config["inputs"])
+        variables, secrets = step.environment.variables, list(step.config["secrets"].values())
+        command = RunSetup(step.folder, script, variables, secrets, step.inputs.folder, step.config["inputs"])
         step.setup = self._spawner.start(command)
         step.state = StepState.SETTING_UP
 

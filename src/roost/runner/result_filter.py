@@ -1,4 +1,4 @@
-"""Results on their way from workers to the mail: secrets are hidden, and outputs that have lost are dropped."""
+"""Results on their way from workers to the mail: outputs that have lost to `best`'s leaders are dropped."""
 
 from __future__ import annotations
 
@@ -7,15 +7,13 @@ from collections.abc import Mapping
 from roost.common.folders import remove
 from roost.common.manifest import DROPPED, Entry, entries_from
 from roost.common.ranking import Rank, TopK, rank_of
-from roost.common.redaction import Redactor
 from roost.protocol.config import StepConfig
-from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDOUT, Result, RowExtra, has_failed
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, RowExtra, has_failed
 from roost.runner.worker_protocol import WorkerDetails
 
 
 class ResultFilter:
     def __init__(self, config: StepConfig, outbox: str) -> None:
-        self.redactor = Redactor(config["secrets"].values())
         self.bar: Rank | None = None  # what the whole step's leaders have reached
         self._column, self._highest, keep = config["best"] or ("", False, 0)
         self._leaders = TopK(keep)  # among this runner's results
@@ -28,7 +26,7 @@ class ResultFilter:
                 has_outputs = extra and "parcel" in extra and not has_failed(row)
                 if extra and has_outputs and self._has_lost(row[COLUMNS], details[row[ATTEMPT]]):
                     self._drop_outputs(row[ATTEMPT], extra)
-        return list(map(self._redacted, results)) if self.redactor.secrets else results
+        return results
 
     def _has_lost(self, columns: str, details: WorkerDetails) -> bool:
         rank = rank_of(columns, details["task"], self._column, self._highest)
@@ -45,11 +43,3 @@ class ResultFilter:
                 remove(f"{self._outbox}/{attempt}.{number}")
                 extra["parcel"][number] = Entry("", DROPPED)
                 extra["dropped"] = True
-
-    def _redacted(self, result: Result) -> Result:
-        row, logs = result
-        out, err = self.redactor.data(logs[: row[STDOUT]]), self.redactor.data(logs[row[STDOUT] :])
-        extra = row[EXTRA]
-        if extra and "error" in extra:
-            extra["error"]["message"] = self.redactor.text(extra["error"]["message"])
-        return (*row[:STDOUT], len(out), len(err), extra), out + err

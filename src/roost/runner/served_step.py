@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import cast
 
+from roost.common.redaction import Redactor
 from roost.common.resources import Resources, tasks_fitting
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
@@ -19,6 +20,7 @@ from roost.runner.spawner import Child
 from roost.runner.supply.inputs import StepInputs
 from roost.runner.task_queue import TaskQueue
 from roost.runner.tickets import Tickets
+from roost.runner.work.task import live_logs
 from roost.runner.worker_process import WorkerProcess
 from roost.runner.worker_protocol import QueuedTask, WorkerConfig, WorkerDetails, marshalled
 from roost.runner.workspace import Workspace
@@ -48,6 +50,7 @@ class ServedStep:
         self.workers: list[WorkerProcess] = []
         self.tickets = Tickets(f"{self.folder}/tickets", bell)
         self.filter = ResultFilter(config, f"{self.folder}/outbox")
+        self.redactor = Redactor(config["secrets"].values())
         self.queue = TaskQueue(self.folder)
         self.unfinished: set[int] = set()
         self.details: dict[int, WorkerDetails] = {}  # of those unfinished attempts that have any
@@ -184,10 +187,10 @@ class ServedStep:
         for worker in self.workers:
             attempt = worker.attempt()
             if attempt is not None and attempt in self.followed:
-                logs = worker.live_logs(attempt)
+                logs = live_logs(worker.slot, attempt, self.redactor)
                 if logs != self.followed[attempt]:
                     self.followed[attempt] = logs
-                    yield attempt, self.filter.redactor.text(logs[0]), self.filter.redactor.text(logs[1])
+                    yield attempt, logs[0].decode(errors="replace"), logs[1].decode(errors="replace")
 
     def describe(self, report: StepReport) -> StepReport:
         """Called in the mail thread."""

@@ -7,6 +7,7 @@ import signal
 from contextlib import suppress
 
 from roost.common.manifest import entries_from
+from roost.common.redaction import Redactor
 from roost.runner import processes
 from roost.runner.work.direct import find_program
 from roost.runner.work.scratch import Scratch
@@ -55,8 +56,9 @@ def _run_script(command: RunSetup) -> bytes:
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if not code:
             return b""
-        log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
-        return b"setup ended with exit code %d: %s" % (code, log.read().strip())
+        start = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
+        printed = Redactor(command.secrets).data(log.read(), cut_before=start > 0)
+        return b"setup ended with exit code %d: %s" % (code, printed.strip())
 
 
 def _leave() -> None:

@@ -64,11 +64,11 @@ class Spawner:
         return child
 
     def end(self, pid: int) -> int:
-        """End a child and all that it started. Returns its exit code, negative for a signal."""
+        """End a child and all that it started. Returns its status, as `os.wait` gives it."""
         processes.kill(processes.family(pid))
-        code = self._ask(pid)
+        status = self._ask(pid)
         processes.kill_children(spare=[self._pid])  # the runner inherits whatever the child leaves
-        return code
+        return status
 
     def _ask(self, request: int, *pipes: int) -> int:
         try:
@@ -106,7 +106,7 @@ def _serve(requests: socket.socket) -> None:
             if not request:
                 return
             (pid,) = _NUMBER.unpack(request)
-            answer = _start(requests, pipes) if pid == _START else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            answer = _start(requests, pipes) if pid == _START else os.waitpid(pid, 0)[1]
             requests.send(_NUMBER.pack(answer))
 
 

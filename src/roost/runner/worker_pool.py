@@ -7,6 +7,7 @@ the supervisor has no part in starting its tasks.
 from __future__ import annotations
 
 import itertools
+import os
 import select
 import signal
 import sys
@@ -16,6 +17,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from roost.common import failure
 from roost.common.resources import Resources
 from roost.protocol.rows import Result
+from roost.runner import processes
 from roost.runner.allocation import Allocation
 from roost.runner.environment import StepFault
 from roost.runner.served_step import ServedStep
@@ -154,16 +156,16 @@ class WorkerPool:
         worker.child.send(LeaveStep())
 
     def _end(self, worker: WorkerProcess) -> int:
-        """Returns its exit code."""
+        """Returns its status."""
         if step := self.step_of.pop(worker):
             step.workers.remove(worker)
-        code = self._spawner.end(worker.child.pid)
+        status = self._spawner.end(worker.child.pid)
         worker.child.close_pipes()
-        return code
+        return status
 
     def _on_death(self, dead: WorkerProcess) -> list[Result]:
         step = self.step_of[dead]
-        code = self._end(dead)
+        status = self._end(dead)
         attempt, slot = dead.attempt(), dead.slot
         if step is None or attempt is None or dead.share is None:
             return []
@@ -171,9 +173,9 @@ class WorkerPool:
             with open(_log_of(slot), errors="replace") as log:
                 python = step.python[0] if step.python else sys.executable
                 raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {log.read()[-500:]}")
-        how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
+        how = processes.how_it_ended(status)
         deaths = dead.deaths[1] + 1 if dead.deaths[0] == attempt else 1
-        told_to_stop = code == 128 + signal.SIGTERM
+        told_to_stop = os.waitstatus_to_exitcode(status) == 128 + signal.SIGTERM
         if slot.clock() and not told_to_stop and deaths <= len(step.config["stages"]):
             # Another worker goes on with the task, for the sake of its `on_error` and `always` stages.
             heir = self._join(self._spawn(step, dead.kind, slot, dead.gpus), step, slot, dead.gpus)

@@ -10,8 +10,6 @@ from roost.common.resources import Resources
 from roost.protocol.rows import ATTEMPT, Result
 from roost.runner.slot import FRAME, Slot
 from roost.runner.spawner import Child
-from roost.runner.work.logs import TAIL
-from roost.runner.work.task import Task
 from roost.runner.worker_protocol import JoinStep, TakeTurn
 
 
@@ -46,15 +44,6 @@ class WorkerProcess:
         """The one under way."""
         attempt = self.slot.token()[0]
         return attempt if self.share and attempt != self._reported else None
-
-    def live_logs(self, attempt: int) -> list[bytes]:
-        task = Task(attempt, "", None)
-        task.load(self.slot.checkpoint)
-        if self.slot.calling():
-            for log, path in zip(task.logs, self.slot.call_logs):
-                with open(path, "rb") as file:
-                    log.add(file.read(TAIL))
-        return [log.content() for log in task.logs]
 
     def read(self) -> list[Result] | None:
         """None if it has died."""

@@ -47,6 +47,7 @@ class RunSetup(NamedTuple):
     folder: str
     script: str
     environment: dict[str, str]
+    secrets: list[str]
     blobs: str
     inputs: Manifest
 
