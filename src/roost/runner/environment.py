@@ -10,6 +10,7 @@ from roost.common.values import expand, names_used, texts_in
 from roost.protocol.config import StepConfig
 from roost.runner.allocation import THREAD_VARIABLES, Allocation
 from roost.runner.entry import python_arguments
+from roost.runner.slot import Slot
 from roost.runner.tickets import FOLDER_VARIABLE
 from roost.runner.work.direct import find_program
 from roost.runner.workspace import Workspace
@@ -26,7 +27,7 @@ class TaskEnvironment:
     def __init__(self, config: StepConfig, allocation: Allocation, workspace: Workspace, folder: str) -> None:
         self._config = config
         self._folder = folder
-        self._programs = workspace.programs
+        self._workspace = workspace
         self._temporary = f"{folder}/tmp"
         self.per_task: dict[str, str] = {}  # `env` templates that only a task can fill in
         cpus = str(min(config["cpus"], allocation.cpus))
@@ -72,27 +73,26 @@ class TaskEnvironment:
             raise StepFault(f"the interpreter {name!r} isn't there")
         return [found, *python_arguments("work.service")]
 
-    def of_slot(self, number: int, gpus: Sequence[str]) -> dict[str, str]:
-        variables = self._of_any_slot(gpus)
+    def of_slot(self, slot: Slot, gpus: Sequence[str], tickets: str) -> dict[str, str]:
+        own = {"PWD": f"{slot.folder}/scratch", FOLDER_VARIABLE: f"{tickets}/{slot.number}"}
         if self.variables.get("TMPDIR") == self._temporary:
-            variables["TMPDIR"] = f"{self._folder}/{number}/tmp"
-        variables["PWD"] = f"{self._folder}/{number}/scratch"
-        variables[FOLDER_VARIABLE] = f"{self._folder}/tickets/{number}"
-        return variables
+            own["TMPDIR"] = f"{slot.folder}/tmp"
+        return {**self._of_any_slot(gpus), **own}
 
     def worker_kind(self, python: Sequence[str], gpus: Sequence[str]) -> Hashable:
-        """A worker may go from one step to another of the same kind.
+        """A worker may go on from one step to another of the same kind.
 
-        Libraries read variables as they are imported, and `setup` may install others, so a kind has both.
+        One that only starts programs gives each its variables, so it suits any such step. For calls it keeps
+        libraries, which read variables as they are imported, and which another `setup` might replace.
         """
-        return self._folder
         if not python:
-            return None
-        return (python[0], self._config["setup"], frozenset(self._of_any_slot(gpus).items()))
+            return self._workspace
+        variables = frozenset(self._of_any_slot(gpus).items())
+        return (self._workspace, python[0], self._config["setup"], variables)
 
     def _of_any_slot(self, gpus: Sequence[str]) -> dict[str, str]:
         variables = {**self.variables, "ROOST_ATTEMPT": "1"}
-        variables["PATH"] = f"{self.variables.get('PATH', '')}:{self._programs}"
+        variables["PATH"] = f"{self.variables.get('PATH', '')}:{self._workspace.programs}"
         if "CUDA_VISIBLE_DEVICES" not in self._config["env"]:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         if variables.get("TMPDIR") == self._temporary:

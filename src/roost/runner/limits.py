@@ -9,6 +9,7 @@ from typing import NamedTuple
 from roost.common import failure
 from roost.runner import processes
 from roost.runner.served_step import ServedStep
+from roost.runner.tickets import Tickets
 from roost.runner.worker_process import WorkerProcess
 
 _LONGEST_GAP = 2.0  # a longer one between two checks means that the whole job was suspended
@@ -32,7 +33,8 @@ class _Running(NamedTuple):
 
 
 class Limits:
-    def __init__(self, memory: int) -> None:
+    def __init__(self, memory: int, tickets: Tickets) -> None:
+        self._tickets = tickets
         self._memory = memory  # of the whole allocation
         self._checked_at = self._weighed_at = time.time()
 
@@ -57,11 +59,11 @@ class Limits:
         step, worker, clock = task
         waited = worker.waited[1] if worker.waited[0] == clock else 0.0
         was_suspended = elapsed > _LONGEST_GAP and clock < now - elapsed
-        if was_suspended or worker.slot.number in step.tickets.waiting_slots():
+        if was_suspended or worker.slot.number in self._tickets.waiting_slots():
             waited += elapsed
         worker.waited = (clock, waited)
         timeout = step.config["timeout"]
-        if worker.slot.number in step.tickets.lapsed_slots(time.monotonic()):
+        if worker.slot.number in self._tickets.lapsed_slots(time.monotonic()):
             task.condemn(failure.INTERRUPTED)
         elif timeout and now - clock - waited > timeout:
             task.condemn(failure.TIMEOUT)

@@ -21,6 +21,7 @@ from roost.runner.served_step import ServedStep, StepState
 from roost.runner.setup import variables_after_setup
 from roost.runner.spawner import Spawner
 from roost.runner.supply.inputs import Done, Fetcher
+from roost.runner.tickets import Tickets
 from roost.runner.worker_pool import WorkerPool
 from roost.runner.worker_protocol import QueuedTask, RunSetup, read_frame
 from roost.runner.workspace import Workspaces
@@ -38,8 +39,8 @@ class OpenSteps:
     ) -> None:
         self.by_name: dict[str, ServedStep] = {}
         self.faults: dict[str, str] = {}  # of the steps that had to be closed, until the steward closes them too
-        self.pool = WorkerPool(spawner, allocation, workspaces.main.folder)
-        self.remover = BackgroundThread()  # of steps' folders
+        self.tickets = Tickets(f"{workspaces.main.folder}/tickets")
+        self.pool = WorkerPool(spawner, allocation, workspaces)
         self._allocation = allocation
         self._workspaces = workspaces
         self._spawner = spawner
@@ -47,9 +48,6 @@ class OpenSteps:
         self._mail = mail
         self._callbacks = callbacks
         self._outboxes: dict[str, Outbox] = {}
-        self._bell_path = f"{workspaces.main.folder}/bell"
-        os.mkfifo(self._bell_path, 0o600)
-        self.ticket_bell = os.open(self._bell_path, os.O_RDWR | os.O_NONBLOCK)
 
     def __iter__(self) -> Iterator[ServedStep]:
         return iter(list(self.by_name.values()))
@@ -63,12 +61,12 @@ class OpenSteps:
             return self._mail.send(Note([self._absent(name)]))
         try:
             workspace = self._workspaces.under(order.config["scratch_dir"])
-            step = ServedStep(order, self._allocation, workspace, self._fetcher.inputs_of(order), self._bell_path)
+            step = ServedStep(order, self._allocation, workspace, self._fetcher.inputs_of(order), self.tickets)
         except OSError as error:
             self.faults[name] = Redactor(order.config["secrets"].values()).text(str(error))
             return self._mail.send(Note([self._absent(name)]))
         self.by_name[name] = step
-        dispose = partial(self.remover.add, partial(_remove_quietly, step.folder))
+        dispose = partial(self._workspaces.discard, step.folder)
         self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
         self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
         step.inputs.hold_common(self._when_fetched(step, partial(self._set_up, step)))
@@ -162,7 +160,7 @@ class OpenSteps:
         step.state = StepState.SETTING_UP
 
     def _become_ready(self, step: ServedStep) -> None:
-        step.become_ready(self.pool.contention.path)
+        step.become_ready()
         self._mail.report_now()
 
     def _shut(self, step: ServedStep) -> None:
@@ -181,8 +179,3 @@ def _on_own_inputs(step: ServedStep, task: QueuedTask) -> None:
         step.enqueue([task])
     elif details:  # it was given back meanwhile
         step.inputs.release(details.get("inputs", ()))
-
-
-def _remove_quietly(folder: str) -> None:
-    with suppress(OSError):  # what is left goes with the runner's own folder
-        remove(folder)

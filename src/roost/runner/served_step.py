@@ -16,6 +16,7 @@ from roost.runner.allocation import Allocation
 from roost.runner.environment import TaskEnvironment
 from roost.runner.result_filter import ResultFilter
 from roost.runner.sharing import Demand
+from roost.runner.slot import Slot
 from roost.runner.spawner import Child
 from roost.runner.supply.inputs import StepInputs
 from roost.runner.task_queue import TaskQueue
@@ -35,20 +36,20 @@ class StepState(Enum):
 
 class ServedStep:
     def __init__(
-        self, order: OpenStep, allocation: Allocation, workspace: Workspace, inputs: StepInputs, bell: str
+        self, order: OpenStep, allocation: Allocation, workspace: Workspace, inputs: StepInputs, tickets: Tickets
     ) -> None:
         self.config = config = order.config
         self.name = config["step"]
         self.state = StepState.FETCHING
         self.slots = order.slots
         self.inputs = inputs
+        self.workspace = workspace
         self.folder = workspace.new_step_folder()
         self.environment = TaskEnvironment(config, allocation, workspace, self.folder)
         self.python: list[str] = []  # known once it is ready
         self.reuses = any(stage["reuse"] for stage in config["stages"])  # its workers keep the user's modules
         self.setup: Child | None = None
         self.workers: list[WorkerProcess] = []
-        self.tickets = Tickets(f"{self.folder}/tickets", bell)
         self.filter = ResultFilter(config, f"{self.folder}/outbox")
         self.redactor = Redactor(config["secrets"].values())
         self.queue = TaskQueue(self.folder)
@@ -60,7 +61,7 @@ class ServedStep:
         self._room = allocation.resources()
         self._need = Resources(config["cpus"], config["gpus"], config["memory"] or 0).within(self._room)
         self._fitting = tasks_fitting(self._need, self._room)
-        self._kept_folder = workspace.kept_folder and f"{workspace.kept_folder}/{self.name}"
+        self._tickets = tickets
         self._unusual: dict[int, QueuedTask] = {}  # tasks with needs of their own, which can't go through the queue
         self._bunches: set[int] = set()
         self.unreported = 0
@@ -70,24 +71,22 @@ class ServedStep:
         """How many of its tasks can run at once."""
         return min(self._fitting, self.slots or self._fitting)
 
-    def become_ready(self, contention: str) -> None:
+    def become_ready(self) -> None:
         self.python = self.environment.python()
-        config = cast(WorkerConfig, self.config.copy())
-        config["blobs"] = self.inputs.folder
-        config["task_env"] = self.environment.per_task
-        config["kept_folder"] = self._kept_folder
-        config["contention"] = contention
-        config["environments"] = {}
-        self.worker_config = config
+        kept_folder = self.workspace.kept_folder
+        config: WorkerConfig = {
+            **self.config,
+            "blobs": self.inputs.folder,
+            "task_env": self.environment.per_task,
+            "kept_folder": f"{kept_folder}/{self.name}" if kept_folder else None,
+            "full_mark": self.workspace.full_mark,
+        }
+        with open(f"{self.folder}/config", "wb") as file:
+            file.write(marshalled(config))
         self.state = StepState.READY
 
-    def add_environment(self, number: int, environment: dict[str, str]) -> None:
-        import os
-
-        self.worker_config["environments"][number] = environment
-        with open(f"{self.folder}/config~", "wb") as file:
-            file.write(marshalled(self.worker_config))
-        os.rename(f"{self.folder}/config~", f"{self.folder}/config")
+    def environment_of(self, slot: Slot, gpus: Sequence[str]) -> dict[str, str]:
+        return self.environment.of_slot(slot, gpus, self._tickets.folder)
 
     def accept(self, bunch: Bunch) -> list[QueuedTask]:
         """Returns those of its tasks that wait for their own inputs."""
@@ -186,7 +185,7 @@ class ServedStep:
         """Each followed attempt whose logs have changed, with them."""
         for worker in self.workers:
             attempt = worker.attempt()
-            if attempt is not None and attempt in self.followed:
+            if worker.has_joined and attempt is not None and attempt in self.followed:
                 logs = live_logs(worker.slot, attempt, self.redactor)
                 if logs != self.followed[attempt]:
                     self.followed[attempt] = logs
@@ -197,7 +196,7 @@ class ServedStep:
         return report._replace(
             ready=self.state is StepState.READY,
             running=self.running(),
-            tickets=self.tickets.wanted,
+            tickets=self._tickets.wanted_by({worker.slot.number for worker in self.workers.copy()}),
             from_submit=self.inputs.from_submit,
             from_peers=self.inputs.from_peers,
         )
@@ -205,7 +204,6 @@ class ServedStep:
     def close(self) -> None:
         """Its processes must have ended or left."""
         self.state = StepState.CLOSED
-        self.tickets.wanted = {}
         self.unfetched.clear()
         self.queue.close()
         self.inputs.close()

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from roost.runner import processes
 from roost.runner.setup import run_setup
+from roost.runner.slot import Slot
 from roost.runner.work import service
 from roost.runner.worker_protocol import BecomeWorker, Command, RunSetup, read_command, write_command
 
@@ -128,10 +129,11 @@ def _obey(requests: socket.socket, commands: int, replies: int) -> None:
         os.close(commands)
         return run_setup(command, replies)
     assert isinstance(command, BecomeWorker)
-    log = os.open(command.log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    log = os.open(Slot(command.slots, command.number).worker_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
+    arguments = [command.slots, str(command.number), command.contention, str(commands), str(replies)]
     if command.python:
-        os.execve(command.python[0], [*command.python, str(commands), str(replies)], command.environment)
-    service.serve(commands, replies)
+        os.execve(command.python[0], [*command.python, *arguments], command.environment)
+    service.serve(*arguments)

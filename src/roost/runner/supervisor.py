@@ -70,7 +70,8 @@ class Supervisor:
         )
         self._mail.has_steward = self._mode != WAVE
         self._steps = OpenSteps(self._allocation, workspaces, spawner, fetcher, self._mail, self._callbacks)
-        self._limits = Limits(self._allocation.memory)
+        self._tickets = self._steps.tickets
+        self._limits = Limits(self._allocation.memory, self._tickets)
         self._has_had_tasks = False
         self._began = self._renewed_at = self._checked_at = self._tidied_at = time.monotonic()
 
@@ -90,10 +91,8 @@ class Supervisor:
         finally:
             processes.kill_children()
         if self._farewell.reason:
-            for step in self._steps:
-                step.tickets.wanted = {}
+            self._tickets.wanted = {}
             self._mail.say_farewell(Note(left=self._farewell.reason, fault=self._farewell.fault))
-        self._steps.remover.finish()
         return self._farewell
 
     def _cycle(self) -> None:
@@ -125,18 +124,18 @@ class Supervisor:
             if step.setup and step.state is StepState.SETTING_UP:
                 handlers[step.setup.replies] = partial(self._steps.on_setup_ended, step)
         handlers[self._callbacks.bell] = partial(os.read, self._callbacks.bell, 4096)
-        handlers[self._steps.ticket_bell] = self._on_ticket_bell
+        handlers[self._tickets.bell] = self._on_ticket_bell
         if self._mode == LOCAL:
             handlers[_DOORBELL] = self._on_doorbell
         return handlers
 
     def _busy_steps(self) -> list[ServedStep]:
-        return [step for step in self._steps if step.unfinished or step.tickets.wanted]
+        return [step for step in self._steps if step.unfinished]
 
     def _pace(self) -> None:
         """With a long backlog, sleep a little so as to wake once for many quick results."""
         busy = self._busy_steps()
-        has_tickets = any(step.tickets.wanted for step in busy)
+        has_tickets = bool(self._tickets.wanted)
         self._mail.hungry = has_tickets or all(len(step.unfinished) <= step.width for step in busy)
         if len(busy) == 1 and not has_tickets and not self._steps.pool.contention.flag[0]:
             (step,) = busy
@@ -167,7 +166,7 @@ class Supervisor:
             self._leave(Farewell("its steward has gone"))
 
     def _on_ticket_bell(self) -> None:
-        os.read(self._steps.ticket_bell, 4096)
+        os.read(self._tickets.bell, 4096)
         self._tend_tickets(time.monotonic())
 
     def _on_worker(self, worker: WorkerProcess) -> None:
@@ -203,18 +202,16 @@ class Supervisor:
                 self._steps.answer_roll_call(order.epoch)
             elif isinstance(order, Stop):
                 self._leave(Farewell())
+            elif isinstance(order, Grants):
+                self._answer_tickets(order)
             elif step := self._steps.by_name.get(order.step):
-                self._obey_for_tasks(step, order)
+                step.followed.setdefault(order.attempt, [])
 
-    def _obey_for_tasks(self, step: ServedStep, order: Grants | Follow) -> None:
-        if isinstance(order, Follow):
-            step.followed.setdefault(order.attempt, [])
-            return
-        with self._steps.guard(step):
-            for ticket in order.granted:
-                step.tickets.grant(ticket, order.stamp + self._config.timing.lease)
-            for ticket, reason in order.refused.items():
-                step.tickets.refuse(ticket, reason)
+    def _answer_tickets(self, grants: Grants) -> None:
+        for ticket in grants.granted:
+            self._tickets.grant(ticket, grants.stamp + self._config.timing.lease)
+        for ticket, reason in grants.refused.items():
+            self._tickets.refuse(ticket, reason)
 
     def _close(self, reason: str) -> None:
         if self._state is RunnerState.SERVING:
@@ -243,7 +240,7 @@ class Supervisor:
                 self._close("its time was up")
             elif self._mode != LOCAL and host_is_closing(self._allocation):
                 self._close("its host is being drained")
-        if not any(step.unfinished for step in self._steps):
+        if not self._busy_steps():
             if self._mode == WAVE and self._has_had_tasks:
                 self._leave(Farewell("its wave is done"))
             elif self._state is RunnerState.CLOSING:
@@ -258,17 +255,14 @@ class Supervisor:
         return not busy or any(step.running() for step in busy)
 
     def _tend_tickets(self, now: float) -> None:
-        must_renew = now > self._renewed_at + self._config.timing.lease / 6
-        for step in self._busy_steps():
-            with self._steps.guard(step):
-                changed = step.tickets.scan()
-                if self._mode == WAVE:
-                    for ticket in step.tickets.wanted:
-                        step.tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
-                elif changed or (must_renew and step.tickets.wanted):
-                    self._renewed_at = now
-                    self._mail.hungry = True
-                    self._mail.report_now()
+        changed = self._tickets.scan()
+        if self._mode == WAVE:
+            for ticket in self._tickets.wanted:
+                self._tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
+        elif changed or (self._tickets.wanted and now > self._renewed_at + self._config.timing.lease / 6):
+            self._renewed_at = now
+            self._mail.hungry = True
+            self._mail.report_now()
 
     def _send_live_logs(self) -> None:
         for step in self._busy_steps():

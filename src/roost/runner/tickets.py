@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 
 COPY_TURNSTILE = "roost-cp"
@@ -45,15 +45,20 @@ def _ring(prefix: str) -> None:
         bell.write(b"!")
 
 
-class Tickets:
-    """The supervisor's view of one step's tickets. `bell` is a FIFO to write to when one has come or gone."""
+def _slot_of(ticket: str) -> int:
+    return int(ticket.partition(".")[0])
 
-    def __init__(self, folder: str, bell: str) -> None:
+
+class Tickets:
+    """The supervisor's view."""
+
+    def __init__(self, folder: str) -> None:
         self.folder = folder
         self.wanted: dict[str, str] = {}  # every live ticket's turnstile
         self._expiry: dict[str, float] = {}  # of those granted
         os.mkdir(folder)
-        os.symlink(bell, f"{folder}.bell")
+        os.mkfifo(f"{folder}.bell", 0o600)
+        self.bell = os.open(f"{folder}.bell", os.O_RDWR | os.O_NONBLOCK)  # readable when a ticket has come or gone
 
     def scan(self) -> bool:
         """Whether anything changed."""
@@ -71,11 +76,14 @@ class Tickets:
     def refuse(self, ticket: str, reason: str) -> None:
         self._answer(ticket, reason.encode())
 
+    def wanted_by(self, slots: Container[int]) -> dict[str, str]:
+        return {name: turnstile for name, turnstile in self.wanted.items() if _slot_of(name) in slots}
+
     def waiting_slots(self) -> set[int]:
-        return {int(name.partition(".")[0]) for name in self.wanted if name not in self._expiry}
+        return {_slot_of(name) for name in self.wanted if name not in self._expiry}
 
     def lapsed_slots(self, now: float) -> set[int]:
-        return {int(name.partition(".")[0]) for name, expiry in self._expiry.items() if expiry < now}
+        return {_slot_of(name) for name, expiry in self._expiry.items() if expiry < now}
 
     def _answer(self, ticket: str, answer: bytes) -> None:
         with suppress(FileNotFoundError), open(f"{self.folder}/{ticket}", "r+b") as file:

@@ -25,6 +25,7 @@ from roost.runner.sharing import share_out
 from roost.runner.slot import Slot
 from roost.runner.spawner import Spawner
 from roost.runner.worker_process import WorkerProcess
+from roost.runner.workspace import Workspaces
 from roost.runner.worker_protocol import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
 
 _TURN = 0.01  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
@@ -34,11 +35,13 @@ _END_OF_TURN_MS = 100  # the longest wait for a worker that has sent its last re
 
 
 class WorkerPool:
-    def __init__(self, spawner: Spawner, allocation: Allocation, folder: str) -> None:
-        self.contention = Contention(f"{folder}/contention")
+    def __init__(self, spawner: Spawner, allocation: Allocation, workspaces: Workspaces) -> None:
+        self.contention = Contention(f"{workspaces.main.folder}/contention")
         self.step_of: dict[WorkerProcess, ServedStep | None] = {}  # every worker, in the order of their last turns
         self._spawner = spawner
         self._allocation = allocation
+        self._workspaces = workspaces
+        self._slot_numbers = itertools.count()
         self._starts = itertools.count(1)
 
     def steps_to_start(self, steps: Mapping[str, ServedStep]) -> Iterator[ServedStep]:
@@ -106,9 +109,10 @@ class WorkerPool:
         gpus = self._choose_gpus(busy, gpu_count)
         self._clear_gpus(gpus, step)
         kind = step.environment.worker_kind(step.python, gpus)
-        taken = {worker.slot.number for worker in step.workers}
-        slot = Slot(step.folder, next(number for number in itertools.count() if number not in taken))
-        return self._join(self._spare_of(kind, step) or self._spawn(step, kind, slot, gpus), step, slot, gpus)
+        spare = self._spare_of(kind, step)
+        worker = spare or self._spawn(step, kind, Slot(step.workspace.workers, next(self._slot_numbers)), gpus)
+        self._join(worker, step, gpus)
+        return worker
 
     def _choose_gpus(self, busy: set[str], count: int) -> list[str]:
         """Those that no idle worker is bound to come first."""
@@ -138,24 +142,27 @@ class WorkerPool:
         return None
 
     def _spawn(self, step: ServedStep, kind: Hashable, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
-        environment = step.environment.of_slot(slot.number, gpus) if step.python else {}
-        child = self._spawner.start(BecomeWorker(_log_of(slot), step.python, environment))
-        return WorkerProcess(child, kind, slot)
+        environment = step.environment_of(slot, gpus) if step.python else {}
+        command = BecomeWorker(step.workspace.workers, slot.number, self.contention.path, step.python, environment)
+        return WorkerProcess(self._spawner.start(command), kind, slot)
 
-    def _join(self, worker: WorkerProcess, step: ServedStep, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
+    def _join(self, worker: WorkerProcess, step: ServedStep, gpus: Sequence[str]) -> None:
         self.step_of[worker] = step
         step.workers.append(worker)
-        step.add_environment(slot.number, step.environment.of_slot(slot.number, gpus))
-        worker.join(JoinStep(step.folder, slot.number, step.environment.of_slot(slot.number, gpus)), slot, gpus)
-        return worker
+        worker.join(JoinStep(step.folder, step.environment_of(worker.slot, gpus)), gpus)
 
     def _leave_step(self, worker: WorkerProcess) -> None:
         if step := self.step_of[worker]:
             step.workers.remove(worker)
         self.step_of[worker] = None
+        worker.deaths = (0, 0)  # another step's attempts have the same numbers
         worker.child.send(LeaveStep())
 
-    def _end(self, worker: WorkerProcess) -> int:
+    def _end(self, worker: WorkerProcess) -> None:
+        self._end_process(worker)
+        self._workspaces.discard(worker.slot.folder)
+
+    def _end_process(self, worker: WorkerProcess) -> int:
         """Returns its status."""
         if step := self.step_of.pop(worker):
             step.workers.remove(worker)
@@ -164,31 +171,30 @@ class WorkerPool:
         return status
 
     def _on_death(self, dead: WorkerProcess) -> list[Result]:
-        step = self.step_of[dead]
-        status = self._end(dead)
-        attempt, slot = dead.attempt(), dead.slot
-        if step is None or attempt is None or dead.share is None:
+        step, attempt, share = self.step_of[dead], dead.attempt(), dead.share
+        if step is None or attempt is None or share is None:
+            self._end(dead)
             return []
+        status = self._end_process(dead)
         if not dead.has_started:
-            with open(_log_of(slot), errors="replace") as log:
-                python = step.python[0] if step.python else sys.executable
-                raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {log.read()[-500:]}")
+            with open(dead.slot.worker_log, errors="replace") as log:
+                printed = step.redactor.text(log.read())
+            python = step.python[0] if step.python else sys.executable
+            self._workspaces.discard(dead.slot.folder)
+            raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {printed[-500:]}")
         how = processes.how_it_ended(status)
         deaths = dead.deaths[1] + 1 if dead.deaths[0] == attempt else 1
         told_to_stop = os.waitstatus_to_exitcode(status) == 128 + signal.SIGTERM
-        if slot.clock() and not told_to_stop and deaths <= len(step.config["stages"]):
+        if dead.slot.clock() and not told_to_stop and deaths <= len(step.config["stages"]):
             # Another worker goes on with the task, for the sake of its `on_error` and `always` stages.
-            heir = self._join(self._spawn(step, dead.kind, slot, dead.gpus), step, slot, dead.gpus)
+            heir = self._spawn(step, dead.kind, dead.slot, dead.gpus)
             heir.deaths = (attempt, deaths)
-            heir.start_turn(dead.turn._replace(death=f"its process ended with {how}"), dead.share)
+            self._join(heir, step, dead.gpus)
+            heir.start_turn(dead.turn._replace(death=f"its process ended with {how}"), share)
             return []
-        slot.set_clock(0)
+        self._workspaces.discard(dead.slot.folder)
         error = failure.Failure(failure.INTERRUPTED, f"its worker ended with {how}").as_dict()
         return [((attempt, int(time.time() * 1e3), 0, 0, "", 0, 0, {"error": error}), b"")]
-
-
-def _log_of(slot: Slot) -> str:
-    return f"{slot.folder}/worker.log"
 
 
 def _await_end_of_turn(worker: WorkerProcess) -> None:

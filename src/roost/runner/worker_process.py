@@ -14,12 +14,12 @@ from roost.runner.worker_protocol import JoinStep, TakeTurn
 
 
 class WorkerProcess:
-    """It has a slot in one step at a time. It holds a share of the allocation during a turn, and is idle otherwise."""
+    """It serves one step at a time. It holds a share of the allocation during a turn, and is idle otherwise."""
 
     def __init__(self, child: Child, kind: Hashable, slot: Slot) -> None:
         self.child = child
         self.kind = kind
-        self.slot = slot  # in its step, or in the last one that it served
+        self.slot = slot
         self.gpus: Sequence[str] = ()
         self.share: Resources | None = None
         self.turn = TakeTurn(0)
@@ -30,8 +30,8 @@ class WorkerProcess:
         self._reported: int | None = None  # the last attempt that it finished in this turn
         self._unread = b""
 
-    def join(self, command: JoinStep, slot: Slot, gpus: Sequence[str]) -> None:
-        self.slot, self.gpus, self.has_joined = slot, gpus, False
+    def join(self, command: JoinStep, gpus: Sequence[str]) -> None:
+        self.gpus, self.has_joined = gpus, False
         self.child.send(command)
 
     def start_turn(self, turn: TakeTurn, share: Resources) -> None:

@@ -37,8 +37,7 @@ class WorkerConfig(StepConfig):
 
     task_env: dict[str, str]  # `env` templates that only a task can fill in
     kept_folder: Optional[str]
-    contention: str  # the path of the runner's `Contention`
-    environments: dict[int, dict[str, str]]
+    full_mark: str  # see `Workspace`
 
 
 class RunSetup(NamedTuple):
@@ -55,14 +54,15 @@ class RunSetup(NamedTuple):
 class BecomeWorker(NamedTuple):
     """The first command to a worker."""
 
-    log: str
+    slots: str  # the folder that its slot is in
+    number: int
+    contention: str  # the path of the runner's `Contention`
     python: list[str]  # the command that starts the user's Python; empty if the runner's will do
     environment: dict[str, str]
 
 
 class JoinStep(NamedTuple):
-    folder: str
-    slot: int
+    folder: str  # the step's, which has its `WorkerConfig` and its queue
     environment: dict[str, str]
 
 

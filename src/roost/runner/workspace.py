@@ -7,8 +7,10 @@ import os
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 
 from roost.common.folders import remove
+from roost.runner.background import BackgroundThread
 from roost.runner.entry import python_arguments
 from roost.runner.private import private_folder
 from roost.runner.work.shell import quote
@@ -28,13 +30,19 @@ def user_folder(setting: str, part: str) -> str:
 
 
 class Workspace:
-    """A runner's folder in its sandbox or in one `scratch_dir`, locked while it lives. Steps' folders are in it."""
+    """A runner's folder in its sandbox or in one `scratch_dir`, locked while it lives.
+
+    Each open step has a folder in it, for its queue, its `setup` and its unsent outputs. Each worker has one for its
+    tasks to run in, whose path stays the same from step to step, as the libraries that it keeps may remember it.
+    """
 
     def __init__(self, parent: str, runner: str, kept_folder: str | None = None) -> None:
         self.folder = f"{os.path.realpath(parent)}/{runner}"
         self.kept_folder = kept_folder  # where scratch folders can outlive the runner
         self.programs = f"{self.folder}/bin"
         self.home = f"{self.folder}/home"  # for tasks on a host that gives them none
+        self.workers = f"{self.folder}/workers"
+        self.full_mark = f"{self.folder}/disk-was-full"  # its date says when a worker last found that
         self._steps = 0
         os.makedirs(self.folder, 0o700, exist_ok=True)  # an earlier step may have got half way
         self._lock = os.open(f"{self.folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -42,6 +50,8 @@ class Workspace:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             os.makedirs(self.programs, exist_ok=True)
             os.makedirs(self.home, exist_ok=True)
+            os.close(os.open(self.full_mark, os.O_CREAT, 0o600))
+            os.utime(self.full_mark, (0, 0))
             self._install_roost_cp()
         except OSError:
             os.close(self._lock)
@@ -50,11 +60,9 @@ class Workspace:
     def new_step_folder(self) -> str:
         """A step that is opened again gets another, as its last may not have been removed yet."""
         self._steps += 1
-        folder = f"{self.folder}/{self._steps}"
+        folder = f"{self.folder}/step-{self._steps}"
         for path in (folder, f"{folder}/outbox", f"{folder}/tmp"):
             os.mkdir(path)
-        os.close(os.open(f"{folder}/disk-was-full", os.O_CREAT, 0o600))
-        os.utime(f"{folder}/disk-was-full", (0, 0))
         return folder
 
     def _install_roost_cp(self) -> None:
@@ -66,6 +74,7 @@ class Workspace:
 class Workspaces:
     def __init__(self, sandbox: str, runner: str, experiment: str) -> None:
         self.main = Workspace(sandbox, runner)
+        self._remover = BackgroundThread()
         self._runner = runner
         self._experiment = experiment
         self._others: dict[str, Workspace] = {}
@@ -80,10 +89,19 @@ class Workspaces:
             self._others[parent] = Workspace(parent, self._runner, kept)
         return self._others[parent]
 
+    def discard(self, folder: str) -> None:
+        """Remove a step's or a worker's folder, in the background."""
+        self._remover.add(partial(_remove_quietly, folder))
+
     def remove(self) -> None:
+        self._remover.finish()
         for workspace in (self.main, *self._others.values()):
-            with suppress(OSError):
-                remove(workspace.folder)
+            _remove_quietly(workspace.folder)
+
+
+def _remove_quietly(folder: str) -> None:
+    with suppress(OSError):
+        remove(folder)
 
 
 def remove_abandoned(parent: str) -> None:
