@@ -10,9 +10,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from roost.common.ordering import natural_key
 from roost.errors import RoostError, suggestion
+from roost.store.catalog_upgrade import upgraded
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"rost")
 _LOCK_WAIT = 60.0
 _SCHEMA = (
@@ -168,7 +170,7 @@ class Catalog:
                     size = last.size if size is None else size
                     last = files[-1] = DataFile(file, size, last.digest or digest, last.url or url, last.replicas)
                 last.replicas[hosts.setdefault(host, host)] = last.name if path == file else path
-        return files
+        return sorted(files, key=lambda file: natural_key(file.name))
 
     def _find(self, db: sqlite3.Connection, name: str) -> int:
         known: dict[str, int] = dict(db.execute("SELECT name, id FROM datasets"))
@@ -191,7 +193,8 @@ class Catalog:
                 with self._db:  # commits or rolls back
                     self._db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     if self._is_catalog(self._db):
-                        yield self._db
+                        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+                        yield self._db if version == FORMAT else upgraded(self._db, write)
                         return
                     if create:
                         yield _initialised(self._db)
