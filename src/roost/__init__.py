@@ -3,9 +3,10 @@
 # Every runner and worker imports this package, maybe under Python 3.9, so its names load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from roost.api import Experiment, Rows, load
+    from roost.api import Experiment, load
     from roost.control.doctor import diagnose
     from roost.errors import RoostError
+    from roost.results.rows import Rows
     from roost.view.summary import Status, StepStatus
 
 __all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
 from roost.gc_tuning import seldom_collected
+from roost.results.rows import Rows
 from roost.store.layout import Layout
 from roost.store.owner import Owner, check_owner, check_reader, refuse_step_folder, write_owner
 from roost.view.status import read_status
 from roost.view.summary import Status, Watcher
 
 if TYPE_CHECKING:
-    import pandas
-
     from roost.plan.forecast import Forecast
     from roost.plan.run import Options, Origin, Run
     from roost.store.tables import Table
@@ -41,21 +40,6 @@ class RunOptions(TypedDict, total=False):
 
 class Untyped(str):
     """A value for `set` as typed on a command line: it is a number if it looks like one, and the var isn't text."""
-
-
-class Rows(list[dict[str, Any]]):
-    """A step's rows, each a dict from names to Python values."""
-
-    def __init__(self, names: list[str], rows: Iterable[dict[str, Any]]) -> None:
-        super().__init__(rows)
-        self.names = names
-
-    def to_pandas(self) -> pandas.DataFrame:
-        try:
-            import pandas
-        except ImportError:
-            raise RoostError("to_pandas needs pandas. Install it, or roost's `pandas` extra.") from None
-        return pandas.DataFrame(list(self), columns=self.names)
 
 
 def load(file: StrPath, dir: StrPath | None = None) -> Experiment:

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from roost.errors import RoostError
+from roost.spec.tables.grid import GAPS
+from roost.spec.tables.model import Reading
 from roost.store.catalog import Replica
 
+_MOST_DIGITS = 18  # SQLite's integers have 64 bits
 REQUIRED = ("host", "path")
 COLUMNS = (*REQUIRED, "size", "name", "url")
 
 
 class BadRow(RoostError):
-    """Raised while the row is the latest one read, so that a caller can name its line instead."""
+    """Has the row's number, from 1, so that a caller can name its line instead."""
 
     def __init__(self, number: int, problem: str) -> None:
         super().__init__(f"Row {number}: {problem}")
+        self.number = number
         self.problem = problem
 
 
-def columns_of(header: Sequence[str], label: str) -> list[str]:
-    """The header as `Catalog.add` spells it. Databases often export theirs in capitals."""
+def columns_of(header: Sequence[str], reading: Reading) -> list[str]:
+    """The header as `replicas_in` spells it. Databases often export theirs in capitals."""
     columns = [name.lower() for name in header]
     for name in COLUMNS:
         if columns.count(name) > 1:
-            raise RoostError(f"{label}: two columns are called {name!r}. Rename one.")
+            raise reading.error(0, f"two columns are called {name!r}. Rename one.")
         if name in REQUIRED and name not in columns:
-            raise RoostError(
-                f"{label}: no column is called {name!r}; the first line names {', '.join(header)}. "
-                "Add or rename a column, or delete any title above the header."
+            raise reading.error(
+                0,
+                f"no column is called {name!r}; the header names {', '.join(header)}.",
+                f"Add it, or use {reading.key('rename', {header[0]: name})}, {reading.key('header', 2)} "
+                f"or {reading.key('names', REQUIRED)}.",
             )
     return columns
 
@@ -50,8 +58,14 @@ def replicas_in(rows: Iterable[Mapping[str, Any]]) -> Iterator[Replica]:
 def _size(cell: object, number: int) -> int | None:
     if cell is None or cell == "":
         return None
-    # Tables that went through pandas with a size missing have "12.0".
-    digits = str(cell).strip().removesuffix(".0")
-    if not digits.isdecimal() or len(digits) > 18:
-        raise BadRow(number, f"the size {cell!r} isn't a number of bytes. Use plain digits, or leave it out.")
-    return int(digits)
+    text = str(cell).strip()
+    if text.isdecimal() and len(text) <= _MOST_DIGITS:
+        return int(text)
+    if text in GAPS:
+        return None
+    # Programs that hold sizes as floats write 12.0 or 1.200E+03. A bare 1.200 may have a thousands separator.
+    if re.fullmatch(r"[0-9]+(\.0{1,2}|\.0{4,}|(\.[0-9]*)?[eE]\+?[0-9]{1,2})", text):
+        size = Decimal(text)
+        if size == int(size) and size < 10**_MOST_DIGITS:
+            return int(size)
+    raise BadRow(number, f"the size {cell!r} isn't a number of bytes. Use plain digits, or leave it out.")

@@ -14,13 +14,14 @@ from roost.errors import RoostError
 from roost.humanize import counted
 
 if TYPE_CHECKING:
+    from roost.spec.tables.options import TableOptions
     from roost.store.catalog import Catalog
 
 _ABOUT = """\
 The catalogue says which hosts hold each file of a dataset. A step with dataset = "NAME"
 runs each task on a host that holds its files."""
 _ADD = """\
-Add the rows of a CSV, TSV or JSON Lines table to a dataset. Adding them again changes nothing.
+Add the rows of a table (text, .xlsx or .parquet) to a dataset. Adding them again changes nothing.
 
 columns:
   host, path   where a copy is; the path is absolute
@@ -32,7 +33,7 @@ examples:
   roost data add muons files.csv
   sqlite3 -csv -header site.db 'select host, path from files' | roost data add muons -"""
 _SCAN = """\
-Add the files that match a glob. Files on different hosts are replicas only if their contents match.
+Add the files that match a glob. Files on different hosts are replicas only if their names and contents match.
 Scanning again updates changed files, and drops those that have gone.
 
 examples:
@@ -49,6 +50,27 @@ Forget a dataset. Its files are left alone.
 
 example:
   roost data rm muons"""
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def _number_or_text(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+_TABLE_FLAGS: dict[str, tuple[str, Callable[[str], object], str]] = {
+    "header": ("LINE", _number_or_text, "the line that names the columns"),
+    "names": ("A,B", _words, "the columns of a table that has no header"),
+    "skip": ("LINES", lambda text: list(map(_number_or_text, _words(text))), "lines that aren't rows, like 2,40"),
+    "comment": ("MARK", str, "what starts a comment line"),
+    "separator": ("MARK", str, "what separates cells"),
+    "use": ("A,B", _words, "the only columns to read"),
+    "rename": ("OLD=NEW,...", lambda text: dict(word.rpartition("=")[::2] for word in _words(text)), "new names"),
+    "encoding": ("NAME", str, "of a text file that isn't UTF-8"),
+    "sheet": ("NAME", _number_or_text, "a workbook's sheet"),
+}
 
 
 def register(subparsers: argparse._SubParsersAction[Any]) -> None:
@@ -69,6 +91,8 @@ def register(subparsers: argparse._SubParsersAction[Any]) -> None:
     verbs = data.add_subparsers(dest="data_verb", metavar="VERB", required=True)
     add = verb("add", "add files from a table", _ADD, _add)
     add.add_argument("table", metavar="TABLE", help="a file, or - for standard input")
+    for flag, (metavar, convert, about) in _TABLE_FLAGS.items():
+        add.add_argument(f"--{flag}", metavar=metavar, type=convert, help=about)
     scan = verb("scan", "add files that match a glob", _SCAN, _scan)
     scan.add_argument("glob", metavar="GLOB", help="in quotes; ** matches any depth")
     scan.add_argument("--pool", action="store_true", help="look on every host of the pool, not on this machine")
@@ -86,26 +110,42 @@ def _catalog(arguments: argparse.Namespace) -> Catalog:
 def _add(arguments: argparse.Namespace) -> int:
     from roost.catalog.additions import add_rows
     from roost.catalog.rows import COLUMNS, BadRow, columns_of
-    from roost.spec.table import read_rows
-    from roost.spec.text import decode
+    from roost.spec.tables.model import Reading
+    from roost.spec.tables.reader import sheet_of, texts_in, unpacked
 
     piped = arguments.table == "-"
     label = "standard input" if piped else arguments.table
+    reading = Reading(label, _table_options(arguments), "files")
     try:
-        text = decode(sys.stdin.buffer.read() if piped else Path(label).read_bytes(), label)
+        contents = unpacked(sys.stdin.buffer.read() if piped else Path(label).read_bytes(), reading)
     except OSError as error:
         raise RoostError(f"Can't read {label}: {error.strerror}.") from error
-    header, rows = read_rows(text, label)
-    columns = columns_of(header, label)
-    if unknown := [name for name in header if name.lower() not in COLUMNS]:
+    table = texts_in(sheet_of(contents, reading), reading)
+    del contents
+    names = columns_of(table.names, reading)
+    if unknown := [name for name in table.names if name.lower() not in COLUMNS]:
         print(f"{label}: ignoring {', '.join(unknown)}; only {', '.join(COLUMNS)} are read.", file=sys.stderr)
+    rows = (dict(zip(names, row, strict=True)) for row in zip(*table.columns, strict=True))
     with _catalog(arguments) as catalog:
         try:
-            change = add_rows(catalog, arguments.name, (dict(zip(columns, row, strict=True)) for row in rows))
+            change = add_rows(catalog, arguments.name, rows)
         except BadRow as error:
-            raise rows.error(error.problem) from None
+            raise reading.error(table.lines[error.number - 1], error.problem) from None
         _report(catalog, arguments.name, change)
     return 0
+
+
+def _table_options(arguments: argparse.Namespace) -> TableOptions:
+    """The flags are the keys of a step's `table`, and are checked as those are."""
+    from roost.spec.source import Invalid
+    from roost.spec.tables.options import TABLE
+
+    given = {key: getattr(arguments, key) for key in _TABLE_FLAGS if getattr(arguments, key) is not None}
+    try:
+        options: TableOptions = TABLE.read({"file": arguments.table, **given}, ())[1]
+    except Invalid as error:
+        raise RoostError(f"--{error.path[0]}: {error.problem}") from None
+    return options
 
 
 def _scan(arguments: argparse.Namespace) -> int:

@@ -69,13 +69,20 @@ def plain(thing: Any, path: KeyPath = ()) -> Any:
             if not isinstance(key, str):
                 raise Invalid(path, f'the key {shown(key)} is not text. Write keys like "name" or "a,b".')
         return {key: plain(value, (*path, key)) for key, value in thing.items()}
+    if isinstance(thing, list | tuple):
+        if hasattr(thing, "_asdict") and "table" in path[1:3]:  # a row, as itertuples() gives
+            return plain(thing._asdict(), path)
+        return [plain(item, (*path, index)) for index, item in enumerate(thing)]
+    if any(kind.__name__ == "DataFrame" for kind in type(thing).__mro__):
+        from roost.spec.tables.frames import frame_records
+
+        return plain(_converted(frame_records, thing, path), path)
     if isinstance(thing, range):
         if thing and (path[:-1] == ("defaults", "sweep") or (len(path) == 4 and path[::2] == ("steps", "sweep"))):
             return {"from": thing[0], "to": thing[-1], "step": thing.step}
         if thing[MAX_POINTS:]:
             raise Invalid(path, f"this range has more than {MAX_POINTS:,} items. Shorten it.")
-    if isinstance(thing, list | tuple | range):
-        return [plain(item, (*path, index)) for index, item in enumerate(thing)]
+        return list(thing)
     return plain(_converted(simplified, thing, path), path)
 
 

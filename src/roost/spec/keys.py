@@ -28,6 +28,7 @@ from roost.spec.shapes import (
     whole,
 )
 from roost.spec.source import Invalid, KeyPath
+from roost.spec.tables.options import TABLE
 from roost.spec.units import parse_duration, parse_size
 
 _ONLY_AT_TOP = ("prelude", "catalog", "turnstiles", "defaults", "steps")
@@ -245,7 +246,7 @@ STEP_KEYS: dict[str, Shape] = {
     "sweep": mapping(_axis_problem, _AXIS, "sweep.seed = [1, 2, 3]", _step_key_below).about(
         'Parameters and their values: a task for each combination. A key like "a,b" varies two together.'
     ),
-    "table": _PATH.about("A CSV, TSV or JSON Lines file with a point in each row."),
+    "table": TABLE.about("A text, .xlsx or .parquet file with a point in each row, and perhaps how to read it."),
     "for_each": text("a step's name", '"simulate"').then(_for_each).about("A task for each row of STEP or STEP/best."),
     "only_if": _EXPRESSION.about("A Python expression that is true for the points to keep."),
     "dataset": text("a dataset's name", '"muons"').about("A task for each file of this dataset, where the file is."),

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from roost.common.values import Spelt
+from roost.common.values import Spelt, json_form
 from roost.spec.limits import MAX_VALUE_BYTES
 
 # No leading zeros, so that 007 stays text. A match with no group is an integer.
@@ -28,14 +28,16 @@ def float_text(number: float) -> str:
 
 
 def simplified(thing: Any) -> Any:
-    """The JSON counterpart of a date, a path or a NumPy object. Raises ValueError for anything else."""
-    if isinstance(thing, datetime.date | datetime.time):
+    """The JSON counterpart of a date, a path, or an object of NumPy or pandas. Raises ValueError for anything else."""
+    if isinstance(thing, datetime.date | datetime.time) and thing == thing:  # pandas' NaT differs from itself
         return thing.isoformat().replace("+00:00", "Z")
     if isinstance(thing, os.PathLike):
         return os.fsdecode(thing)
-    if hasattr(thing, "tolist") and type(listed := thing.tolist()) is not type(thing):
-        return listed
-    raise ValueError(f"this {type(thing).__name__} can't be passed to a task. Use numbers, text, true, false or lists.")
+    try:
+        return json_form(thing)
+    except TypeError:
+        problem = f"this {type(thing).__name__} can't be passed to a task. Use numbers, text, true, false or lists."
+        raise ValueError(problem) from None
 
 
 def tagged(thing: Any) -> str:

@@ -161,9 +161,9 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], 
     if step.table and (step.skip or step.table.startswith("@")):
         complete = False
     elif step.table:
-        from roost.spec.table_key import load_table, table_names, table_text
+        from roost.spec.tables.step_table import load_table, table_names
 
-        table = table_names(table_text(spec, step, unused), step.table)
+        table = table_names(spec, step)
         if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can
             load_table(spec, step, unused)
     if not step.skip:

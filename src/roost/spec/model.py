@@ -11,6 +11,7 @@ from roost.spec.axes import Axis
 from roost.spec.prelude import Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Key, Source
+from roost.spec.tables.options import TableOptions
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -71,7 +72,8 @@ class Step(NamedTuple):
     skip: bool = False
     # Which tasks it has
     axes: tuple[Axis, ...] = ()
-    table: str | None = None
+    table: str | None = None  # a path, unless the options hold rows from Python
+    table_options: TableOptions = TableOptions()
     for_each: ForEach | None = None
     only_if: str | None = None
     dataset: str | None = None

@@ -14,7 +14,6 @@ from roost.spec.model import Spec, Step
 from roost.spec.names import parameter_problem
 from roost.spec.parameters import check_clashes, check_templates
 from roost.spec.sweep import Points
-from roost.spec.table import read_table
 
 
 def proposed_points(spec: Spec, step: Step, rows: Iterable[Mapping[str, Any]]) -> Points:
@@ -35,12 +34,18 @@ def proposed_csv(spec: Spec, step: Step, text: str) -> Points:
     """The same for a table that a proposer printed. Printing nothing proposes nothing."""
     if not text.strip():
         return Points((), [])
+    from roost.spec.tables.model import Reading
+    from roost.spec.tables.options import TableOptions
+    from roost.spec.tables.reader import sheet_of, table_in
+
+    reading = Reading("the proposer's output", TableOptions(), "proposals")
     try:
-        table = read_table(text, "the proposer's output")
+        sheet = sheet_of(text, reading)
+        table = table_in(sheet, reading)
     except RoostError as error:
         raise spec.error(step, "rounds", str(error)) from None
     if not table.lines:  # a stray message must not pass for a header with nothing to propose
-        _check_proposed_names(spec, step, table.names)
+        _check_proposed_names(spec, step, [name for name in sheet.names if name])
     return _proposed(spec, step, [dict(zip(table.names, row, strict=True)) for row in zip(*table.columns, strict=True)])
 
 

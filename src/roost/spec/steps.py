@@ -51,6 +51,8 @@ class StepBuilder:
         keys = self._merged()
         if not keys.keys() & _WITHOUT_TASKS:
             keys["stages"] = self._stages(keys.pop("run", ()), keys.pop("columns", None), turnstiles)
+            if "table" in keys:
+                keys["table"], keys["table_options"] = keys["table"]
             keys["axes"] = tuple(keys.pop("sweep", {}).values())
             listed = keys.get("inputs", ())
             keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])

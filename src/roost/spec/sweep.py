@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress, repeat
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from roost.common.values import SEPARATOR, python_of, values_in
 from roost.spec.axes import Axis, resolved
 from roost.spec.limits import MAX_POINTS
 from roost.spec.model import Spec, Step
 from roost.spec.parameters import check_clashes, check_templates, origins, seed_key
+
+if TYPE_CHECKING:
+    from roost.spec.tables.model import Sheet
 
 T = TypeVar("T")
 
@@ -35,8 +38,13 @@ class _Column(NamedTuple):
         return cycled if self.each == 1 else chain.from_iterable(map(repeat, cycled, repeat(self.each)))
 
 
-def sweep_points(spec: Spec, step: Step, results: Path, seeds: Points | None = None) -> Points:
-    """Every point of the step. The seeds, which come from for_each, dataset or each_host, vary slowest."""
+def sweep_points(
+    spec: Spec, step: Step, results: Path, seeds: Points | None = None, rows_of_step: "Sheet | None" = None
+) -> Points:
+    """Every point of the step. The seeds, which come from for_each, dataset or each_host, vary slowest.
+
+    `rows_of_step` stands in for a table that is an earlier step's results.
+    """
     if step.rounds and not step.axes and not step.table:
         return Points((), [])
     axes = [resolved(spec, step, axis, results) for axis in step.axes]
@@ -44,9 +52,9 @@ def sweep_points(spec: Spec, step: Step, results: Path, seeds: Points | None = N
     check_size(spec, step, sizes)
     table = None
     if step.table:
-        from roost.spec.table_key import load_table
+        from roost.spec.tables.step_table import load_table
 
-        table = load_table(spec, step, results)
+        table = load_table(spec, step, results, rows_of_step)
     check_size(spec, step, [*sizes, len(table.lines) if table else 1])
     parameters = origins(step, seeds.names if seeds else (), table.names if table else ())
     names = tuple(name for name, _ in parameters)
@@ -71,7 +79,8 @@ def sweep_points(spec: Spec, step: Step, results: Path, seeds: Points | None = N
             return columns[name].spread(lambda value: python_of(value) if value else None)
 
         rows = compress(rows, verdicts(spec, step, names, objects, math.prod(len(factor[0]) for factor in factors)))
-    if seeds and not all(all(columns[name].values) for name in seeds.names):
+    inherited = [*(seeds.names if seeds else ()), *(table.names if table and rows_of_step else ())]
+    if not all(all(columns[name].values) for name in inherited):
         rows = (filter(None, row) for row in rows)
     return Points(names, list(map(SEPARATOR.join, rows)))
 

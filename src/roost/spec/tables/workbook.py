@@ -1,0 +1,158 @@
+"""Excel's .xlsx workbooks."""
+
+from __future__ import annotations
+
+import datetime
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+from roost.errors import RoostError, suggestion
+from roost.spec.limits import MAX_CELLS, MAX_WORKBOOK_BYTES
+from roost.spec.literals import float_text, shown
+from roost.spec.tables.grid import SAMPLE, Grid, Remark, Row, are_colours, is_boolean, is_number, starts_remark
+from roost.spec.tables.model import AS_TEXT, Reading
+
+_EXCEL_ROWS = 1_048_576
+_ERROR = "\0!"  # starts a cell that has no value to give, and says why
+
+
+def workbook_rows(data: bytes, reading: Reading) -> list[Row]:
+    """The rows of the chosen sheet that aren't blank."""
+    reading.refuse_keys("a workbook", "separator", "decimal", "encoding")
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            # Reading a member stops at its declared size, so a false one gains nothing.
+            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
+                raise reading.error(0, f"the workbook unpacks to more than the limit of {limit}. Save it as CSV.")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which don't matter here
+            return _read(data, reading)
+    except RoostError:
+        raise
+    except Exception as error:  # openpyxl raises whatever a damaged file leads to
+        raise reading.error(0, f"this can't be read as a workbook ({error}). Save it as .xlsx or CSV.") from None
+
+
+def workbook_grid(rows: list[Row], reading: Reading) -> Grid:
+    options = reading.options
+    skipped = set(options.skip)
+    rows = [row for row in rows if row.line >= (options.header or 0) and row.line not in skipped]
+    has_remarks = options.comment != "" and not are_colours([row.cells[0] for row in rows[1:SAMPLE]])
+    kept, remarks = [], []
+    for line, cells in rows:
+        first = cells[0]
+        is_below_header = line != options.header
+        if is_below_header and has_remarks and starts_remark(first):
+            remarks.append(Remark(Row(line, [first.lstrip("# "), *cells[1:]]), not re.match(r"#[^# ]", first)))
+        elif not (is_below_header and options.comment and first.startswith(options.comment)):
+            kept.append((line, cells))
+    return Grid(iter(kept), remarks, None)
+
+
+def refuse_errors(name: str, cells: list[str], lines: Sequence[int], reading: Reading) -> None:
+    for line, cell in zip(lines, cells, strict=True):
+        if cell.startswith(_ERROR):
+            mend = f"Or add {reading.skipping(line)}, or leave the column out with use."
+            raise reading.error(line, f"{name}: {cell.removeprefix(_ERROR)}", mend)
+
+
+def _open(data: bytes, values: bool) -> Any:
+    import openpyxl
+
+    return closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values, keep_links=False))
+
+
+def _read(data: bytes, reading: Reading) -> list[Row]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    rows: dict[int, list[str]] = {}
+    valueless = set()
+    with _open(data, values=True) as book:
+        sheet = _chosen_sheet(book, reading)
+        for line, cells in _rows(sheet, reading):
+            rows[line] = ["" if cell.value is None else _text(cell) for cell in cells]
+            if any(cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str" for cell in cells):
+                valueless.add(line)
+    if valueless:
+        for line, place in _formulas(data, sheet.title, valueless, reading):
+            problem = "a formula has no saved value. Open the workbook in a spreadsheet program, and save it."
+            rows[line][place] = rows[line][place] or _ERROR + problem
+    return [Row(line, cells[: Row(line, cells).width]) for line, cells in rows.items() if any(cells)]
+
+
+def _formulas(data: bytes, title: str, lines: Collection[int], reading: Reading) -> Iterator[tuple[int, int]]:
+    """A library that writes a formula doesn't work it out, and its cell then looks just like an empty one."""
+    with _open(data, values=False) as formulas, _open(data, values=True) as values:
+        for (line, cells), (_, results) in zip(
+            *(_rows(book[title], reading) for book in (formulas, values)), strict=True
+        ):
+            if line in lines:
+                for place, (cell, result) in enumerate(zip(cells, results, strict=True)):
+                    if cell.data_type == "f" and result.data_type != "str":
+                        yield line, place
+
+
+def _rows(sheet: Any, reading: Reading) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # some programs declare too few cells, and some far too many
+    count = 0
+    for line, cells in enumerate(sheet.iter_rows(), 1):
+        count += len(cells)
+        if count > MAX_CELLS or line > _EXCEL_ROWS:
+            raise reading.error(0, f"the sheet spans more than the limit of {MAX_CELLS:,} cells. Save it as CSV.")
+        if cells:
+            yield line, cells
+
+
+def _chosen_sheet(book: Any, reading: Reading) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    wanted = reading.options.sheet
+    if wanted is not None:
+        if str(wanted) in sheets and (isinstance(wanted, str) or wanted > len(sheets)):
+            return sheets[str(wanted)]
+        if isinstance(wanted, int) and wanted <= len(sheets):
+            return book.worksheets[wanted - 1]
+        raise reading.error(0, f"there is no sheet {shown(wanted)}. {suggestion(str(wanted), sheets)}")
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    filled = visible if len(visible) == 1 else [sheet for sheet in visible if _has_cells(sheet, reading)]
+    if len(filled) > 1:
+        titles = ", ".join(shown(sheet.title) for sheet in filled)
+        raise reading.error(0, f"it has the sheets {titles}.", f"Choose one: {reading.key('sheet', filled[0].title)}.")
+    return (filled or book.worksheets)[0]
+
+
+def _has_cells(sheet: Any, reading: Reading) -> bool:
+    return any(cell.value is not None for _, cells in _rows(sheet, reading) for cell in cells)
+
+
+def _text(cell: Any) -> str:
+    """As the cell would be typed."""
+    value = cell.value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return _number(value, cell.number_format or "")
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{'0' if seconds < 10 else ''}{seconds:g}"
+    if cell.data_type == "e" and value != "#N/A":
+        return f"{_ERROR}the cell holds the error {value}. Correct it."
+    text = str(value).strip(" \t\xa0")
+    return AS_TEXT + text if is_number(text) or is_boolean(text) else text
+
+
+def _number(number: float, number_format: str) -> str:
+    if not (isinstance(number, int) or (number.is_integer() and abs(number) < 1e15)):
+        return float_text(float(f"{number:.15g}"))  # the digits that Excel shows, so that =0.1+0.2 is 0.3
+    if len(number_format) > 1 and not number_format.strip("0"):  # an ID that is shown with zeros in front
+        return f"{AS_TEXT}{int(number):0{len(number_format)}d}"
+    return str(int(number))
