@@ -14,6 +14,7 @@ from roost.plan import seeds as seeding
 from roost.plan.definition import definition_of, secrets_of
 from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest
+from roost.plan.result_tables import result_table
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, sweep_points
 from roost.store.blobs import Store
@@ -84,7 +85,8 @@ class Plan:
         if self.has_points:
             self.seeds = self._seed(run, hosts)
             seeds = self.seeds.points if self.seeds else None
-            self.add(run.picked or sweep_points(run.spec, step, run.layout.results, seeds))
+            rows = None if run.picked else result_table(run.spec, step, run.layout)
+            self.add(run.picked or sweep_points(run.spec, step, run.layout.results, seeds, rows))
 
     def add(self, points: Points, is_proposal: bool = False) -> None:
         """Append a round. Its points must be new."""

@@ -19,7 +19,7 @@ from roost.store.outputs import top_level
 from roost.store.tables import table_of, winners
 
 if TYPE_CHECKING:
-    from roost.catalog import DataFile
+    from roost.store.catalog import DataFile
 
 
 class Seeds(NamedTuple):
@@ -56,7 +56,7 @@ def host_seeds(hosts: Collection[str]) -> Seeds:
 
 
 def dataset_files(spec: Spec, step: Step) -> list[DataFile]:
-    from roost.catalog import Catalog, DataFile, default_path
+    from roost.store.catalog import Catalog, DataFile, default_path
 
     def read() -> list[DataFile]:
         assert step.dataset
