@@ -81,7 +81,7 @@ def test_reading_creates_nothing(catalog):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [("user_version = 2", "newer roost"), ("application_id = 0", "not a roost catalogue")]
+    ("change", "message"), [("user_version = 3", "newer roost"), ("application_id = 0", "not a roost catalogue")]
 )
 def test_other_databases_are_refused(catalog, change, message):
     add_rows(catalog, "muons", ROWS)

@@ -146,7 +146,7 @@ def _refuse_data(header: Row, below: Sequence[Row], reading: Reading) -> None:
             names = ["id"] if width == 1 else [f"name{number}" for number in range(1, min(width, 12) + 1)]
             raise reading.error(
                 header.line,
-                f"{shown(cell.removeprefix(AS_TEXT))} looks like a value, but this {reading.unit} must name the columns.",
+                f"{shown(cell.removeprefix(AS_TEXT))} looks like a value, but this row must name the columns.",
                 f"If the table has no header, add {reading.key('names', names)}. "
                 f"If it has, say where, as in {reading.key('header', header.line)}.",
             )
