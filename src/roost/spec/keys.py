@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from roost.spec.axes import axis_of, names_in
+from roost.spec.calls import is_call
 from roost.spec.literals import shown, tagged
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds
 from roost.spec.names import column_problem, label_problem, parameter_problem, variable_problem
@@ -27,6 +28,7 @@ from roost.spec.shapes import (
     whole,
 )
 from roost.spec.source import Invalid, KeyPath
+from roost.spec.tables.options import TABLE
 from roost.spec.units import parse_duration, parse_size
 
 _ONLY_AT_TOP = ("prelude", "catalog", "turnstiles", "defaults", "steps")
@@ -128,9 +130,8 @@ def _positive(amount: float) -> float:
     return amount
 
 
-def _is_call(target: str) -> bool:
-    file, _, function = target.rpartition(":")
-    return file.endswith(".py") and function.isidentifier()
+def _is_file_call(target: str) -> bool:
+    return is_call(target) and target.rpartition(":")[0].endswith(".py")
 
 
 _SCALAR = Shape(
@@ -145,7 +146,7 @@ _DURATION = text("a duration", '"90s", "5m" or "1h30m"').then(parse_duration)
 _PATH = text("a path", '"data/file.txt"')
 _OUTPUT = _PATH.then(_output)
 _COMMAND = text("a command", '"./simulate --fast"')
-_CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_call, pattern=r"\.py:\w+$")
+_CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_file_call, pattern=r"\.py:\w+$")
 _EXPRESSION = text("a Python expression in quotes", '"n * 2"').then(_expression)
 _COLUMN = named('"score"', column_problem)
 _PATTERN = text("a regular expression", r"'E = (\S+)', in single quotes").then(_pattern)
@@ -187,7 +188,9 @@ _AXIS = _AXIS_GIVEN._replace(convert=lambda given, path: axis_of(_AXIS_GIVEN.rea
 
 STAGE_KEYS = {
     "shell": _COMMAND.about("A bash command. Parameters and vars are its environment variables."),
-    "call": _CALL.about("FILE:FUNCTION, called with the parameters that it names."),
+    "call": text("a Python file or module, and a function in it", '"model.py:train" or "package.model:train"')
+    .where(is_call, pattern=r"(\.py|^[\w.]+):\w+$")
+    .about("FILE:FUNCTION or MODULE:FUNCTION, called with the parameters that it names."),
     "name": text("a name", '"fit"').about("What logs and reports call the stage."),
     "columns": _COLUMNS.about('Names for the numbers on the last line printed, a pattern for each, or "json".'),
     "ok_exit": either(
@@ -243,7 +246,7 @@ STEP_KEYS: dict[str, Shape] = {
     "sweep": mapping(_axis_problem, _AXIS, "sweep.seed = [1, 2, 3]", _step_key_below).about(
         'Parameters and their values: a task for each combination. A key like "a,b" varies two together.'
     ),
-    "table": _PATH.about("A CSV, TSV or JSON Lines file with a point in each row."),
+    "table": TABLE.about("A text, .xlsx or .parquet file with a point in each row, and perhaps how to read it."),
     "for_each": text("a step's name", '"simulate"').then(_for_each).about("A task for each row of STEP or STEP/best."),
     "only_if": _EXPRESSION.about("A Python expression that is true for the points to keep."),
     "dataset": text("a dataset's name", '"muons"').about("A task for each file of this dataset, where the file is."),

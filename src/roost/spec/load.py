@@ -94,7 +94,7 @@ def _build(
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
     steps = {
-        name: StepBuilder(source, name, own, keys.get("defaults", {})).build(
+        name: StepBuilder(source, folder, snapshot, name, own, keys.get("defaults", {})).build(
             keys["steps"], {*turnstiles, *outer_turnstiles}
         )
         for name, own in keys["steps"].items()
@@ -161,9 +161,9 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], 
     if step.table and (step.skip or step.table.startswith("@")):
         complete = False
     elif step.table:
-        from roost.spec.table_key import load_table, table_names, table_text
+        from roost.spec.tables.step_table import load_table, table_names
 
-        table = table_names(table_text(spec, step, unused), step.table)
+        table = table_names(spec, step)
         if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can
             load_table(spec, step, unused)
     if not step.skip:

@@ -11,6 +11,7 @@ from roost.spec.axes import Axis
 from roost.spec.prelude import Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Key, Source
+from roost.spec.tables.options import TableOptions
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -19,7 +20,7 @@ _EMPTY: Mapping[str, str] = MappingProxyType({})
 class Stage(NamedTuple):
     name: str  # as given, or "1", "2"...
     shell: str | None = None
-    call: str | None = None  # "FILE:FUNCTION" as typed; FILE is also in the step's inputs
+    call: str | None = None  # "FILE:FUNCTION" or "MODULE:FUNCTION", as typed
     columns: tuple[str, ...] | dict[str, str] | Literal["json"] | None = None  # a dict holds regular expressions
     ok_exit: tuple[int, ...] | Literal["any"] = (0,)
     on_error: str | None = None
@@ -27,6 +28,7 @@ class Stage(NamedTuple):
     always: bool = False
     turnstile: str | None = None
     reuse: bool = False  # a call's module stays imported from task to task
+    package: str = ""  # the input that holds a call's module, unless that is a lone file or is installed
 
 
 class Best(NamedTuple):
@@ -70,7 +72,8 @@ class Step(NamedTuple):
     skip: bool = False
     # Which tasks it has
     axes: tuple[Axis, ...] = ()
-    table: str | None = None
+    table: str | None = None  # a path, unless the options hold rows from Python
+    table_options: TableOptions = TableOptions()
     for_each: ForEach | None = None
     only_if: str | None = None
     dataset: str | None = None
