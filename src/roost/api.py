@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from roost.plan.forecast import Forecast
     from roost.plan.run import Options, Origin, Run
     from roost.store.tables import Table
+    from roost.view.history import Happening
     from roost.view.logs import TaskLog
 
 StrPath = str | os.PathLike[str]
@@ -76,15 +77,15 @@ class Experiment:
     @seldom_collected()
     def run(self, jobs: int | None = None, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
         """Run here, on `jobs` cores. Failed tasks raise nothing: see the status's `ok`."""
-        from roost.backends.local.nursery import Nursery
+        from roost.backends.local.fork_server import ForkServer
         from roost.common.environment import plain_environment
 
         if jobs is not None and jobs < 1:
             raise RoostError("The number of jobs must be at least 1.")
-        with Nursery(plain_environment()) as nursery:  # first, so that it starts up while the rest loads
+        with ForkServer(plain_environment()) as fork_server:  # first, so that it starts up while the rest loads
             from roost.control.launch import run_here
 
-            return run_here(self._origin_to_run(), self._layout, _options(options), jobs, nursery, progress, _warn)
+            return run_here(self._origin_to_run(), self._layout, _options(options), jobs, fork_server, progress, _warn)
 
     @seldom_collected()
     def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
@@ -92,8 +93,8 @@ class Experiment:
         from roost.control.launch import submit
         from roost.control.waiting import wait_for
 
-        submit(self._origin_to_run(), self._layout, _options(options), _warn, wait)
-        return wait_for(self._layout, progress, is_ours=True) if wait else self.status()
+        submit(self._origin_to_run(), self._layout, _options(options), _warn)
+        return wait_for(self._layout, progress) if wait else self.status()
 
     @seldom_collected()
     def compile(self, **options: Unpack[RunOptions]) -> Path:
@@ -142,6 +143,12 @@ class Experiment:
         from roost.view.logs import task_logs
 
         return task_logs(self._existing(step), step, _texts(where))
+
+    def history(self, step: str | None = None, where: Mapping[str, Any] | None = None) -> list[Happening]:
+        """What has happened and why, oldest first: to the whole run, to one step, or to its tasks with these parameters."""
+        from roost.view.history import history
+
+        return list(history(self._existing(), step, _texts(where)))
 
     def follow(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """One task's log so far, each time that it grows."""

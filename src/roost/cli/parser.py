@@ -118,6 +118,16 @@ _VERBS = {
         ),
         ("exp.toml simulate", "exp.toml simulate seed=7 --follow", "exp.toml simulate seed=7 --scratch"),
     ),
+    "history": Verb(
+        "show what has happened and why: runs, runners started and lost, tasks evicted, moved and retried",
+        (
+            _file,
+            _flag("step", metavar="STEP", nargs="?", help="only what concerns this step"),
+            _WHERE,
+            _switch("--json", help="for programs"),
+        ),
+        ("exp.toml", "exp.toml simulate", "exp.toml simulate seed=7"),
+    ),
     "replay": Verb(
         "run one task here and keep its scratch folder; by default the first that failed",
         (_file, _STEP, _WHERE),

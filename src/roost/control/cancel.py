@@ -5,19 +5,24 @@ from __future__ import annotations
 import os
 import signal
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from roost.common.hosts import this_host
 from roost.control.launch import holding
 from roost.errors import RoostError
-from roost.files import is_locked, locked
-from roost.steward.mail.intake import salvage
+from roost.files import is_locked, locked, read_json
+from roost.common.folders import remove
+from roost.plan.run import forget_secrets
+from roost.steward.history import History
+from roost.steward.mail.salvage import salvage
+from roost.steward.steward import as_steward
+from roost.store.retirement import with_nested
 from roost.steward.progress import Progress
 from roost.store import states
-from roost.store.journal import Journal
+from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.tables import write_partial
-from roost.view.status import read_run
+from roost.view.status import presence_of, read_run
 
 
 def cancel(layout: Layout) -> bool:
@@ -30,10 +35,19 @@ def cancel(layout: Layout) -> bool:
 
     if not jobs_of(run["id"]):
         return was_here
-    remove_run(run["id"])
-    with holding(layout):
-        _gather_leftovers(layout)
-    return True
+    is_active = presence_of(layout).active  # else it is about to leave the queue by itself
+    if is_active:
+        remove_run(run["id"])
+    with holding(layout), as_steward(layout):
+        if is_active:
+            salvage(layout)
+            forget_secrets(layout)
+            layout.turnstiles.unlink(missing_ok=True)
+            _mark_interrupted(layout, run["id"])
+            history = History(layout.history)
+            history.add("run ended", "cancelled")
+            history.write()
+    return is_active
 
 
 def _interrupt_holder(layout: Layout) -> bool:
@@ -50,15 +64,14 @@ def _interrupt_holder(layout: Layout) -> bool:
         raise RoostError(f"Process {pid} hasn't stopped.") from None
 
 
-def _gather_leftovers(layout: Layout) -> None:
-    """Record what runners finished after their stewards had gone."""
-    run = read_run(layout)
-    for outline in run["steps"] if run else ():
-        step = layout.step(outline["name"])
-        if outline["kind"] == "experiment":
-            _gather_leftovers(layout.nested(step.name))
-        elif run and step.mail.exists():
-            with locked(step.lock, 30), closing(Journal(step.journal)) as journal:
-                salvage(step, journal)
-                write_partial(step.results, journal.ledger)
-                Progress(step, run["id"]).stop(journal.ledger, state=states.INTERRUPTED, waits=[])
+def _mark_interrupted(layout: Layout, run: str) -> None:
+    """Leave the rows so far of the steps that were running."""
+    for each in with_nested(layout):
+        for step in map(each.step, each.step_names()):
+            status = read_json(step.status) or {}
+            if (status.get("run"), status.get("state")) == (run, states.RUNNING) and step.journal.exists():
+                ledger = replay(step.journal)
+                if step.staging.exists():  # so it has had tasks to run, and has withdrawn its whole tables
+                    write_partial(step.results, ledger)
+                remove(str(step.staging))
+                Progress(step, run, status.get("session", "")).stop(ledger, state=states.INTERRUPTED, waits=[])

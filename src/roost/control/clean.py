@@ -34,7 +34,7 @@ def clean(layout: Layout, results_too: bool) -> int:
 
 
 def _clean_experiment(layout: Layout) -> int:
-    freed = sum(map(delete, (layout.blobs, layout.snapshot, layout.dag, layout.replay)))
+    freed = sum(map(delete, (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay)))
     for step in map(layout.step, layout.step_names()):
         if step.journal.exists():
             freed += delete(step.kept)

@@ -14,6 +14,7 @@ from roost.backends.condor import tools
 from roost.backends.condor.bundle import SOURCES
 from roost.common.values import python_of
 from roost.control.host_jobs import submitted
+from roost.files import read_json
 from roost.humanize import counted, duration, listed
 from roost.store.journal import replay
 from roost.store.layout import Layout
@@ -103,7 +104,8 @@ def _findings(layout: Layout, traffic: dict[str, int]) -> Iterator[Finding]:
     yield Finding(
         "user", f"jobs run as {listed({row['user'] for row in done})}", "Scratch and caches are private to it."
     )
-    if ledger.notes.get("waves"):
+    uses_waves = read_json(layout.step("probe").status).get("waves")
+    if uses_waves:
         consequence = "Tasks go out in waves, by file transfer. Turnstiles, roost-cp and logs --follow don't work."
         yield Finding("Chirp", "switched off", consequence, good=False)
     else:
@@ -112,7 +114,7 @@ def _findings(layout: Layout, traffic: dict[str, int]) -> Iterator[Finding]:
     if traffic.get("from_peers"):
         yield Finding("peer connections", "work", "Large inputs are relayed from host to host.")
     else:
-        were_tried = len(starts) > 1 and starts[1] - starts[0] < _OVERLAP + 3 and not ledger.notes.get("waves")
+        were_tried = len(starts) > 1 and starts[1] - starts[0] < _OVERLAP + 3 and not uses_waves
         fact = "blocked" if were_tried else "untried, as no two runners could have met"
         yield Finding(
             "peer connections", fact, "Without them, each host gets inputs from the access point.", good=False

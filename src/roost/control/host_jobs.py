@@ -30,7 +30,7 @@ def submitted(steps: Mapping[str, Any], files: Sequence[Path]) -> Iterator[Layou
             shutil.copy(file, folder)
         layout = Layout(Path(folder, "experiment.results"))
         try:
-            submit(Origin(None, folder, {"steps": steps}), layout, Options(), lambda warning: None, stay=False)
+            submit(Origin(None, folder, {"steps": steps}), layout, Options(), lambda warning: None)
             yield layout
         finally:
             cancel(layout)
@@ -41,7 +41,7 @@ def on_every_host(script: Path, arguments: Sequence[str]) -> dict[str, str]:
     command = shlex.join(["python3", script.name, *arguments]) + " > printed"
     step = {"each_host": True, "inputs": [script.name], "run": command, "outputs": ["printed"], "host_wait": "1m"}
     with submitted({"job": step}, [script]) as layout:
-        status = wait_for(layout, None, is_ours=True)
+        status = wait_for(layout, None)
         if not status.ok:
             raise StepFailed(f"Not every host could be reached, so nothing was recorded.\n{status!r}")
         job = layout.step("job")

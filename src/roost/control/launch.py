@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
-from roost.backends.local.nursery import Nursery
+from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.control.waiting import REFRESH
 from roost.errors import RoostError
 from roost.files import locked
 from roost.plan.run import Options, Origin, Run, new_context
+from roost.steward.background import share_one_heap_if_limited
+from roost.steward.history import History
+from roost.steward.mail.salvage import salvage
+from roost.steward.steward import as_steward, conduct_run
 from roost.store import states
 from roost.store.layout import Layout
 from roost.store.owner import check_owner
@@ -23,6 +29,8 @@ from roost.view.status import Presence, presence_of, read_run, read_status
 from roost.view.summary import Status, Watcher
 
 Warn = Callable[[str], None]
+
+_LONGEST_LEAVING = 90.0
 
 
 @contextmanager
@@ -33,7 +41,7 @@ def holding(layout: Layout) -> Iterator[None]:
             lock = stack.enter_context(locked(layout.lock, 0.3))
             os.pwrite(lock, f"{this_host()} {os.getpid()}".encode().ljust(300), 0)  # for `cancel`
             earlier = read_run(layout)
-            presence = presence_of(layout) if earlier and earlier["on_pool"] else Presence(False)
+            presence = _presence_once_clear(layout) if earlier and earlier["on_pool"] else Presence(False)
         except BlockingIOError:
             presence = Presence(True)
         except OSError as error:
@@ -44,6 +52,14 @@ def holding(layout: Layout) -> Iterator[None]:
             doubt = f" ({presence.doubt})" if presence.doubt else ""
             raise RoostError(f"Another run holds {layout.results}{doubt}. Wait for it, or stop it with `roost cancel`.")
         yield
+
+
+def _presence_once_clear(layout: Layout) -> Presence:
+    """A run whose results are final takes a few seconds more to leave the queue, and writes to the folder until then."""
+    deadline = time.monotonic() + _LONGEST_LEAVING
+    while (presence := presence_of(layout)).is_leaving and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return presence._replace(active=presence.active or presence.is_leaving)
 
 
 @contextmanager
@@ -62,6 +78,9 @@ def _begun(
     with holding(layout):
         owner = check_owner(layout, origin.path)  # again, as another run may have come and gone
         try:
+            if layout.mail.exists():
+                with as_steward(layout):
+                    salvage(layout)
             run.freeze(warn)
             check(run)
             run.begin()
@@ -71,7 +90,18 @@ def _begun(
             if isinstance(error, OSError):
                 raise RoostError(f"The run can't be set up in {layout.results}: {error}") from None
             raise
+        history = History(layout.history)
+        history.add("run started", " ".join(["on the pool" if on_pool else f"on {this_host()}", *_flags(options)]))
+        history.write()
         yield run
+
+
+def _flags(options: Options) -> Iterator[str]:
+    """As they would be typed."""
+    yield from (f"--set {name}={value[1:]}" for name, value in options.overrides.items())
+    yield from (f"--{flag} {name}" for flag in ("only", "rerun", "accept") for name in getattr(options, flag))
+    if options.limit is not None:
+        yield f"--limit {options.limit}"
 
 
 def _undo_first_run(layout: Layout, had_folder: bool) -> None:
@@ -96,36 +126,38 @@ def run_here(
     layout: Layout,
     options: Options,
     cores: int | None,
-    nursery: Nursery,
+    fork_server: ForkServer,
     watcher: Watcher | None,
     warn: Warn,
 ) -> Status:
     with _begun(origin, layout, options, False, warn) as run:
-        conduct(run, cores, nursery, watcher)
+        conduct(run, cores, fork_server, watcher)
         return read_status(layout, Presence(False))
 
 
-def conduct(run: Run, cores: int | None, nursery: Nursery, watcher: Watcher | None) -> None:
-    from roost.backends.local.computer import usable_cores
-    from roost.backends.local.conduct import Conductor
+def conduct(run: Run, cores: int | None, fork_server: ForkServer, watcher: Watcher | None) -> None:
+    """The steward gets a thread, so that Ctrl-C finds this one waiting."""
+    from roost.backends.local.pool import LocalPool, usable_cores
 
-    conductor, finished = Conductor(cores or usable_cores(), nursery), threading.Event()
+    local = partial(LocalPool, run, cores or usable_cores(), lambda: fork_server)
+    stop, finished = threading.Event(), threading.Event()
     errors: list[BaseException] = []
 
     def work() -> None:
         try:
-            conductor.conduct(run)
+            conduct_run(run, run.id, local, stop=stop)
         except BaseException as error:
             errors.append(error)
         finished.set()
 
+    share_one_heap_if_limited()
     threading.Thread(target=work, daemon=True).start()
     try:
         while not finished.wait(REFRESH):  # waking also runs the handler of a signal that another thread took
             if watcher:
                 watcher(read_status(run.layout, Presence(True)))
     finally:
-        conductor.stop.set()
+        stop.set()
         finished.wait()
     if errors:
         raise errors[0]
@@ -138,23 +170,21 @@ def compile_dag(origin: Origin, layout: Layout, options: Options, warn: Warn) ->
         return write_dag(run)
 
 
-def submit(origin: Origin, layout: Layout, options: Options, warn: Warn, stay: bool) -> None:
-    """With `stay`, the caller has a few seconds to spare."""
+def submit(origin: Origin, layout: Layout, options: Options, warn: Warn) -> None:
     from roost.backends.condor import submission, tools
     from roost.backends.condor.dag import write_dag
-    from roost.backends.condor.headstart import StandIns
+    from roost.backends.condor.first_runners import queue_first_runners
 
     def check(run: Run) -> None:
         tools.require()
         for warning in submission.preflight(run):
             warn(warning)
+        if not layout.run.exists() and submission.remove_runs_of(layout):
+            warn(f"A run was still going on in {layout.results} when that was deleted. It has been stopped.")
 
-    with StandIns() as stand_ins:
-        with (
-            _begun(origin, layout, options, True, warn, check) as run,
-            submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job,
-        ):
-            if dag_job:
-                stand_ins.ask_for_runners(run, dag_job)
-        if stay:
-            stand_ins.stay()
+    with (
+        _begun(origin, layout, options, True, warn, check) as run,
+        submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job,
+    ):
+        if dag_job:
+            queue_first_runners(run, dag_job)

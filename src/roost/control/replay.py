@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from roost.backends.local.nursery import Nursery
+from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
 from roost.control.launch import conduct
 from roost.errors import RoostError
@@ -46,8 +46,8 @@ def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, 
     alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
     run.steps = [run.steps[0]._replace(**alone, each_host=False, retries=0, skip=False)]
     run.picked = Points(tuple(ledger.names), [ledger.points[tasks[0]]])
-    with Nursery(run.context.environment) as nursery:
-        conduct(run, None, nursery, None)
+    with ForkServer(run.context.environment) as fork_server:
+        conduct(run, None, fork_server, None)
     if error := (read_json(trial.step(step_layout.name).status) or {}).get("error"):
         raise RoostError(error)
     return next(task_logs(trial, step_layout.name, None))

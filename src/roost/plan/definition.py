@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from roost.plan.inputs import digest_of
 from roost.spec.model import Spec, Step
 
+SECRETS_READ = "pass_env "  # how their keys in a snapshot start
 _IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+ApptainerImage")
 
 
@@ -20,7 +21,7 @@ def secrets_of(spec: Spec, step: Step) -> dict[str, str]:
                     raise spec.error(step, key, f"${name} is not set here. Export it, or take it off the list.")
         return {name: os.environ[name] for name in (*step.pass_env, *step.secrets)}
 
-    return spec.snapshot.remember(f"pass_env {step.name}", read)
+    return spec.snapshot.remember(SECRETS_READ + step.name, read)
 
 
 def definition_of(spec: Spec, step: Step) -> dict[str, str]:

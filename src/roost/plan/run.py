@@ -13,6 +13,7 @@ from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
+from roost.plan.definition import SECRETS_READ
 from roost.plan.identity import take_folder
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.warnings import warnings_about
@@ -23,7 +24,7 @@ from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points
 from roost.store.blobs import collect_garbage
 from roost.store.layout import RUN_FORMAT, Layout
-from roost.store.retirement import open_nested, refuse_foreign_folder, retire_absent
+from roost.store.retirement import open_nested, refuse_foreign_folder, retire_absent, with_nested
 
 
 class Options(NamedTuple):
@@ -71,6 +72,12 @@ def new_context(results: Path, on_pool: bool) -> RunContext:
     return RunContext(os.urandom(8).hex(), on_pool, str(results), [], {}, plain_environment())
 
 
+def forget_secrets(layout: Layout) -> None:
+    """Delete the stored values of `pass_env` and `secrets`, nested experiments' included."""
+    for each in with_nested(layout):
+        each.secrets.unlink(missing_ok=True)
+
+
 class Run:
     """A `dry` run writes nothing."""
 
@@ -97,16 +104,16 @@ class Run:
         self.steps = [step for step in self.spec.steps.values() if self._is_selected(step)]
 
     @classmethod
-    def stored(cls, results: Path) -> Run:
+    def stored(cls, results: Path, id: str) -> Run:
+        """As `begin` left it for a steward on a pool, with the nested experiments that were known by then."""
         stored = read_json(Layout(results).snapshot)
-        if stored is None:
+        if stored is None or RunContext(*stored["context"]).id != id:
             raise RoostError(f"{results} has been used for another run since this DAG was written. Submit it again.")
-        origin, options, context = (
-            Origin(*stored["origin"]),
-            Options(*stored["options"]),
-            RunContext(*stored["context"]),
-        )
-        return cls(origin, results, options, context, stored["reads"])
+        origin, options = Origin(*stored["origin"]), Options(*stored["options"])
+        reads = {**stored["reads"], **(read_json(Layout(results).secrets) or {})}
+        run = cls(origin, results, options, RunContext(*stored["context"]), reads)
+        run.nested = {name: cls.stored(results / name, id) for name in stored["nested"]}
+        return run
 
     def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
         return step.name in names or "*" in names
@@ -168,10 +175,21 @@ class Run:
         self.nested[step.name] = inner
         return inner
 
+    def open_generated(self, step: Step) -> Run:
+        """Freeze and begin an experiment that an earlier step wrote, unless an earlier steward has."""
+        layout = self.layout.nested(step.name)
+        if self.context.on_pool and (read_json(layout.run) or {}).get("id") == self.id:
+            return Run.stored(layout.results, self.id)
+        inner = self.nest(step)
+        inner.freeze()
+        inner.begin()
+        return inner
+
     def begin(self) -> None:
         """Make this the folder's run, in place of the last one."""
         remove(str(self.layout.dag))
-        self.layout.snapshot.unlink(missing_ok=True)
+        for file in (self.layout.snapshot, self.layout.secrets, self.layout.ended):
+            file.unlink(missing_ok=True)
         if self.layout.results == self.top.results:
             take_folder(self.layout, self.spec, self.origin.digest)
         with_tasks = {step.name for step in self.spec.steps.values() if step.stages}
@@ -182,13 +200,17 @@ class Run:
             if not origin.file:
                 origin = origin._replace(document=self.spec.source.document)
             stored = {"origin": origin, "options": self.options, "context": self.context}
-            write_json(self.layout.snapshot, {**stored, "reads": self.spec.snapshot.reads})
+            reads = dict(self.spec.snapshot.reads)
+            secrets = {key: reads.pop(key) for key in list(reads) if key.startswith(SECRETS_READ)}
+            if any(secrets.values()):
+                write_json(self.layout.secrets, secrets)
+            write_json(self.layout.snapshot, {**stored, "nested": list(self.nested), "reads": reads})
         steps = [self._outline(step) for step in self.spec.steps.values()]
         facts = {"id": self.id, "on_pool": self.context.on_pool, "host": this_host(), "started": time.time()}
         flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit}
-        write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
         for inner in self.nested.values():
             inner.begin()
+        write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
 
     def _outline(self, step: Step) -> dict[str, Any]:
         """What `status` and `drain` need to know of a step before it starts."""

@@ -3,10 +3,11 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from roost.errors import Interrupted, RoostError
 from roost.files import read_json
-from roost.plan.predecessors import after_digest
+from roost.plan.conditions import after_digest
 from roost.steward.order import Node
 from roost.steward.session import Session
 from roost.store import states
@@ -14,51 +15,70 @@ from roost.store import states
 _LOOK_EVERY = 0.5
 
 
+class Try(NamedTuple):
+    """The step's last, which its status keeps from run to run."""
+
+    file: str  # a digest of it
+    after: str  # a digest of the successes of the steps that it is written after
+    session: str = ""
+    resumes: bool = False  # from the rescue file of the try before
+    job: str = ""
+    succeeded: bool = False
+
+
 def run_dag_step(node: Node, session: Session) -> str:
-    """Returns its state. It stays done until its file changes, or the successes of a step that it is written after."""
+    """Returns the step's state."""
     run, step, progress = node.run, node.step, session.progress_of(node)
-    earlier = read_json(progress.layout.status) or {}
     file = Path(*run.spec.locate(step.dag or "", run.layout.results))
     if not file.is_file():
         raise RoostError(f"there is no file {file}")
-    # They are written at once, so that the next run sees them however this one ends.
-    facts = {"digest": hashlib.sha256(file.read_bytes()).hexdigest(), "ran_after": after_digest(run, step)}
-    if earlier.get("session") == session.id and "digest" in earlier:  # an earlier steward has decided
-        facts, reason, resume = {key: earlier[key] for key in facts}, earlier["reason"], earlier["resume"]
+    last, reason = _last_try(progress.layout.status), "its steward was restarted"
+    if last and last.session == session.id:
+        now = last
     else:
-        change = _change(node, earlier.get("digest"), earlier.get("ran_after"), **facts)
-        if earlier.get("state") == states.DONE and not change:
-            progress.write(state=states.DONE, success=earlier.get("success"), **facts)
+        now = Try(hashlib.sha256(file.read_bytes()).hexdigest(), after_digest(run, step), session.id)
+        change = _change(node, last, now)
+        if last and last.succeeded and not change:
+            progress.write(state=states.DONE, dag=now._replace(succeeded=True))
             return states.DONE
-        reason, resume = change or "it didn't succeed last time", not change
+        now, reason = now._replace(resumes=not change), change or "it didn't succeed last time"
     if run.options.limit is not None:
         progress.write(state=states.POSTPONED, note="--limit can't shorten a DAGMan file")
         return states.POSTPONED
-    progress.write(**facts, reason=reason, resume=resume, note=f"DAGMan is running {file}")
     assert session.dags
-    if not (job := progress.facts.get("job") or session.dags.find(node.name)):
-        job = session.dags.start(node.name, file, resume)
+    progress.write(dag=now, note=f"DAGMan is running {file}")
+    if not (job := now.job or session.dags.find(node.name)):
+        job = session.dags.start(node.name, file, now.resumes)
         session.history.add("DAG started", reason, node.name, job=job)
-    progress.write(job=job)
+    progress.write(dag=now._replace(job=job))
     while (outcome := session.dags.outcome(job, file)) is None:
         if session.stop.wait(_LOOK_EVERY):
             raise Interrupted
     if not outcome.succeeded:
         progress.write(state=states.FAILED, note=None, error=outcome.cause)
         return states.FAILED
-    progress.write(state=states.DONE, note=None, success=os.urandom(8).hex())
+    progress.write(state=states.DONE, note=None, dag=now._replace(succeeded=True), success=os.urandom(8).hex())
     return states.DONE
 
 
-def _change(node: Node, digest_before: str | None, after_before: str | None, digest: str, ran_after: str) -> str | None:
+def _last_try(status_file: Path) -> Try | None:
+    status = read_json(status_file) or {}
+    if "dag" in status:
+        return Try(*status["dag"])
+    if "digest" in status:  # format 1
+        return Try(status["digest"], "", succeeded=status["state"] == states.DONE)
+    return None
+
+
+def _change(node: Node, last: Try | None, now: Try) -> str | None:
     """Why neither the last try's success nor its rescue file stands."""
     run, step = node.run, node.step
+    if last is None:
+        return "new"
     if run.is_flagged(step, run.options.rerun):
         return "--rerun asks for it"
-    if digest_before is None:
-        return "new"
     if run.is_flagged(step, run.options.accept):
         return None
-    if digest_before != digest:
+    if last.file != now.file:
         return "its file changed"
-    return "a step in its `after` changed" if after_before not in (None, ran_after) else None
+    return "a step in its `after` changed" if last.after != now.after else None

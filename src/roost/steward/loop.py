@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 from roost.errors import Interrupted
@@ -27,15 +28,11 @@ _LOOK_EVERY = 0.5  # at the files through which users steer a run
 _LAST_WORDS = 5.0  # how long mail may be read before a job's end is acted on
 
 
-class FolderTaken(Exception):
-    """The results folder was deleted, and may now be another run's."""
-
-
 class Loop:
-    def __init__(self, run: Run, session: Session, mailboxes: Mailboxes, background: Background) -> None:
+    def __init__(self, run: Run, session: Session, mailboxes: Mailboxes, background: Background, check_folder: Callable[[], None]) -> None:
         times = timing()
         self._layout = run.layout
-        self._run_file = os.stat(run.layout.run)
+        self._check_folder = check_folder
         self._session = session
         self._mailboxes = mailboxes
         self._background = background
@@ -52,7 +49,8 @@ class Loop:
             mailboxes, session.id, self.steps.open, self.turnstiles, self._scheduler.job_of, self._fail
         )
         self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
-        session.history.add(*(("steward restarted", "the last one died") if self._is_taking_over else ("steward started", "")))
+        if self._is_taking_over:
+            session.history.add("steward restarted", "the last one died or was stopped")
         for runner in mailboxes.runners():
             self._exchange.post(runner, RollCall(mailboxes.epoch))
 
@@ -70,7 +68,7 @@ class Loop:
     def _pause(self) -> float:
         """Only runners on a pool have no way to wake the loop. Their next message is likeliest soon after the last."""
         quiet_for = self._background.now() - self._mail_at
-        if self._actions or self._job_news:
+        if self._actions and not self._is_taking_over:
             return 0
         return min(0.1, 0.005 + quiet_for / 20) if self._session.remote else 0.1 if quiet_for < 2 else 0.25
 
@@ -102,13 +100,7 @@ class Loop:
             self._actions += self._scheduler.handle(event)
 
     def _look_around(self) -> None:
-        with suppress(FileNotFoundError):
-            run_file = os.stat(self._layout.run)
-            if (run_file.st_ino, run_file.st_mtime_ns) == (self._run_file.st_ino, self._run_file.st_mtime_ns):
-                return self._heed_users()
-        raise FolderTaken
-
-    def _heed_users(self) -> None:
+        self._check_folder()
         draining = frozenset(os.listdir(self._layout.drains) if self._layout.drains.exists() else ())
         if draining != self._draining:
             self._draining = draining

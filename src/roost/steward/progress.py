@@ -18,6 +18,7 @@ from roost.store.ledger import Ledger, Result
 from roost.store.logs import read_logs
 from roost.store.tables import cause_of
 
+_LASTING = ("dag", "success")  # facts that outlast a run
 _RATE_WINDOW = 60.0
 _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
 
@@ -31,7 +32,7 @@ class Progress:
         earlier = read_json(layout.status) or {}
         if (earlier.get("run"), earlier.get("state")) == (run, states.RUNNING):
             self.facts = {**earlier, "error": None}
-        self.facts["session"] = session
+        self.facts.update({key: earlier[key] for key in _LASTING if key in earlier}, session=session)
         self._history: deque[tuple[float, int]] = deque()
         self._due = 0.0
         self._failures_at: object = None
@@ -50,7 +51,7 @@ class Progress:
         began = time.monotonic()
         if any(self.facts.get(key) != value for key, value in facts.items()) or not self._due:
             self.facts.update(facts, updated=time.time())
-            self.layout.state.mkdir(parents=True, exist_ok=True)
+            self.layout.create()
             write_json(self.layout.status, self.facts)
         self._due = began + max(0.5, 20 * (time.monotonic() - began))
 

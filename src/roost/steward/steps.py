@@ -68,7 +68,6 @@ class Steps:
             raise error
         if step := self.under_way.get(node.name):
             self._close(step)
-            step.phase = Phase.CONCLUDING
         self._background.start(
             Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), _raise
         )

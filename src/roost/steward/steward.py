@@ -1,8 +1,10 @@
 """A steward's life: it takes the run's lock, turns the loop, and leaves nothing behind."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
 from roost.common.folders import remove
 from roost.errors import Interrupted, RoostError, StepFailed
@@ -10,7 +12,7 @@ from roost.files import locked, write_json
 from roost.plan.run import Run, forget_secrets
 from roost.steward.background import Background, Lane
 from roost.steward.history import History
-from roost.steward.loop import FolderTaken, Loop
+from roost.steward.loop import Loop
 from roost.steward.mail.mailboxes import Mailboxes
 from roost.steward.mail.orders import runner_config
 from roost.steward.mail.salvage import salvage
@@ -60,25 +62,31 @@ def conduct_run(
         history, stop = History(run.layout.history), stop or threading.Event()
         session = Session(session_id, local_pool(lock), remote, dags, stop, history)
         with closing(session.local), closing(open_mailboxes(run, session_id)) as mailboxes:
-            loop = Loop(run, session, mailboxes, background)
+            loop = Loop(run, session, mailboxes, background, partial(_check_folder, run.layout, lock))
             try:
                 loop.run()
-            except FolderTaken:
-                _end_work(session, background)
-                raise StepFailed(f"{run.layout.results} was deleted while its run was going on.") from None
             except (Interrupted, *STEP_ERRORS) as error:
-                return _end_early(run, session, loop, background, error)
+                _end_work(session, background)
+                _check_folder(run.layout, lock)
+                return _end_early(run, session, loop, error)
             finally:
                 stop.set()
+            loop.turnstiles.release_all()
             _announce(run, session, loop.steps.order.state())
             _end_work(session, background)
-            loop.turnstiles.release_all()
             remove(str(run.layout.mail))
             return loop.steps.order.state()
 
 
-def _end_early(run: Run, session: Session, loop: Loop, background: Background, error: Exception) -> str:
-    _end_work(session, background)
+def _check_folder(layout: Layout, lock: int) -> None:
+    """A folder that has been deleted may be another run's by now, so nothing more may be written to it."""
+    with suppress(FileNotFoundError):
+        if os.path.samestat(os.stat(layout.steward_lock), os.fstat(lock)):
+            return
+    raise StepFailed(f"{layout.results} was deleted while its run was going on.")
+
+
+def _end_early(run: Run, session: Session, loop: Loop, error: Exception) -> str:
     loop.turnstiles.release_all()
     if is_disk_full(error):
         remove(str(run.layout.mail))  # this makes room to say so

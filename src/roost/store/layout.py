@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 STATE, KEPT, RETIRED = ".roost", ".kept", ".retired"
-RUN_FORMAT = 1  # of run.json and the steps' status files
+RUN_FORMAT = 2  # of run.json and the steps' status files
 # How every report has begun, which tells one from a user's own page of the same name.
 _REPORT_OPENING = (
     b'<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
@@ -26,6 +26,7 @@ class Layout:
         self.published = self.state / "published"
         self.run = self.state / "run.json"
         self.snapshot = self.state / "snapshot.json"
+        self.secrets = self.state / "secrets.json"  # only while a run on a pool lasts
         self.blobs = self.state / "blobs"
         self.dag = self.state / "dag"
         self.steps = self.state / "steps"
@@ -96,6 +97,11 @@ class StepLayout:
         self.retired_experiment = self.state / "experiment"
         self.staging = self.state / "staging"  # outputs that are still arriving
         self.follow = self.state / "follow"  # requests for running tasks' logs, and the answers
+
+    def create(self) -> None:
+        """This doesn't bring back a results folder that has been deleted."""
+        self.state.parent.mkdir(exist_ok=True)
+        self.state.mkdir(exist_ok=True)
 
     def has_history(self) -> bool:
         """Whether roost has used the step's folder."""

@@ -34,16 +34,16 @@ def find_step(layout: Layout, name: str) -> tuple[Layout, StepLayout]:
     inner, step = layout.find(name)
     if step.name not in ("", ".", "..") and step.is_current():
         return inner, step
-    known = list(_step_names(layout))
+    known = list(step_names(layout))
     if name in known or not known:
         raise RoostError(f"{name} has no results yet in {layout.results}. Run it first.")
     raise RoostError(f"There is no step {name!r} with tasks. {suggestion(name, known)}")
 
 
-def _step_names(layout: Layout) -> Iterator[str]:
+def step_names(layout: Layout) -> Iterator[str]:
     for step in (read_run(layout) or {}).get("steps", ()):
         if step["kind"] == "experiment":
-            yield from (f"{step['name']}/{name}" for name in _step_names(layout.nested(step["name"])))
+            yield from (f"{step['name']}/{name}" for name in step_names(layout.nested(step["name"])))
         else:
             yield step["name"]
 
@@ -72,7 +72,11 @@ def _log_of(step: StepLayout, ledger: Ledger, task: int) -> TaskLog:
 
 
 def task_logs(layout: Layout, name: str, wanted: Mapping[str, str] | None) -> Iterator[TaskLog]:
-    """Without `wanted`: the failed tasks, or the only task."""
+    """Without `wanted`: the failed tasks, or the only task. A `dag` step counts as one task."""
+    status = read_json(layout.find(name)[1].status) or {}
+    if "dag" in status and not layout.find(name)[1].is_current():
+        cause, _, details = (status.get("error") or "").partition("\n")
+        return iter([TaskLog("", status["state"], cause=cause, stderr=details.encode())])
     step = find_step(layout, name)[1]
     ledger = replay(step.journal)
     if wanted is None and len(ledger.points) != 1:

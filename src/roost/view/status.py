@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from roost.errors import RoostError
@@ -24,6 +25,7 @@ class Presence(NamedTuple):
     active: bool
     holds: dict[str, list[str]] = {}  # noqa: RUF012 (reasons, by step; "" for the DAG itself)
     doubt: str = ""
+    is_leaving: bool = False  # its results are final, and its jobs have yet to leave the queue
 
 
 def presence_of(layout: Layout) -> Presence:
@@ -36,18 +38,28 @@ def presence_of(layout: Layout) -> Presence:
     try:
         jobs = jobs_of(run["id"])
     except tools.NoCondor:
-        return Presence(any(is_locked(layout.step(step["name"]).lock) for step in run["steps"]))
+        return Presence(is_locked(layout.steward_lock) and not layout.ended.exists())
     except tools.CondorError as error:
         unfinished = read_status(layout, Presence(True)).state == states.RUNNING
         return Presence(unfinished, doubt=f"the queue can't be read: {error}")
+    jobs = [job for job in jobs if "RoostRunner" not in job]  # the steward deals with its own runners
+    dag_job = next((job["ClusterId"] for job in jobs if "RoostDag" not in job and "RoostSteward" not in job), None)
+    ended = read_json(layout.ended) or ""
+    if jobs and ended.startswith(run["id"]) and (dag_job is None or ended == f"{run['id']}.{dag_job}"):
+        return Presence(False, is_leaving=True)
     holds: dict[str, list[str]] = {}
     for job in jobs:
-        if job["JobStatus"] == tools.HELD and "RoostStep" not in job:  # stewards deal with their own runners
-            mend = f"`condor_release {tools.job_id(job)}` lets it go on"
-            holds.setdefault(job.get("RoostSteward", ""), []).append(
-                f"its job is held ({job.get('HoldReason')}); {mend}"
-            )
-    return Presence(any("RoostStep" not in job for job in jobs), holds)
+        if job["JobStatus"] == tools.HELD:
+            hold = f"its job is held ({job.get('HoldReason')}); `condor_release {tools.job_id(job)}` lets it go on"
+            holds.setdefault(job.get("RoostDag", ""), []).append(hold)
+    return Presence(bool(jobs), holds)
+
+
+def _stewards_last_words(layout: Layout, run: dict[str, Any]) -> str | None:
+    """Why a steward on a pool ended before it could say so in any step's status."""
+    with suppress(OSError):
+        return (layout.dag_folder(run["id"]) / "steward.err").read_text(errors="replace")[-2000:].strip() or None
+    return None
 
 
 def read_status(layout: Layout, presence: Presence | None = None) -> Status:
@@ -62,7 +74,8 @@ def read_status(layout: Layout, presence: Presence | None = None) -> Status:
         state = states.RUNNING
     elif state == states.WAITING:
         state = NOT_STARTED if set(found) == {states.WAITING} and run["on_pool"] else states.INTERRUPTED
-    return Status(state, steps, presence.active, run["on_pool"], str(layout.results))
+    error = _stewards_last_words(layout, run) if state in (NOT_STARTED, states.INTERRUPTED) else None
+    return Status(states.FAILED if error else state, steps, presence.active, run["on_pool"], str(layout.results), error=error)
 
 
 def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str) -> Iterator[StepStatus]:
@@ -76,10 +89,10 @@ def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str)
             inner = inner if inner and inner["id"] == run["id"] and not facts else None
         children = list(_steps(layout.nested(name), inner, presence, f"{prefix}{name}/")) if inner else []
         step = _described(outline, facts, children, presence)
-        step = _with_waits(step, {each: known[each] for each in step.after if each in known}, presence)
+        step = _with_waits(step._replace(name=prefix + name), {each: known[each] for each in step.after if each in known}, presence)
         if outline["selected"]:
             known[name] = step.state
-        yield step._replace(name=prefix + name, after=[prefix + each for each in step.after])
+        yield step._replace(after=[prefix + each for each in step.after])
         held_up = step.state in (states.WAITING, states.BLOCKED) and step.waits
         for child in children:
             child = child._replace(selected=step.selected and child.selected)

@@ -54,6 +54,7 @@ class Status(NamedTuple):
     on_pool: bool = False
     results: str = ""
     superseded: int = 0  # bytes that `clean` would free
+    error: str | None = None  # of the whole run
 
     @property
     def ok(self) -> bool:
@@ -88,14 +89,21 @@ def status_text(status: Status, colour: bool = False, brief: bool = False) -> st
         state = f"{step.state:<11}"
         state = f"\x1b[{_COLOURS[step.state]}m{state}\x1b[0m" if colour and step.state in _COLOURS else state
         lines.append(f"{step.name:<{width}}  {state}  {_summary(step)}".rstrip())
-        lines += [f"    {_CONTROL.sub('?', line)}" for text in _details(step, brief) for line in text.split("\n")]
-    if status.state == NOT_STARTED:
+        lines += [f"    {printable(line)}" for text in _details(step, brief) for line in text.split("\n")]
+    if status.error:
+        lines.append(printable(status.error))
+    elif status.state == NOT_STARTED:
         lines.append("The DAG is written, but isn't in the queue.")
     elif status.state == states.INTERRUPTED:
         lines.append("The run was stopped. Start it again to resume.")
     if status.superseded:
         lines.append(f"Superseded results take {size(status.superseded)}; `roost clean` frees it.")
     return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """Without the characters that could steer a terminal."""
+    return _CONTROL.sub("?", text)
 
 
 def _summary(step: StepStatus) -> str:

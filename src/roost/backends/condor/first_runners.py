@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.errors import RoostError
-from roost.plan.forecast import pending_tasks
+from roost.plan.decision import foresee
 from roost.plan.run import Run
 from roost.scheduler import events
 from roost.scheduler.actions import ListHosts, Submit
@@ -29,7 +29,7 @@ def queue_first_runners(run: Run, dag_job: str) -> None:
         scheduler, settings = Scheduler(0, 1, 0), {}
         for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
             name, plan = str(number), inner.ready_plans[step.name]
-            if tasks := pending_tasks(inner, plan):
+            if tasks := sorted(task for tasks in foresee(inner, plan).reasons.values() for task in tasks if task < len(plan.points)):
                 settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
                 scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan)))
                 scheduler.handle(events.TasksAdded(name, tasks))

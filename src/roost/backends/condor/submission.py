@@ -101,7 +101,7 @@ def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
 
 
 def jobs_of(run: str) -> list[tools.Ad]:
-    return tools.queued(f"RoostRun == {literal(run)}", "HoldReason", "DAGManJobId", "RoostRunner", "RoostDag")
+    return tools.queued(f"RoostRun == {literal(run)}", "HoldReason", "RoostSteward", "RoostRunner", "RoostDag")
 
 
 def remove_runs_of(layout: Layout) -> bool:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Container
+from typing import cast
 
 from roost.common.hosts import aliases
 from roost.common.ranking import Rank
 from roost.common.values import record_of
-from roost.plan.inputs import scratch_path
+from roost.plan.calls import call_in_scratch
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.config import RunnerConfig, StageConfig, StepConfig, Timing
@@ -64,11 +65,8 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
 
 
 def _stage_config(stage: Stage) -> StageConfig:
-    config = StageConfig(**stage._asdict())  # type: ignore[typeddict-item]
-    if stage.call:
-        file, _, function = stage.call.rpartition(":")
-        config["call"] = f"{scratch_path(file)}:{function}"
-    return config
+    fields = stage._replace(call=call_in_scratch(stage))._asdict()
+    return cast(StageConfig, {name: fields[name] for name in StageConfig.__annotations__})
 
 
 def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winners: Container[int]) -> Bunch:

@@ -1,0 +1,221 @@
+"""A step that has tasks, from its plan to its results."""
+
+import os
+from collections.abc import Collection, Generator, Iterator
+from contextlib import ExitStack, closing
+from enum import Enum
+
+from roost.common.folders import remove
+from roost.errors import Interrupted, StepFailed
+from roost.files import read_json, write_json
+from roost.plan.adoption import adopt, remark
+from roost.plan.decision import Decision
+from roost.plan.plan import Plan
+from roost.protocol.orders import Bunch
+from roost.scheduler.actions import Assign, Note
+from roost.scheduler.events import StepOpened
+from roost.scheduler.hosts import hosts_for
+from roost.scheduler.model import JobRequest
+from roost.steward.conclusion import Conclusion
+from roost.steward.leaders import Leaders
+from roost.steward.mail.intake import Intake
+from roost.steward.mail.orders import bunch_of, step_config
+from roost.steward.order import Node
+from roost.steward.policy import InputSizes, PlanPlaces, host_folders, job_settings, policy_of, profile_of
+from roost.steward.progress import Traffic
+from roost.steward.session import Session
+from roost.store import states
+from roost.store.journal import Journal
+from roost.store.outputs import Outputs
+from roost.store.records import Record
+
+
+class Phase(Enum):
+    """The loop has the step's journal while it is RUNNING, and the background has it otherwise.
+
+    PLANNING -> RUNNING <-> CHOOSING -> CONCLUDING -> ENDED. A step with nothing to run goes straight to CONCLUDING.
+    """
+
+    PLANNING = "its first tasks are being found"
+    RUNNING = "the scheduler has its tasks"
+    CHOOSING = "its next round is being proposed, or its winners are being checked"
+    CONCLUDING = "its tables are being written, and merged and published"
+    ENDED = "its status is final"
+
+
+class TaskStep:
+    def __init__(self, node: Node, session: Session) -> None:
+        self.node = node
+        self.name = node.name
+        self.phase = Phase.PLANNING
+        self.layout = node.run.layout.step(node.step.name)
+        self.progress = session.progress_of(node)
+        self.progress.write(waits=["it is being planned"])
+        self.traffic = Traffic(self.progress.facts)
+        self.journal = Journal(self.layout.journal)
+        self.ledger = self.journal.ledger
+        self.held_back = 0  # tasks that --limit leaves out
+        self._session = session
+        self._leaders: Leaders | None = None
+        self._conclusion: Conclusion | None = None
+        self._rounds_ending: str | None = None
+        self._is_ready_to_run = False
+        self._batches = self._all_batches()
+
+    # In the background
+
+    def next_tasks(self) -> list[int] | None:
+        """Those to run next, besides any that runners hold. None when the step has no more."""
+        limit = self.node.run.options.limit
+        for tasks in self._batches:
+            within = tasks if limit is None else [task for task in tasks if task < limit]
+            self.held_back += len(tasks) - len(within)
+            if within or self.ledger.held:
+                self._get_ready_to_run()
+                return within
+        return None
+
+    def conclude(self) -> str:
+        """Returns the step's state."""
+        assert self._conclusion
+        run, step = self.node.run, self.node.step
+        self.plan.freezer.store.save(self.plan.blobs())
+        self.progress.stop(self.ledger, waits=["its results are being written"], rounds=self._rounds_ending)
+        is_cut_short = self.held_back or self._rounds_ending == states.CUT_SHORT
+        state = self._conclusion.conclude(whole=not (is_cut_short or states.follows_a_trial(run.layout, step)))
+        self.journal.sync()
+        notes = filter(None, [remark(self.ledger), self._conclusion.note()])
+        self.progress.write(state=state, waits=[], note="; ".join(notes) or None)
+        self._close()
+        return state
+
+    def abandon(self) -> None:
+        """Leave the rows so far, unless the step got as far as its whole tables."""
+        self._batches.close()
+        try:
+            if self._conclusion and self.phase in (Phase.PLANNING, Phase.RUNNING, Phase.CHOOSING):
+                self.progress.stop(self.ledger)
+                self._conclusion.write_partial()
+        finally:
+            self._close()
+
+    def _all_batches(self) -> Generator[list[int], None, None]:
+        self._make_plan()
+        pending, held = self.ledger.pending(), self.ledger.held_tasks()
+        yield [task for task in pending if task not in held] if held else pending
+        del pending
+        if self.node.step.rounds:
+            yield from self._rounds()
+        while self._leaders and (recalled := self._leaders.recall_winners()):
+            self._explain(recalled, "it won best, and its outputs had been dropped")
+            yield recalled
+
+    def _make_plan(self) -> None:
+        run, step, ledger = self.node.run, self.node.step, self.ledger
+        is_first_steward = ledger.session != self._session.id
+        self.plan: Plan = run.ready_plans.pop(step.name, None) or Plan(run, step, self._hosts)
+        self.layout.results.mkdir(exist_ok=True)
+        if is_first_steward:
+            remove(str(self.layout.staging))
+        if run.context.on_pool:
+            os.environ.update(self.plan.secrets)  # for `publish`
+        self.journal.start(self._session.id)
+        # The ledger has had the hosts since planning, which came before the journal's start.
+        self.journal.commit({"is": "note", "notes": {"hosts": ledger.notes.get("hosts", [""])}})
+        decision = adopt(run, self.plan, self.journal)
+        if is_first_steward:
+            self._explain_all(decision)
+        if step.best and step.outputs:
+            self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
+        self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
+        self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
+
+    def _hosts(self) -> Collection[str]:
+        run, step, notes = self.node.run, self.node.step, self.ledger.notes
+        if notes.get("hosts", [""])[0] != run.id:  # a steward that is started again finds the same
+            profile = profile_of(run, step)
+            snapshot = self._session.pool_for(profile).snapshot(profile, job_settings(run, step))
+            names = [*snapshot.machines, *snapshot.others]
+            if step.each_host:
+                hosts = hosts_for(JobRequest(profile), snapshot)
+                if names and not hosts.usable:
+                    raise StepFailed(f"each_host found no host that matches; {hosts.why_none()}.")
+                names = list(hosts.usable)
+            notes["hosts"] = [run.id, names]
+        return list(notes["hosts"][1])
+
+    def _rounds(self) -> Iterator[list[int]]:
+        from roost.plan.proposed import Rounds
+        from roost.steward.proposer import Proposer
+
+        assert self._conclusion
+        run, stop = self.node.run, self._session.stop
+        rounds, proposer = Rounds(run, self.plan, self.journal), None
+        with ExitStack() as cleanup:
+            while not (ending := rounds.ending()):
+                if stop.is_set():
+                    raise Interrupted
+                self._say_proposing()
+                self._conclusion.withdraw()
+                if (proposal := rounds.recall()) is None:
+                    proposer = proposer or cleanup.enter_context(closing(Proposer(run, self.plan, stop, self._say_proposing)))
+                    proposal = rounds.sift(proposer.propose(self.ledger), proposer.loaded)
+                if decision := rounds.add(proposal):
+                    self.progress.facts["round"] = len(self.plan.round_starts) - 1
+                    self.progress.facts["reused"] += len(decision.carried)
+                    self._explain_all(decision, but="new")
+                    if self._leaders:
+                        self._leaders.enter_all(decision.carried)
+                    yield decision.pending
+        self._rounds_ending = ending
+
+    def _say_proposing(self) -> None:
+        if self.progress.is_due():
+            self.progress.count(self.ledger, self.held_back, hosts={}, waits=["the next round is being proposed"])
+
+    def _explain_all(self, decision: Decision, but: str = "") -> None:
+        for reason, tasks in decision.reasons.items():
+            if reason != but:
+                self._explain(tasks, reason)
+
+    def _explain(self, tasks: list[int], reason: str) -> None:
+        self._session.history.add_tasks(Note("to run", reason, self.name, tasks=tasks), self.ledger)
+
+    def _get_ready_to_run(self) -> None:
+        if self._is_ready_to_run:
+            return
+        assert self._conclusion
+        self._is_ready_to_run = True
+        run, step, inputs = self.node.run, self.node.step, InputSizes(self.plan)
+        self._conclusion.withdraw()
+        self.journal.sync()  # a steward's attempts are numbered by its start
+        self.policy = policy_of(run, step, inputs)
+        self.config = step_config(self.name, run, self.plan, inputs, self.policy.relays)
+        self.intake = Intake(self.layout, self.journal, self._leaders.wants_outputs if self._leaders else None)
+        self.layout.follow.mkdir(exist_ok=True)
+        on_pool = not self.policy.profile.is_local
+        if folders := [[on_pool, key, folder] for key, folder in host_folders(run, step).items() if folder]:
+            known = read_json(self.layout.host_folders) or []  # for `roost clean`, whatever the file says by then
+            write_json(self.layout.host_folders, known + [each for each in folders if each not in known])
+
+    def _close(self) -> None:
+        self.phase = Phase.ENDED
+        self.journal.close()
+        for folder in (self.layout.staging, self.layout.follow):
+            remove(str(folder))
+
+    # In the loop
+
+    def opened(self) -> StepOpened:
+        return StepOpened(self.name, self.ledger, self.policy, PlanPlaces(self.plan))
+
+    def bunch(self, assign: Assign) -> Bunch:
+        if self._leaders:
+            return bunch_of(assign, self.plan, self.ledger, self._leaders.bar(), self._leaders.recalled)
+        return bunch_of(assign, self.plan, self.ledger, None, ())
+
+    def write(self, records: list[Record]) -> None:
+        """Records that the ledger already has."""
+        self.journal.write(records)
+        if self._leaders:
+            self._leaders.drop_losers()
