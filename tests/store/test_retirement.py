@@ -96,3 +96,15 @@ def test_a_folder_of_sources_never_becomes_a_steps(here, keys):
     here.go("--dir", ".", expect=2)
     here.roost("clean", "exp.toml", "--dir", ".", "--results", "-y")
     assert thesis.read_text() == "precious"
+
+
+def test_a_table_or_merged_file_that_was_edited_is_retired(here):
+    here.experiment(TASKS)
+    here.go()
+    before = here.tree()
+    for name in ("results.csv", "out"):
+        here.write(f"exp.results/a/{name}", "edited")
+    here.go()
+    assert here.tree() == before
+    retired = {path.name: path.read_text() for path in (here.results / ".retired").rglob("*") if path.is_file()}
+    assert retired == {"results.csv": "edited", "out": "edited"}

@@ -15,7 +15,7 @@ from roost.store import states
 from roost.store.journal import Journal
 from roost.store.ledger import Result
 from roost.store.outputs import is_intact
-from roost.store.step_files import StepFiles
+from roost.store.step_files import StepFiles, state_of
 from roost.store.tables import column_names, ranks, table_of, winners, write_csv, write_partial
 
 
@@ -65,8 +65,7 @@ class Conclusion:
         return None
 
     def _states(self, names: Sequence[str]) -> list[list[int] | None]:
-        found = [os.stat(path) if (path := self.folder / name).exists() else None for name in names]
-        return [each and [each.st_size, each.st_mtime_ns] for each in found]
+        return [state_of(self.folder / name) for name in names]
 
     def _write_tables(self, failed: bool) -> None:
         ledger, best = self.ledger, self.step.best

@@ -13,8 +13,17 @@ from roost.files import read_json, write_json
 from roost.spec.model import RESULT_FILES
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
+from roost.store.outputs import Outputs
 
 _PARTIAL = "results.partial.csv"  # `cancel` writes it too, so the name is always roost's
+
+
+def state_of(path: Path) -> list[int] | None:
+    """What shows whether a file has changed."""
+    if not path.exists():
+        return None
+    found = path.stat()
+    return [found.st_size, found.st_mtime_ns]
 
 
 class StepFiles:
@@ -22,6 +31,7 @@ class StepFiles:
 
     def __init__(self, layout: StepLayout, ledger: Ledger) -> None:
         self._layout = layout
+        self._ledger = ledger
         listed = read_json(layout.own_files)
         if listed is None:  # the step is new, or was last run by roost 0.1
             merged = (ledger.notes.get("merged") or [])[:1]
@@ -33,6 +43,7 @@ class StepFiles:
         path = self._layout.results / name
         if name not in self._names and os.path.lexists(path):
             raise StepFailed(f"{path} is there already, and isn't roost's. Move it, and run again.")
+        self._retire_if_edited(name)
         self._save(self._names | {name})
         return path
 
@@ -46,6 +57,7 @@ class StepFiles:
     def _remove(self, names: Iterable[str]) -> int:
         freed = 0
         for name in names:
+            self._retire_if_edited(name)
             path = self._layout.results / name
             if os.path.lexists(path):
                 freed += size_of(str(path))
@@ -55,6 +67,17 @@ class StepFiles:
                     (self._layout.results / parent).rmdir()
         self._save(self._names.difference(names) | {_PARTIAL})
         return freed
+
+    def _retire_if_edited(self, name: str) -> None:
+        """Roost can write its own version again, but not the user's changes."""
+        written: dict[str, list[int] | None] = {}
+        if tables := self._ledger.notes.get("tables"):
+            written.update(zip(RESULT_FILES, tables[1], strict=True))
+        if merged := self._ledger.notes.get("merged"):
+            written[merged[0]] = merged[2] and merged[2][0]
+        path = self._layout.results / name
+        if written.get(name) and path.exists() and state_of(path) != written[name]:
+            Outputs(self._layout).set_aside(path)
 
     def _save(self, names: set[str]) -> None:
         if names != self._names or not self._layout.own_files.exists():
