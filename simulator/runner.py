@@ -2,20 +2,46 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import deque
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from roost.common.manifest import FILE, Entry
+from roost.common.resources import Resources
 from roost.common.values import objects_in
+from roost.protocol import orders
+from roost.protocol.config import Timing
 from roost.protocol.mailbox import LocalFiles, Mailbox
-from roost.protocol.messages import Message, Timing
+from roost.protocol.reports import OutputPiece, Report, StepReport
+from simulator.schedule import TURNSTILE, SimulatedStep
 
 if TYPE_CHECKING:
     from simulator.world import SimulatedJob, World
 
 _GATHER = 0.25
+_NEVER = float("inf")
+
+
+@dataclass
+class Task:
+    attempt: int
+    i: int
+    tries: int
+    seconds: float = 0.0
+    began: float = 0.0
+    ends: float = _NEVER  # until it has its place at a turnstile
+    lease: float = _NEVER
+
+
+@dataclass
+class OpenStep:
+    step: SimulatedStep
+    slots: int
+    queue: deque[Task] = field(default_factory=deque)
+    running: list[Task] = field(default_factory=list)
+    results: list[tuple[list[Any], bytes]] = field(default_factory=list)
+    bunches: set[int] = field(default_factory=set)
 
 
 class SimulatedRunner:
@@ -23,103 +49,152 @@ class SimulatedRunner:
         self.world = world
         self.job = job
         self.mailbox = Mailbox(LocalFiles(), folder, name)
+        self.session = self.mailbox.config().session
         self.has_mail = True
         self.garbles = False
         self.stopped = False
-        self.queue: deque[tuple[int, int, Message]] = deque()
-        self.running: list[tuple[float, int, int, Message, float]] = []  # by when each ends
-        self.results: list[tuple[list[Any], bytes]] = []
-        self.notes: list[Message] = [{}]
-        self.posted_at = world.now
+        self.steps: dict[str, OpenStep] = {}
+        self._notes: list[tuple[dict[str, Any], StepReport | None]] = [({}, None)]
+        self._posted_at = world.now
+        self._posted_tickets: list[dict[str, str]] = []
 
     def next_event(self) -> float:
-        gathered = self.posted_at + _GATHER if self.results and not self.job.wave else float("inf")
-        times = [self.posted_at + Timing().heartbeat, gathered, *(each[0] for each in self.running[:1])]
-        return self.world.now if self.has_mail or self.notes else min(times)
+        if self.has_mail or self._notes:
+            return self.world.now
+        has_results = any(each.results for each in self.steps.values()) and not self.job.wave
+        times = [min(task.ends, task.lease) for each in self.steps.values() for task in each.running]
+        return min([self._posted_at + (_GATHER if has_results else Timing().heartbeat), *times])
 
-    def step(self, connected: bool) -> None:
+    def inside_turnstile(self) -> int:
+        tasks = [task for each in self.steps.values() if each.step.has_turnstile for task in each.running]
+        return sum(self.world.now < min(task.ends, task.lease) < _NEVER for task in tasks)
+
+    def work(self, connected: bool) -> None:
         now = self.world.now
         if connected and self.has_mail:
             self.has_mail = False
-            for message in self.mailbox.collect():
-                self._read(message)
+            for order in self.mailbox.collect():
+                self._obey(order)
         self._fill(now)
-        while self.running and self.running[0][0] <= now and not self.stopped:
-            ended, *task = heapq.heappop(self.running)
-            self._finish(*task)
-            self._fill(ended)
+        while not self.stopped and (ended := self._next_to_end()) and (at := min(ended[1].ends, ended[1].lease)) <= now:
+            self._finish(*ended)
+            self._fill(at)
         if self.job.wave:
-            if not (self.running or self.stopped):
+            if not (self.stopped or self._next_to_end()):
                 self.leave()
         elif connected and not self.stopped:
-            quiet = now - self.posted_at
-            is_urgent = len(self.results) >= len(self.queue)
-            if (self.results and (is_urgent or quiet >= _GATHER)) or quiet >= Timing().heartbeat:
-                self.notes = self.notes or [{}]
-            while self.notes:
-                self._post(self.notes.pop(0))
+            if not self._notes and self._has_something_to_say(now - self._posted_at):
+                self._notes.append(({}, None))
+            while self._notes:
+                self._post(*self._notes.pop(0))
 
     def leave(self) -> None:
         self.stopped = True
-        self._post({"left": "it was told to stop"})
+        self._post({"left": "it was told to stop"}, None)
 
-    def _read(self, message: Message) -> None:
-        self.stopped |= "stop" in message
-        details = message.get("details") or [None] * len(message.get("points", ()))
-        for offset, point in enumerate(message.get("points", ())):
-            parameters = objects_in(point)
-            assert parameters.get("host", self.job.host) == self.job.host, "a task was sent to the wrong host"
-            self.queue.append((message["first"] + offset, parameters["i"], details[offset] or {}))
-        if "take_back" in message:
-            self.notes.append(
-                {"returned": [self.queue.pop()[0] for _ in range(min(len(self.queue), message["take_back"]))]}
-            )
-        if "roll_call" in message:
-            holding = [each[0] for each in self.queue] + [each[1] for each in self.running]
-            self.notes.append(
-                {"roll_call": message["roll_call"], "holding": holding + [row[0] for row, _ in self.results]}
-            )
+    def _has_something_to_say(self, quiet: float) -> bool:
+        steps = self.steps.values()
+        is_urgent = any(each.results and (len(each.results) >= len(each.queue) or quiet >= _GATHER) for each in steps)
+        tickets = [self._tickets(each) for each in steps if each.step.has_turnstile and each.running]
+        return is_urgent or quiet >= Timing().heartbeat or tickets != self._posted_tickets
+
+    def _obey(self, order: orders.Order) -> None:
+        opened = self.steps.get(getattr(order, "step", ""))
+        match order:
+            case orders.Stop():
+                self.stopped = True
+            case orders.OpenStep():
+                self._open(self.world.schedule.step(order.config["step"]), order.slots)
+            case orders.Bunch():
+                self._take(order, opened)
+            case orders.TakeBack():
+                queue = opened.queue if opened else deque[Task]()
+                returned = [queue.pop().attempt for _ in range(min(len(queue), order.tasks))]
+                self._notes.append(({}, StepReport(order.step, bool(opened), returned=returned)))
+            case orders.CloseStep():
+                self.steps.pop(order.step, None)
+            case orders.RollCall():
+                self._notes.append(({"roll_call": order.epoch}, None))
+            case orders.Grants() if opened:
+                for task in opened.running:
+                    if str(task.attempt) in order.granted and order.stamp + Timing().lease > self.world.now:
+                        task.lease = order.stamp + Timing().lease
+                        task.ends = min(task.ends, self.world.now + task.seconds)
+
+    def _open(self, step: SimulatedStep, slots: int) -> None:
+        assert step.kind == self.job.kind, "a step was sent to another kind of job"
+        assert slots * step.cpus <= self.job.cores, "a step was given more slots than there are cores"
+        if step.broken_host == self.job.host:
+            self._notes.append(({}, StepReport(step.name, False, fault="setup ended with exit code 1")))
+        else:
+            self.steps.setdefault(step.name, OpenStep(step, slots or self.job.cores // step.cpus))
+
+    def _take(self, bunch: orders.Bunch, opened: OpenStep | None) -> None:
+        if opened is None:
+            assert self.world.schedule.step(bunch.step).broken_host == self.job.host, "a bunch came for an unknown step"
+            return self._open(self.world.schedule.step(bunch.step), 0)
+        for offset, point in enumerate(() if bunch.first in opened.bunches else bunch.points):
+            parameters, details = objects_in(point), bunch.details and bunch.details[offset]
+            assert not opened.step.pinned or parameters["host"] == self.job.host, "a task was sent to the wrong host"
+            opened.queue.append(Task(bunch.first + offset, parameters["i"], (details or {}).get("try", 1)))
+        opened.bunches.add(bunch.first)
 
     def _fill(self, now: float) -> None:
-        while self.queue and len(self.running) < self.job.slots:
-            attempt, task, details = self.queue.popleft()
-            seconds = self.world.duration(self.job.host)
-            heapq.heappush(self.running, (now + seconds, attempt, task, details, seconds))
+        """As a real runner does, it starts a task of the step that has the fewest cores."""
+        while waiting := [each for each in self.steps.values() if each.queue and len(each.running) < each.slots]:
+            opened = min(waiting, key=lambda each: len(each.running) * each.step.cpus)
+            if opened.step.cpus + sum(len(each.running) * each.step.cpus for each in self.steps.values()) > self.job.cores:
+                return
+            task = opened.queue.popleft()
+            task.began, task.seconds = now, self.world.duration(self.job.host)
+            task.ends = _NEVER if opened.step.has_turnstile else now + task.seconds
+            opened.running.append(task)
+            self.world.starts[opened.step.name, task.i] += 1
 
-    def _finish(self, attempt: int, task: int, details: Message, seconds: float) -> None:
-        schedule = self.world.schedule
-        if task == schedule.hungry_task:
+    def _next_to_end(self) -> tuple[OpenStep, Task] | None:
+        running = [(each, task) for each in self.steps.values() for task in each.running]
+        return min(running, key=lambda pair: min(pair[1].ends, pair[1].lease), default=None)
+
+    def _finish(self, opened: OpenStep, task: Task) -> None:
+        step = opened.step
+        opened.running.remove(task)
+        if task.i == step.hungry_task:
             self.stopped = True
-            self.world.hold(self.job, out_of_memory=True)
-            return
-        fails = task in schedule.bad_tasks or (task in schedule.flaky_tasks and details.get("try", 1) == 1)
-        stamp = f"{task} {attempt} {self.mailbox.runner}"
-        columns, extra, output = f"stamp=s{stamp}", None, b""
-        if fails or self.job.host == schedule.black_hole:
-            columns, extra = "", {"error": {"kind": "exit", "message": "exit code 1", "exit_code": 1, "stage": "1"}}
-        elif schedule.outputs:
+            return self.world.hold(self.job, out_of_memory=True)
+        fails = task.i in step.bad_tasks or (task.i in step.flaky_tasks and task.tries == 1)
+        stamp = f"{task.i} {task.attempt} {self.mailbox.runner}"
+        columns, extra, output = f"{step.name}=s{stamp}", None, b""
+        if fails or self.job.host == self.world.schedule.black_hole or task.lease < task.ends:
+            kind = "interrupted" if task.lease < task.ends else "exit"
+            columns, extra = "", {"error": {"kind": kind, "message": kind, "exit_code": 1, "stage": "1"}}
+        elif step.outputs:
             output = stamp.encode()
             extra = {"parcel": [Entry("outputs/out", FILE, 0o644, len(output), sha256(output).hexdigest(), 10**18)]}
-        self.results.append(([attempt, 0, int(seconds * 1e6), 0, columns, 0, 0, extra], output))
+        opened.results.append(([task.attempt, 0, int(task.seconds * 1e6), 0, columns, 0, 0, extra], output))
 
-    def _post(self, note: Message) -> None:
+    @staticmethod
+    def _tickets(opened: OpenStep) -> dict[str, str]:
+        return {str(task.attempt): TURNSTILE for task in opened.running} if opened.step.has_turnstile else {}
+
+    def _post(self, fields: dict[str, Any], note: StepReport | None) -> None:
         world, job = self.world, self.job
-        message = {
-            **{
-                "run": world.session,
-                "job": job.id,
-                "host": job.host,
-                "slots": job.slots,
-                "memory": job.slots * (job.submit.ask.memory or 1 << 30),
-            },
-            **{"clock": 0, "stamp": 0, "tickets": {}, "ready": True, "closing": False, **note},
-            "running": [[each[1], max(0, world.now - each[0] + each[4])] for each in self.running],
-            "rows": [row for row, _ in self.results],
-            "pieces": [[row[0], 0, 0, len(output)] for row, output in self.results if output],
-        }
-        body = b"".join(output for _, output in self.results)
-        self.results, self.posted_at = [], world.now
-        self.mailbox.post(message, body + b"?" * self.garbles)
+        parts, body = {note.step: note} if note else {}, b""
+        for name, opened in self.steps.items():
+            rows = [row for row, _ in opened.results]
+            held = [task.attempt for task in (*opened.queue, *opened.running)] + [row[0] for row in rows]
+            parts[name] = parts.pop(name, StepReport(name))._replace(
+                running=[(task.attempt, max(0, world.now - task.began)) for task in opened.running],
+                rows=rows,
+                pieces=[OutputPiece(row[0], 0, 0, len(output)) for row, output in opened.results if output],
+                tickets=self._tickets(opened),
+                holding=held if "roll_call" in fields else (),
+            )
+            body += b"".join(output for _, output in opened.results)
+            opened.results = []
+        self._posted_at, self._posted_tickets = world.now, [part.tickets for part in parts.values() if part.tickets]
+        allocation = Resources(job.cores, 0, job.memory, 1 << 40)
+        report = Report(self.session, job.id, job.host, allocation, 0, world.now, list(parts.values()), **fields)
+        self.mailbox.post(report, body + b"?" * self.garbles)
         self.garbles = False
         if world.chance.random() < world.schedule.repeat_chance and not job.wave:
-            world.repeat_later(self.mailbox, message, body)
+            world.repeat_later(self.mailbox, report, body)

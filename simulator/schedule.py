@@ -1,58 +1,121 @@
-"""What a simulated run has to put up with."""
+"""What a simulated run has to do, and to put up with."""
 
 import random
 from dataclasses import dataclass, field
+from typing import Any
 
 FAULTS = ("crash", "unplug", "evict", "hold", "remove", "garble", "power cut")
+TURNSTILE, TURNSTILE_SIZE = "gate", 2
+
+
+@dataclass
+class SimulatedStep:
+    """Its tasks are numbered by the parameter i."""
+
+    name: str
+    tasks: int
+    after: tuple[str, ...] = ()
+    for_each: str | None = None  # in place of a sweep of its own
+    cpus: int = 1
+    kind: str = ""  # steps of different kinds can't share a runner
+    bad_tasks: frozenset[int] = frozenset()  # these fail wherever they run
+    flaky_tasks: frozenset[int] = frozenset()  # these fail on their first try
+    hungry_task: int | None = None  # this gets its whole job held for using too much memory
+    broken_host: str | None = None  # its setup fails there
+    retries: int = 0
+    max_runners: int | None = None
+    outputs: bool = False
+    pinned: bool = False
+    has_turnstile: bool = False
+    allows_failures: bool = True
+
+    def keys(self, hosts: list[str]) -> dict[str, Any]:
+        """As in an experiment file."""
+        keys: dict[str, Any] = {"run": {"shell": "true"}, "columns": "json", "memory": "1GB", "cpus": self.cpus}
+        keys |= {"retries": self.retries, "after": list(self.after), "allow_failures": self.tasks * self.allows_failures}
+        if self.for_each:
+            keys["for_each"] = self.for_each
+        elif self.pinned:
+            keys["sweep"] = {"i,host": [[i, hosts[i % len(hosts)]] for i in range(self.tasks)]}
+            keys["on"] = "$host"
+        else:
+            keys["sweep"] = {"i": {"from": 0, "to": self.tasks - 1}}
+        if self.has_turnstile:
+            keys["run"]["turnstile"] = TURNSTILE
+        optional = {"outputs": self.outputs and ["out"], "max_runners": self.max_runners}
+        optional["condor"] = self.kind and {"accounting_group": self.kind}
+        return keys | {key: value for key, value in optional.items() if value}
 
 
 @dataclass
 class Schedule:
     seed: int
-    tasks: int
-    hosts: dict[str, tuple[int, float]]  # slots, and seconds a task
+    steps: list[SimulatedStep]
+    hosts: dict[str, tuple[int, float]]  # cores, and seconds a task
     faults: list[tuple[float, str]] = field(default_factory=list)  # by time
-    kill_chance: float = 0.0  # of the steward, at each write to its journal or a mailbox
+    kill_chance: float = 0.0  # of the steward, at each of its writes
     repeat_chance: float = 0.0  # that a reply is lost, so that a message comes twice
-    bad_tasks: frozenset[int] = frozenset()  # these fail wherever they run
-    flaky_tasks: frozenset[int] = frozenset()  # these fail on their first try
-    hungry_task: int | None = None  # this gets its whole job held for using too much memory
+    slowest_work: float = 0.0  # the most seconds that anything takes in the steward's background
     black_hole: str | None = None  # every task fails on this host
-    retries: int = 0
-    max_runners: int | None = None
-    outputs: bool = False
-    pinned: bool = False
     chirp: bool = True
+    negotiation: float = 2.0  # seconds between two
     tick: float | None = None  # fixed steps of time, in place of jumps from event to event
+
+    def step(self, name: str) -> SimulatedStep:
+        return next(step for step in self.steps if step.name == name)
+
+    def experiment(self) -> dict[str, Any]:
+        steps = {step.name: step.keys(list(self.hosts)) for step in self.steps}
+        return {"turnstiles": {TURNSTILE: TURNSTILE_SIZE}, "steps": steps}
 
 
 def random_schedule(seed: int) -> Schedule:
     chance = random.Random(seed)
-    tasks = chance.choice([1, 3, 12, 40, 40, 120])
     hosts = {
         f"h{number}.sim": (chance.choice([1, 2, 4]), chance.choice([0.05, 0.4, 2.0, 6.0]))
         for number in range(chance.randint(1, 4))
     }
-    pinned = chance.random() < 0.2
-    has_black_hole = len(hosts) > 1 and tasks >= 40 and not pinned and chance.random() < 0.2
-
-    def some_tasks() -> frozenset[int]:
-        return frozenset(chance.sample(range(tasks), min(tasks, chance.choice([0, 0, 1, 5]))))
-
-    return Schedule(
+    schedule = Schedule(
         seed,
-        tasks,
+        [],
         hosts,
-        faults=sorted((chance.uniform(1, 25), chance.choice(FAULTS)) for _ in range(chance.randint(0, 3))),
-        kill_chance=chance.choice([0, 0.01, 0.08]),
+        faults=sorted((chance.uniform(1, 30), chance.choice(FAULTS)) for _ in range(chance.randint(0, 3))),
+        kill_chance=chance.choice([0, 0.01, 0.05]),
         repeat_chance=chance.choice([0, 0.3]),
-        bad_tasks=some_tasks(),
-        flaky_tasks=some_tasks(),
-        hungry_task=chance.randrange(tasks) if chance.random() < 0.1 else None,
-        black_hole="h0.sim" if has_black_hole else None,
-        retries=chance.choice([0, 1, 2]),
-        max_runners=chance.choice([None, None, 1, 2]),
-        outputs=chance.random() < 0.3,
-        pinned=pinned,
+        slowest_work=chance.choice([0, 0.3, 3]),
+        black_hole="h0.sim" if len(hosts) > 1 and chance.random() < 0.1 else None,
         chirp=chance.random() < 0.85,
     )
+    for number in range(chance.choice([1, 2, 2, 3, 4])):
+        schedule.steps.append(_random_step(f"s{number}", schedule, chance))
+    return schedule
+
+
+def _random_step(name: str, schedule: Schedule, chance: random.Random) -> SimulatedStep:
+    earlier = [step.name for step in schedule.steps]
+    step = SimulatedStep(
+        name,
+        tasks=40 if schedule.black_hole else chance.choice([1, 3, 12, 12, 40, 80]),
+        after=tuple(each for each in earlier if chance.random() < 0.3),
+        kind=chance.choice(["", "", "", "other"]),
+        retries=chance.choice([0, 1, 2]),
+        max_runners=chance.choice([None, None, None, 1, 2]),
+        outputs=chance.random() < 0.3,
+        has_turnstile=schedule.chirp and chance.random() < 0.15,
+        allows_failures=chance.random() < 0.9,
+    )
+    # Each of these four would leave no sound host for the others.
+    special = None if schedule.black_hole else chance.choice([None, None, None, "wide", "pinned", "broken", "for_each"])
+    if special == "wide":
+        step.cpus = max(cores for cores, _ in schedule.hosts.values())
+    elif special == "broken" and len(schedule.hosts) > 1:
+        step.broken_host = "h1.sim"
+    elif special == "for_each" and earlier:
+        step.for_each = chance.choice(earlier)
+        step.tasks = schedule.step(step.for_each).tasks
+    step.pinned = special == "pinned"
+    step.bad_tasks, step.flaky_tasks = (
+        frozenset(chance.sample(range(step.tasks), min(step.tasks, chance.choice([0, 0, 0, 1, 5])))) for _ in range(2)
+    )
+    step.hungry_task = chance.randrange(step.tasks) if chance.random() < 0.05 else None
+    return step

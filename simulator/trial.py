@@ -1,26 +1,27 @@
-"""Running one schedule to its end, killing and restarting the steward, and checking the invariants."""
+"""Running one schedule to its end, killing and restarting the steward."""
 
-import csv
 import os
-import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
-from roost.common.values import objects_in
-from roost.files import read_json
+from roost.backends.local.pool import LocalPool
 from roost.plan.run import Options, Origin, Run, new_context
-from roost.steward.mail.office import PostOffice
-from roost.steward.step import conduct_step
-from roost.store.journal import Journal, line_of, records_in, replay
-from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger
-from roost.store.records import Error, Record
+from roost.steward import progress
+from roost.steward.mail.mailboxes import Mailboxes
+from roost.steward.steward import conduct_run
+from roost.store.journal import Journal, line_of
+from roost.store.layout import Layout
+from roost.store.records import Record
+from simulator.background import SimulatedBackground
+from simulator.invariants import Inspector
 from simulator.schedule import Schedule
 from simulator.world import World
+
+_MOST_KILLS = 12
 
 
 class Killed(BaseException):
@@ -30,16 +31,19 @@ class Killed(BaseException):
 class Outcome(NamedTuple):
     virtual_seconds: float
     stewards: int
+    jobs: int  # that started
+    negotiations: int  # that started any
     world_cpu_seconds: float  # spent imitating the pool, which is none of the steward's
 
 
 def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcome:
     """Raises AssertionError if an invariant is broken."""
-    results = folder / "results"
-    run = Run(Origin(None, str(folder), _experiment(schedule)), results, Options(), new_context(results, True))
-    run.layout.create()
-    layout = run.layout.step("s")
+    layout = Layout(folder / "results")
+    layout.create()
+    run = Run(Origin(None, str(folder), schedule.experiment()), layout.results, Options(), new_context(layout.results, True))
+    run.begin()
     world = World(schedule, layout)
+    inspector = Inspector(world) if check else None
     began, spent, advance = world.now, [0.0], world.advance
 
     def timed_advance(seconds: float) -> None:
@@ -48,124 +52,83 @@ def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcom
         spent[0] += time.process_time() - start
 
     stewards = 0
-    with _mortal_steward(world) as journals, mock.patch.object(world, "advance", timed_advance):
+    with _mortal_steward(world, inspector), mock.patch.object(world, "advance", timed_advance):
         while True:
             stewards += 1
             try:
-                conduct_step(run, run.steps[0], world, world.session, threading.Event())
+                _conduct(Run.stored(layout.results, run.id), world)
                 break
             except Killed:
                 world.advance(world.chance.choice([1, 1, 20, 70]) if layout.jobs.exists() else 0)
-                world.steward_alive = True
-    if check:
-        assert not world.queue, "jobs are left in the queue"
-        ledger = replay(layout.journal)
-        assert _essence(ledger) == _essence(journals[-1].ledger), "the journal doesn't replay to the steward's state"
-        _check_history(layout)
-        _check_results(schedule, layout, ledger, stewards)
-    return Outcome(world.now - began, stewards, spent[0])
+    if inspector:
+        inspector.check_the_end(stewards)
+    return Outcome(world.now - began, stewards, world.jobs_started, world.negotiations_used, spent[0])
 
 
-def _experiment(schedule: Schedule) -> dict[str, Any]:
-    step: dict[str, Any] = {"run": "true", "retries": schedule.retries, "columns": "json", "memory": "1GB"}
-    step["sweep"] = {"i": {"from": 0, "to": schedule.tasks - 1}}
-    if schedule.pinned:
-        hosts = list(schedule.hosts)
-        step |= {"sweep": {"i,host": [[i, hosts[i % len(hosts)]] for i in range(schedule.tasks)]}, "on": "$host"}
-    step |= {"outputs": ["out"]} if schedule.outputs else {}
-    return {"steps": {"s": step | ({"max_runners": schedule.max_runners} if schedule.max_runners else {})}}
+def _conduct(run: Run, world: World) -> None:
+    def unused_pool(lock: int) -> LocalPool:
+        return LocalPool(run, 1, mock.Mock(side_effect=AssertionError), lock)
+
+    world.on_new_steward()
+    conduct_run(run, "simulated", unused_pool, world, background=SimulatedBackground(world))
 
 
 @contextmanager
-def _mortal_steward(world: World) -> Iterator[list[Journal]]:
-    """Give the steward the world's clock, and a chance of dying in the middle of each write."""
-    journals: list[Journal] = []
-    write, send, sync, kills = Journal.write, PostOffice.send, Journal.sync, [0]
+def _mortal_steward(world: World, inspector: Inspector | None) -> Iterator[None]:
+    """Give the steward the world's clock, and a chance of dying at each write."""
+    write, sync, send, discard = Journal.write, Journal.sync, Mailboxes.send, Mailboxes.discard_read
     synced: dict[Journal, int] = {}
+    kills = [0]
 
     def dies() -> bool:
-        world.steward_alive = not (kills[0] < 12 and world.chance.random() < world.schedule.kill_chance)
+        world.steward_alive = not (kills[0] < _MOST_KILLS and world.chance.random() < world.schedule.kill_chance)
         kills[0] += not world.steward_alive
         return not world.steward_alive
 
+    def mortal(function: Callable[..., Any]) -> Callable[..., Any]:
+        """It dies just before the call, or just after."""
+
+        def call(*arguments: Any) -> Any:
+            if not dies():
+                return function(*arguments)
+            if world.chance.random() < 0.5:
+                function(*arguments)
+            raise Killed
+
+        return call
+
     def mortal_write(journal: Journal, records: Iterable[Record]) -> None:
-        journals[:] = [journal]
+        records, path = list(records), journal._path
         if world.power_cut_due and journal in synced:
             world.power_cut_due = world.steward_alive = False
-            os.truncate(
-                world.layout.journal, world.chance.randint(synced[journal], world.layout.journal.stat().st_size)
-            )
+            os.truncate(path, world.chance.randint(synced[journal], path.stat().st_size))
             raise Killed
+        if inspector:
+            inspector.before_write(path.parent.name, journal.ledger, records)
         if dies():
             data = b"".join(map(line_of, records))
-            with world.layout.journal.open("ab") as file:
-                file.write(
-                    journal._separator + data[: world.chance.choice([len(data), world.chance.randrange(len(data))])]
-                )
+            with path.open("ab") as file:
+                file.write(journal._separator + data[: world.chance.choice([len(data), world.chance.randrange(len(data))])])
             raise Killed
         write(journal, records)
 
     def noted_sync(journal: Journal) -> None:
-        sync(journal)
-        synced[journal] = world.layout.journal.stat().st_size
+        synced[journal] = journal._path.stat().st_size
 
-    def mortal_send(office: PostOffice, *arguments: Any) -> None:
-        if dies():
-            raise Killed
-        send(office, *arguments)
+    def noted_send(mailboxes: Mailboxes, runner: str, *arguments: Any) -> None:
+        send(mailboxes, runner, *arguments)
+        world.on_mail(runner)
+
+    def checked_discard(mailboxes: Mailboxes) -> None:
+        if mailboxes._read:
+            if inspector:
+                inspector.before_deleting([mailboxes.folder / "up" / name for name in mailboxes._read])
+            mortal(discard)(mailboxes)
 
     with ExitStack() as patches:
-        patches.enter_context(mock.patch("roost.steward.loop.time", world))
-        patches.enter_context(mock.patch.multiple(Journal, write=mortal_write, sync=noted_sync))
-        patches.enter_context(mock.patch.object(PostOffice, "send", mortal_send))
-        yield journals
-
-
-def _essence(ledger: Ledger) -> tuple[object, ...]:
-    return ledger.points, ledger.results, dict(ledger.held), ledger.retries, ledger.next_attempt
-
-
-def _check_history(layout: StepLayout) -> None:
-    """At every point in the journal, a task has one attempt at most, and none once it has a result."""
-    ledger = Ledger()
-    with layout.journal.open("rb") as file:
-        for record in records_in(file):
-            if record["is"] == "assign":
-                busy = {task for attempts in ledger.held.values() for task in attempts.values()}
-                assert busy.isdisjoint(record["tasks"]), "a task has two attempts at once"
-                assert not any(map(ledger.result, record["tasks"])), "a task with a result was handed out"
-                assert record["first"] >= ledger.next_attempt, "an attempt's number was used twice"
-            elif record["is"] == "results":
-                current = ledger.held.get(record["runner"], {})
-                assert all(row[0] in current for row in record["rows"]), "a result isn't from a current attempt"
-            ledger.apply(record)
-
-
-def _check_results(schedule: Schedule, layout: StepLayout, ledger: Ledger, stewards: int) -> None:
-    status = read_json(layout.status)
-    assert not status.get("error"), status["error"]
-    assert not ledger.held and len(ledger.points) == schedule.tasks
-    must_fail = {*schedule.bad_tasks, *(() if schedule.retries else schedule.flaky_tasks), schedule.hungry_task}
-    done = []
-    for task, result in ledger.outcomes():
-        assert result, f"task {task} has no result"
-        if result.error:
-            assert task in must_fail or _is_excused(schedule, ledger, result.error, stewards), (task, result)
-            continue
-        assert task not in must_fail, f"task {task} can't have succeeded"
-        stamp = objects_in(result.columns)["stamp"]
-        assert stamp.split()[:2] == [str(task), str(result.attempt)], "a row came from another attempt"
-        if schedule.outputs:
-            assert (layout.results / result.get("folder") / "out").read_text() == stamp, "outputs and row disagree"
-        done.append(task)
-    with (layout.results / "results.csv").open() as file:
-        assert [int(row["i"]) for row in csv.DictReader(file)] == done
-    assert status["state"] == ("done" if len(done) == schedule.tasks else "failed")
-
-
-def _is_excused(schedule: Schedule, ledger: Ledger, error: Error, stewards: int) -> bool:
-    """Whether a sound task may have failed. That takes a bad host, and too little evidence against it."""
-    failed_there = {task for task, result in ledger.failures() if result.host == schedule.black_hole}
-    # Evidence needs three failures and another host to try, and is lost with the steward that gathered it.
-    was_disturbed = stewards > 1 or bool(schedule.faults) or schedule.hungry_task is not None
-    return bool(schedule.black_hole) and error["kind"] == "exit" and (was_disturbed or len(failed_there) < 3)
+        patches.enter_context(mock.patch.object(progress, "time", mock.Mock(monotonic=world.monotonic, time=time.time)))
+        patches.enter_context(mock.patch.object(progress, "write_json", mortal(progress.write_json)))
+        patches.enter_context(mock.patch.multiple(Journal, write=mortal_write, sync=noted_sync if inspector else sync))
+        patches.enter_context(mock.patch.multiple(Mailboxes, send=mortal(noted_send), discard_read=checked_discard))
+        patches.enter_context(mock.patch.multiple(world, submit=mortal(world.submit), remove=mortal(world.remove)))
+        yield

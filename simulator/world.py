@@ -2,20 +2,26 @@
 
 import itertools
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 
+from roost.common.resources import Resources
+from roost.protocol.config import NO_CHIRP
 from roost.protocol.mailbox import Mailbox
-from roost.protocol.messages import NO_CHIRP, Message
-from roost.steward.core.model import GONE, HELD, IDLE, RUNNING, Census, Job, Machine, Submit
-from roost.store.layout import StepLayout
+from roost.protocol.reports import Report
+from roost.scheduler.actions import Submit
+from roost.scheduler.model import JobNews, JobState, Machine, PoolSnapshot, Profile, Slot
+from roost.steward.pool import JobSettings
+from roost.store.layout import Layout
 from simulator.runner import SimulatedRunner
 from simulator.schedule import Schedule
 
-_NEGOTIATION = 2.0
+IDLE, RUNNING, HELD, GONE = JobState.IDLE, JobState.RUNNING, JobState.HELD, JobState.GONE
+_MEMORY = 64 << 30
 _AD_LIFETIME = 60.0
-_LONGEST_RUN = 5_000.0
+_LONGEST_RUN = 9_000.0
 
 
 class Hang(BaseException):
@@ -26,9 +32,11 @@ class Hang(BaseException):
 class SimulatedJob:
     id: str
     submit: Submit
-    state: str = IDLE
+    kind: str
+    state: JobState = IDLE
     host: str = ""
-    slots: int = 0
+    cores: int = 0
+    memory: int = 0
     runner: SimulatedRunner | None = None
     out_of_memory: bool = False
 
@@ -36,12 +44,15 @@ class SimulatedJob:
     def wave(self) -> str:
         return self.submit.wave.runner if self.submit.wave else ""
 
+    def news(self) -> JobNews:
+        cause = "held" if self.state is HELD else ""
+        return JobNews(self.id, self.state, self.host, cause, False, self.out_of_memory, self.wave, self.submit.request)
+
 
 class World:
     is_local = False
-    session = "simulated"
 
-    def __init__(self, schedule: Schedule, layout: StepLayout) -> None:
+    def __init__(self, schedule: Schedule, layout: Layout) -> None:
         self.schedule = schedule
         self.layout = layout
         self.chance = random.Random(schedule.seed)
@@ -50,12 +61,16 @@ class World:
         self.zombies: list[SimulatedJob] = []  # removed while cut off, and still working
         self.steward_alive = True
         self.power_cut_due = False
-        self.most_jobs = 0
+        self.starts: Counter[tuple[str, int]] = Counter()  # of each step's tasks
+        self.jobs_started = 0
+        self.negotiations_used = 0
+        self.watch: Callable[[], None] = lambda: None  # called whenever time has passed
+        self._runners: dict[str, SimulatedRunner] = {}
         self._faults = [(self.now + at, kind) for at, kind in schedule.faults]
         self._away: dict[str, tuple[float, float]] = {}  # by host: since when, and until when
-        self._gone: list[Job] = []
+        self._gone: list[JobNews] = []
         self._changed = False
-        self._repeats: list[tuple[float, Mailbox, Message, bytes]] = []
+        self._repeats: list[tuple[float, Mailbox, Report, bytes]] = []
         self._numbers = itertools.count(1)
         self._negotiate_at = self.now + 1
 
@@ -64,36 +79,30 @@ class World:
     def monotonic(self) -> float:
         return self.now
 
-    def census(self) -> Census:
-        heard = {host: self._away.get(host, (self.now,))[0] for host in self.schedule.hosts}
-        listed = {host: last for host, last in heard.items() if last > self.now - _AD_LIFETIME}
-        return Census(
-            {host: Machine(1, self.schedule.hosts[host][0], 4 << 30, self.now - last) for host, last in listed.items()},
-            {},
-        )
+    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+        machines = {}
+        for host, (cores, _) in self.schedule.hosts.items():
+            quiet_for = self.now - self._away.get(host, (self.now,))[0]
+            if quiet_for < _AD_LIFETIME:
+                machines[host] = Machine([Slot(Resources(cores, 0, _MEMORY, 1 << 40), Resources(0))], quiet_for)
+        return PoolSnapshot(machines)
 
-    def open(self, config: Message, lock: int) -> None:
-        self._changed = True
-        for job in [*self.queue.values(), *self.zombies]:
-            if job.runner:
-                job.runner.has_mail = True
+    def on_new_steward(self) -> None:
+        self.steward_alive = self._changed = True
+        self._gone = [news for news in self._gone if news.fault]  # of the others it never hears
 
-    def submit(self, submit: Submit) -> list[str]:
-        jobs = [SimulatedJob(f"{next(self._numbers)}.0", submit) for _ in range(submit.jobs)]
+    def submit(self, submit: Submit, settings: JobSettings) -> list[str]:
+        kind = settings.condor.get("accounting_group", "")
+        jobs = [SimulatedJob(f"{next(self._numbers)}.0", submit, kind) for _ in range(submit.jobs)]
         self.queue.update({job.id: job for job in jobs})
-        self.most_jobs = max(self.most_jobs, len(self.queue))
         return [job.id for job in jobs]
 
-    def jobs(self) -> Sequence[Job]:
-        if not self._changed:
-            return []
+    def has_news(self) -> bool:
+        return self._changed
+
+    def jobs(self) -> Sequence[JobNews]:
         gone, self._gone, self._changed = self._gone, [], False
-        cause = {HELD: "held"}
-        queued = self.queue.values()
-        return gone + [
-            Job(j.id, j.state, j.host, cause.get(j.state, ""), False, j.out_of_memory, j.wave, j.submit.ask)
-            for j in queued
-        ]
+        return gone + [job.news() for job in self.queue.values()]
 
     def remove(self, jobs: Sequence[str]) -> None:
         for job in filter(None, (self.queue.pop(name, None) for name in jobs)):
@@ -102,25 +111,29 @@ class World:
             else:
                 self._stop(job)
 
-    def shrink(self, job: str, slots: int) -> None:
-        raise AssertionError("nothing contends for this pool")
+    def owns(self, job: str) -> bool:
+        return True
 
-    def is_contended(self) -> bool:
-        return False
+    def notify(self, job: str) -> None:
+        pass
 
-    def ring(self, job: str) -> None:
-        if (found := self.queue.get(job)) and found.runner:
-            found.runner.has_mail = True
+    def descriptors(self) -> list[int]:
+        return []
+
+    def on_mail(self, name: str) -> None:
+        """Spares the runners their polling."""
+        if runner := self._runners.get(name):
+            runner.has_mail = True
 
     def close(self) -> None:
         if self.steward_alive:
             self.remove(list(self.queue))
 
-    def wait(self, quiet_for: float) -> None:
+    def wait(self, until: float) -> None:
         if self.schedule.tick:
-            return self.advance(self.schedule.tick)
+            return self.advance(min(self.schedule.tick, until - self.now))
         runners = [job.runner for job in self.queue.values() if job.runner and job.host not in self._away]
-        events = [runner.next_event() for runner in runners] + [at for at, _ in self._faults[:1]]
+        events = [runner.next_event() for runner in runners] + [at for at, _ in self._faults[:1]] + [until]
         events += [self._negotiate_at] if any(job.state == IDLE for job in self.queue.values()) else []
         self.advance(min(4.0, max(0.1, min(events, default=self.now + 4) - self.now)))
 
@@ -134,25 +147,26 @@ class World:
         while self._faults and self._faults[0][0] <= self.now:
             self._strike(self._faults.pop(0)[1])
         if self.now >= self._negotiate_at:
-            self._negotiate_at = self.now + _NEGOTIATION
+            self._negotiate_at = self.now + self.schedule.negotiation
             self._negotiate()
         for job in [*self.queue.values(), *self.zombies]:
-            if job.runner and (self.now >= job.runner.next_event() or job in self.zombies):
-                job.runner.has_mail |= job in self.zombies
+            if job.runner and self.now >= job.runner.next_event():
                 self._work(job, job.runner)
         while self._repeats and self._repeats[0][0] <= self.now:
-            _, mailbox, message, body = self._repeats.pop(0)
-            mailbox.post(message, body)
+            _, mailbox, report, body = self._repeats.pop(0)
+            if self.layout.mail.exists():
+                mailbox.post(report, body)
+        self.watch()
 
     def duration(self, host: str) -> float:
         return (
             0.01 if host == self.schedule.black_hole else self.schedule.hosts[host][1] * self.chance.uniform(0.5, 1.5)
         )
 
-    def repeat_later(self, mailbox: Mailbox, message: Message, body: bytes) -> None:
+    def repeat_later(self, mailbox: Mailbox, report: Report, body: bytes) -> None:
         again = copy(mailbox)
         again.posted -= 1
-        self._repeats.append((self.now + self.chance.uniform(0, 3), again, message, body))
+        self._repeats.append((self.now + self.chance.uniform(0, 3), again, report, body))
 
     def hold(self, job: SimulatedJob, out_of_memory: bool = False) -> None:
         job.state, job.runner, job.out_of_memory, self._changed = HELD, None, out_of_memory, True
@@ -160,14 +174,15 @@ class World:
     def _work(self, job: SimulatedJob, runner: SimulatedRunner) -> None:
         connected = job.host not in self._away
         if connected or not job.wave:
-            runner.step(connected)
+            runner.work(connected)
         if runner.stopped and job.runner:
-            for letter in (self.layout.jobs / job.wave / "mail/up").glob("w*") if job.wave else ():
-                letter.rename(self.layout.mail / "up" / letter.name)
+            if job.wave:
+                for message in (self.layout.jobs / job.wave / "mail/up").glob("w*"):
+                    message.rename(self.layout.mail / "up" / message.name)
             job.runner = None
-            self._depart(job, Job(job.id, GONE))
+            self._depart(job, JobNews(job.id, GONE))
 
-    def _depart(self, job: SimulatedJob, news: Job) -> None:
+    def _depart(self, job: SimulatedJob, news: JobNews) -> None:
         if self.queue.pop(job.id, None):
             self._gone.append(news)
             self._changed = True
@@ -178,29 +193,32 @@ class World:
         job.runner = None
 
     def _negotiate(self) -> None:
-        free = {host: slots for host, (slots, _) in self.schedule.hosts.items() if host not in self._away}
+        free = {host: cores for host, (cores, _) in self.schedule.hosts.items() if host not in self._away}
         for job in self.queue.values():
-            if job.state == RUNNING and job.host in free:
-                free[job.host] -= job.slots
-        for job in [job for job in self.queue.values() if job.state == IDLE]:
-            ask = job.submit.ask
-            hosts = [
-                host for host, slots in free.items() if slots > 0 and ask.host in (None, host) and host not in ask.avoid
-            ]
-            if hosts:
-                job.host = self.chance.choice(hosts)
-                job.state, job.slots, self._changed = RUNNING, min(free[job.host], job.submit.slots), True
-                free[job.host] -= job.slots
+            if job.state is RUNNING and job.host in free:
+                free[job.host] -= job.cores
+        started_before = self.jobs_started
+        for job in [job for job in self.queue.values() if job.state is IDLE]:
+            request, need = job.submit.request, job.submit.request.profile.need
+            allowed = [host for host in free if request.host in (None, host) and host not in request.avoid]
+            if hosts := [host for host in allowed if free[host] >= need.cpus]:
+                job.state, job.host, self._changed = RUNNING, self.chance.choice(hosts), True
+                slots = min(free[job.host] // need.cpus, job.submit.slots)
+                job.cores, job.memory = slots * need.cpus, slots * (request.memory or need.memory)
+                free[job.host] -= job.cores
+                self.jobs_started += 1
                 self._start(job)
+        self.negotiations_used += self.jobs_started > started_before
 
     def _start(self, job: SimulatedJob) -> None:
         if job.wave:
             job.runner = SimulatedRunner(self, job, job.wave, str(self.layout.jobs / job.wave / "mail"))
             job.runner.mailbox.files.unlink = lambda path: None  # type: ignore[method-assign]  # it has a copy
         elif self.schedule.chirp:
-            job.runner = SimulatedRunner(self, job, f"r{next(self._numbers)}", str(self.layout.mail))
+            name = f"r{next(self._numbers)}"
+            job.runner = self._runners[name] = SimulatedRunner(self, job, name, str(self.layout.mail))
         else:
-            self._depart(job, Job(job.id, GONE, job.host, NO_CHIRP, fault=True))
+            self._depart(job, JobNews(job.id, GONE, job.host, NO_CHIRP, fault=True))
 
     def _strike(self, kind: str) -> None:
         self.power_cut_due |= kind == "power cut"
@@ -212,7 +230,7 @@ class World:
             self._away[job.host] = (self.now, self.now + self.chance.choice([5, 40, 100]))
             for victim in [each for each in running if each.host == job.host and kind == "crash"]:
                 # The schedd learns of it when the lease runs out, and the host comes back empty.
-                victim.runner, victim.slots = None, 0
+                victim.runner, victim.cores = None, 0
                 if victim.wave:
                     victim.state, victim.host, self._changed = IDLE, "", True
         elif kind == "garble" and job.runner:
@@ -225,4 +243,4 @@ class World:
             self.hold(job)
         elif kind == "remove":
             self._stop(job)
-            self._depart(job, Job(job.id, GONE))
+            self._depart(job, JobNews(job.id, GONE))

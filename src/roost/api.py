@@ -145,7 +145,7 @@ class Experiment:
         return task_logs(self._existing(step), step, _texts(where))
 
     def history(self, step: str | None = None, where: Mapping[str, Any] | None = None) -> list[Happening]:
-        """What has happened and why, oldest first: to the whole run, to one step, or to its tasks with these parameters."""
+        """What has happened and why, oldest first: to the run, to one step, or to its tasks with these parameters."""
         from roost.view.history import history
 
         return list(history(self._existing(), step, _texts(where)))

@@ -52,7 +52,7 @@ def test_an_idle_runner_and_a_needless_job_go_after_a_moment():
 
 def test_runners_wait_for_the_next_round():
     rig = Rig(a=1)
-    rig.open(1, keep_warm=True)
+    rig.open(1, has_rounds=True)
     rig.join("a")
     rig.finish("a")
     rig.wait(800)

@@ -1,6 +1,10 @@
 import pytest
 
-from simulator import Schedule, random_schedule, run_schedule
+from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
+
+
+def one_step(tasks):
+    return [SimulatedStep("s", tasks)]
 
 
 @pytest.mark.parametrize("first", range(0, 300, 30))
@@ -17,18 +21,25 @@ def test_invariants_hold_under_random_faults(first, tmp_path):
 def test_uneven_hosts_finish_together(tmp_path):
     hosts = {"fast.sim": (2, 0.2), "fair.sim": (2, 0.6), "slow.sim": (2, 2.0)}
     ideal = 300 / sum(slots / seconds for slots, seconds in hosts.values())
-    assert run_schedule(Schedule(1, 300, hosts, tick=0.02), tmp_path).virtual_seconds < ideal + 3
+    assert run_schedule(Schedule(1, one_step(300), hosts, tick=0.02), tmp_path).virtual_seconds < ideal + 3
 
 
 def test_a_dead_hosts_work_moves_within_a_minute(tmp_path):
     hosts = {"a.sim": (2, 1.0), "b.sim": (2, 1.0)}
     for seed in range(5):
         (tmp_path / str(seed)).mkdir()
-        outcome = run_schedule(Schedule(seed, 40, hosts, [(5, "crash")]), tmp_path / str(seed))
+        outcome = run_schedule(Schedule(seed, one_step(40), hosts, [(5, "crash")]), tmp_path / str(seed))
         assert outcome.virtual_seconds < 5 + 60
 
 
 def test_a_bad_host_does_not_eat_the_sweep_while_long_tasks_run_elsewhere(tmp_path):
-    schedule = Schedule(3, 12, {"bad.sim": (2, 1.0), "good.sim": (2, 300.0)}, black_hole="bad.sim")
+    schedule = Schedule(3, one_step(12), {"bad.sim": (2, 1.0), "good.sim": (2, 300.0)}, black_hole="bad.sim")
     run_schedule(schedule, tmp_path)
     assert (tmp_path / "results/s/results.csv").read_text().count("\n") == 13
+
+
+def test_two_hundred_steps_in_a_row_cost_one_negotiation(tmp_path):
+    steps = [SimulatedStep(f"s{n}", 6, after=(f"s{n - 1}",) if n else ()) for n in range(200)]
+    hosts = {f"h{n}.sim": (2, 0.5) for n in range(3)}
+    outcome = run_schedule(Schedule(1, steps, hosts, slowest_work=0.3, negotiation=60), tmp_path)
+    assert (outcome.jobs, outcome.negotiations) == (3, 1)

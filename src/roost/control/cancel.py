@@ -7,20 +7,20 @@ import signal
 import time
 from contextlib import suppress
 
+from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.control.launch import holding
 from roost.errors import RoostError
 from roost.files import is_locked, locked, read_json
-from roost.common.folders import remove
 from roost.plan.run import forget_secrets
 from roost.steward.history import History
 from roost.steward.mail.salvage import salvage
-from roost.steward.steward import as_steward
-from roost.store.retirement import with_nested
 from roost.steward.progress import Progress
+from roost.steward.steward import as_steward
 from roost.store import states
 from roost.store.journal import replay
 from roost.store.layout import Layout
+from roost.store.retirement import with_nested
 from roost.store.tables import write_partial
 from roost.view.status import presence_of, read_run
 

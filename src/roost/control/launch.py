@@ -55,7 +55,7 @@ def holding(layout: Layout) -> Iterator[None]:
 
 
 def _presence_once_clear(layout: Layout) -> Presence:
-    """A run whose results are final takes a few seconds more to leave the queue, and writes to the folder until then."""
+    """A run whose results are final takes a few seconds to leave the queue, and writes to the folder until then."""
     deadline = time.monotonic() + _LONGEST_LEAVING
     while (presence := presence_of(layout)).is_leaving and time.monotonic() < deadline:
         time.sleep(0.2)

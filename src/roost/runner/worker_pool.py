@@ -25,8 +25,8 @@ from roost.runner.sharing import share_out
 from roost.runner.slot import Slot
 from roost.runner.spawner import Spawner
 from roost.runner.worker_process import WorkerProcess
-from roost.runner.workspace import Workspaces
 from roost.runner.worker_protocol import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
+from roost.runner.workspace import Workspaces
 
 _TURN = 0.01  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
 _GPU_TURN = 60.0  # the same, for one that may have to load its model again after another has had its GPU

@@ -111,7 +111,9 @@ class Fleet:
         submit, now = event.submit, self._context.now
         self.being_submitted -= Counter({submit.request: submit.jobs})
         for name in event.jobs:
-            self._learn(JobNews(name, JobState.IDLE, wave=submit.wave.runner if submit.wave else "", request=submit.request))
+            self._learn(
+                JobNews(name, JobState.IDLE, wave=submit.wave.runner if submit.wave else "", request=submit.request)
+            )
         if event.refusal:
             self._count_fruitless(submit.request, None, event.refusal)
             for step in self._steps_of(submit.request, None):
@@ -159,7 +161,9 @@ class Fleet:
             self._context.actions.append(Note("waves begun", cause, host=news.host, job=news.id))
             return
         is_explained = job.dismissed_at is not None or news.out_of_memory
-        if news.fault or (news.host and not (job.has_spoken or is_explained) and self._context.hosts.strikes.is_out(news.host)):
+        if news.fault or (
+            news.host and not (job.has_spoken or is_explained) and self._context.hosts.strikes.is_out(news.host)
+        ):
             self._ban(job.request, news.host, cause)
         died = bool(runner and runner.state is not RunnerState.STOPPED)
         if not is_explained and (died or not job.has_spoken):

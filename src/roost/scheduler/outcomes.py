@@ -114,7 +114,11 @@ def _try_on_another_host(step: StepTasks, task: int, before: RetryState, host: s
 def _failures_in(step: StepTasks, streak: Streak) -> dict[int, str]:
     """The streak's tasks whose failure on that host still stands, with its message."""
     results = {task: step.ledger.result(task) for task in streak.tasks}
-    return {task: each.error["message"] for task, each in results.items() if each and each.error and each.host == streak.host}
+    return {
+        task: each.error["message"]
+        for task, each in results.items()
+        if each and each.error and each.host == streak.host
+    }
 
 
 def _forget(step: StepTasks, tasks: list[int], host: str, reason: str) -> None:
@@ -160,6 +164,8 @@ def _blame(step: StepTasks, share: Share, attempt: int, loss: Loss) -> None:
         error = Failure(failure.CRASH, f"its runner died each time it ran, last on {host}: {loss.cause}")
         retry = after_death(before, loss.out_of_memory)
     if retry:
-        step.release(share, [attempt], "retried", f"its runner was lost: {loss.cause}; {_terms(step, before, retry)}", retry)
+        step.release(
+            share, [attempt], "retried", f"its runner was lost: {loss.cause}; {_terms(step, before, retry)}", retry
+        )
     else:
         step.fail_attempt(share, attempt, error)

@@ -193,7 +193,9 @@ class Provisioning:
             tasks_wait = (runner.request == LOCAL_REQUEST) in waiting_locally
             if now >= self._dismissal_time(runner, runner.idle_since, tasks_wait, is_relaying):
                 self._note_refused_memory(runner)
-                self._fleet.dismiss(runner, "it could run none of the waiting tasks" if tasks_wait else "it had nothing to do")
+                self._fleet.dismiss(
+                    runner, "it could run none of the waiting tasks" if tasks_wait else "it had nothing to do"
+                )
 
     def _dismissal_time(self, runner: Runner, idle_since: float, tasks_wait: bool, is_relaying: bool) -> float:
         """While tasks wait that an idle runner can't take, their own jobs may need its cores."""

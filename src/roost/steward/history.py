@@ -23,7 +23,9 @@ class History:
     def add_tasks(self, note: Note, ledger: Ledger) -> None:
         points = [ledger.points[task] for task in note.tasks[:MOST_POINTS]]
         where = (note.step, note.host, note.job)
-        entry = HistoryEntry(round(time.time(), 3), note.what, note.reason, *where, len(note.tasks), ledger.labels, points)
+        entry = HistoryEntry(
+            round(time.time(), 3), note.what, note.reason, *where, len(note.tasks), ledger.labels, points
+        )
         self._unwritten.append(entry)
 
     def add_action(self, action: Action) -> None:
@@ -32,7 +34,9 @@ class History:
             case Note():
                 self.add(action.what, action.reason, action.step, action.host, action.job)
             case Submit():
-                self.add(f"{counted(action.jobs, 'job')} asked for", action.reason, action.step, action.request.host or "")
+                self.add(
+                    f"{counted(action.jobs, 'job')} asked for", action.reason, action.step, action.request.host or ""
+                )
             case Remove():
                 self.add("job removed", action.reason, job=action.job)
 

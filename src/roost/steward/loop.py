@@ -29,7 +29,9 @@ _LAST_WORDS = 5.0  # how long mail may be read before a job's end is acted on
 
 
 class Loop:
-    def __init__(self, run: Run, session: Session, mailboxes: Mailboxes, background: Background, check_folder: Callable[[], None]) -> None:
+    def __init__(
+        self, run: Run, session: Session, mailboxes: Mailboxes, background: Background, check_folder: Callable[[], None]
+    ) -> None:
         times = timing()
         self._layout = run.layout
         self._check_folder = check_folder
@@ -200,7 +202,14 @@ class Loop:
     def _write_status(self, step: TaskStep) -> None:
         view = self._scheduler.view(step.name)
         queues = self.turnstiles.waiting(step.name).items()
-        waits = view.waits + [f"the turnstile {name} is full, with {counted(count, 'task')} waiting" for name, count in queues]
-        facts = {"hosts": view.running, "waits": waits, "needed": view.needed, **self._lasting_facts(step, view.avoided)}
+        waits = view.waits + [
+            f"the turnstile {name} is full, with {counted(count, 'task')} waiting" for name, count in queues
+        ]
+        facts = {
+            "hosts": view.running,
+            "waits": waits,
+            "needed": view.needed,
+            **self._lasting_facts(step, view.avoided),
+        }
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk
             step.progress.count(step.ledger, view.unfinished + step.held_back, sum(view.running.values()), **facts)

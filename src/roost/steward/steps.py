@@ -104,7 +104,10 @@ class Steps:
         if error is None or isinstance(error, Interrupted):
             progress.write(state=states.INTERRUPTED, waits=[], running=0)
             return states.INTERRUPTED
-        message, is_bad_file = explained(error, node.run), isinstance(error, RoostError) and not isinstance(error, StepFailed)
+        message, is_bad_file = (
+            explained(error, node.run),
+            isinstance(error, RoostError) and not isinstance(error, StepFailed),
+        )
         try:
             progress.write(state=states.FAILED, error=message, bad_file=is_bad_file, note=None, waits=[], running=0)
         except OSError:

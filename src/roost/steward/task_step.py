@@ -113,7 +113,8 @@ class TaskStep:
     def _make_plan(self) -> None:
         run, step, ledger = self.node.run, self.node.step, self.ledger
         is_first_steward = ledger.session != self._session.id
-        self.plan: Plan = run.ready_plans.pop(step.name, None) or Plan(run, step, self._hosts)
+        ready = run.ready_plans.pop(step.name, None)
+        self.plan: Plan = ready or Plan(run, step, self._hosts)
         self.layout.results.mkdir(exist_ok=True)
         if is_first_steward:
             remove(str(self.layout.staging))
@@ -158,7 +159,9 @@ class TaskStep:
                 self._say_proposing()
                 self._conclusion.withdraw()
                 if (proposal := rounds.recall()) is None:
-                    proposer = proposer or cleanup.enter_context(closing(Proposer(run, self.plan, stop, self._say_proposing)))
+                    proposer = proposer or cleanup.enter_context(
+                        closing(Proposer(run, self.plan, stop, self._say_proposing))
+                    )
                     proposal = rounds.sift(proposer.propose(self.ledger), proposer.loaded)
                 if decision := rounds.add(proposal):
                     self.progress.facts["round"] = len(self.plan.round_starts) - 1

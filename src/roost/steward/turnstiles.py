@@ -27,7 +27,11 @@ class Turnstiles:
     """`sizes_for` gives the turnstiles that a step may use, which differ among nested experiments."""
 
     def __init__(
-        self, path: Path, lease: float, sizes_for: Callable[[str], Mapping[str, int]], now: Callable[[], float] = time.time
+        self,
+        path: Path,
+        lease: float,
+        sizes_for: Callable[[str], Mapping[str, int]],
+        now: Callable[[], float] = time.time,
     ) -> None:
         self._path = path
         self._lease = lease

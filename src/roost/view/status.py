@@ -75,7 +75,9 @@ def read_status(layout: Layout, presence: Presence | None = None) -> Status:
     elif state == states.WAITING:
         state = NOT_STARTED if set(found) == {states.WAITING} and run["on_pool"] else states.INTERRUPTED
     error = _stewards_last_words(layout, run) if state in (NOT_STARTED, states.INTERRUPTED) else None
-    return Status(states.FAILED if error else state, steps, presence.active, run["on_pool"], str(layout.results), error=error)
+    return Status(
+        states.FAILED if error else state, steps, presence.active, run["on_pool"], str(layout.results), error=error
+    )
 
 
 def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str) -> Iterator[StepStatus]:
@@ -89,7 +91,9 @@ def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str)
             inner = inner if inner and inner["id"] == run["id"] and not facts else None
         children = list(_steps(layout.nested(name), inner, presence, f"{prefix}{name}/")) if inner else []
         step = _described(outline, facts, children, presence)
-        step = _with_waits(step._replace(name=prefix + name), {each: known[each] for each in step.after if each in known}, presence)
+        step = _with_waits(
+            step._replace(name=prefix + name), {each: known[each] for each in step.after if each in known}, presence
+        )
         if outline["selected"]:
             known[name] = step.state
         yield step._replace(after=[prefix + each for each in step.after])

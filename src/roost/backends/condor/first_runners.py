@@ -29,13 +29,17 @@ def queue_first_runners(run: Run, dag_job: str) -> None:
         scheduler, settings = Scheduler(0, 1, 0), {}
         for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
             name, plan = str(number), inner.ready_plans[step.name]
-            if tasks := sorted(task for tasks in foresee(inner, plan).reasons.values() for task in tasks if task < len(plan.points)):
+            if tasks := sorted(
+                task for tasks in foresee(inner, plan).reasons.values() for task in tasks if task < len(plan.points)
+            ):
                 settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
                 scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan)))
                 scheduler.handle(events.TasksAdded(name, tasks))
         for action in scheduler.handle(events.DecisionDue()):
             if isinstance(action, ListHosts):
-                scheduler.handle(events.HostsListed(action.profile, pool.snapshot(action.profile, settings[action.step])))
+                scheduler.handle(
+                    events.HostsListed(action.profile, pool.snapshot(action.profile, settings[action.step]))
+                )
         for action in scheduler.handle(events.DecisionDue()):
             if isinstance(action, Submit):
                 open_mailboxes(run, session_of(run, dag_job))

@@ -9,7 +9,15 @@ from roost.common.resources import Resources
 from roost.scheduler.model import Machine, PoolSnapshot, Slot
 
 _UNITS = {"Cpus": 1, "GPUs": 1, "Memory": 1 << 20, "Disk": 1 << 10}
-_ATTRIBUTES = ("Machine", "Name", "DynamicSlot", "LastHeardFrom", "State", *_UNITS, *(f"TotalSlot{each}" for each in _UNITS))
+_ATTRIBUTES = (
+    "Machine",
+    "Name",
+    "DynamicSlot",
+    "LastHeardFrom",
+    "State",
+    *_UNITS,
+    *(f"TotalSlot{each}" for each in _UNITS),
+)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\b(?:(TARGET|MY)\.)?([A-Za-z_]\w*)', re.IGNORECASE)
 
 

@@ -162,7 +162,11 @@ class CondorPool:
         """Jobs that went while no steward was there. What matters is their waves' mail, and a lack of Chirp."""
         for wave in {path.name for path in self._layout.jobs.iterdir() if path.is_dir()} - {*self._tracked.values()}:
             self._unpack(wave)
-        ended = [last_words(path.stem, path) for path in self._layout.jobs.glob("[0-9]*.err") if path.stem not in self._tracked]
+        ended = [
+            last_words(path.stem, path)
+            for path in self._layout.jobs.glob("[0-9]*.err")
+            if path.stem not in self._tracked
+        ]
         return [news for news in ended if news.fault]
 
     def _unpack(self, wave: str) -> None:
@@ -188,7 +192,9 @@ def _news_of(job: str, ad: tools.Ad) -> JobNews:
     host = str(ad.get("RemoteHost") or ad.get("LastRemoteHost") or "").rpartition("@")[2].lower()
     (kind, need), inputs, wanted, avoid, *terms = json.loads(ad["RoostRunner"])
     request = JobRequest(Profile(kind, Resources(*need)), InputDisk(*inputs), wanted, frozenset(avoid), *terms)
-    news = JobNews(job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request)
+    news = JobNews(
+        job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request
+    )
     if ad["JobStatus"] != tools.HELD:
         return news._replace(host="") if news.state is JobState.IDLE else news
     code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))

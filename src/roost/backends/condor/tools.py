@@ -71,7 +71,9 @@ def ads(tool: str, attributes: Sequence[str], *options: str, timeout: float = 25
 
 
 def queued(constraint: str, *attributes: str, timeout: float = 25) -> list[Ad]:
-    return ads("condor_q", ["ClusterId", "ProcId", "JobStatus", *attributes], "-constraint", constraint, timeout=timeout)
+    return ads(
+        "condor_q", ["ClusterId", "ProcId", "JobStatus", *attributes], "-constraint", constraint, timeout=timeout
+    )
 
 
 def submitted_cluster(answer: str) -> str | None:

@@ -32,7 +32,7 @@ class ForkServer:
         threading.Thread(target=os.waitpid, args=(self._pid, 0), daemon=True).start()  # it takes a while to die
 
     def start_runner(self, arguments: object, errors: int, lock: int) -> socket.socket:
-        """Returns a socket that wakes either side. It reads as closed once the runner has ended, and tells it to leave."""
+        """Returns a socket that wakes either side. Either one closes it to end the runner."""
         ours, theirs = socket.socketpair()
         with theirs:
             ours.sendall(json.dumps(arguments).encode() + b"\n")

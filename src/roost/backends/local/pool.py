@@ -72,9 +72,13 @@ class LocalPool:
             os.mkdir(sandbox, 0o700)
             with (layout.jobs / f"{job}.err").open("wb") as errors:
                 arguments = [str(layout.mail), job, allocation]
-                self._children[job] = Child(self._fork_server().start_runner(arguments, errors.fileno(), self._lock), sandbox)
+                self._children[job] = Child(
+                    self._fork_server().start_runner(arguments, errors.fileno(), self._lock), sandbox
+                )
         except OSError as error:
-            self._news.append(JobNews(job, JobState.GONE, this_host(), f"a runner can't be started: {error}", fault=True))
+            self._news.append(
+                JobNews(job, JobState.GONE, this_host(), f"a runner can't be started: {error}", fault=True)
+            )
         else:
             self._news.append(JobNews(job, JobState.RUNNING, this_host()))
         return [job]

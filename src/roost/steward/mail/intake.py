@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from roost.common.failure import Failure
 from roost.common.folders import remove
 from roost.common.manifest import DROPPED, Entry, entries_from
 from roost.protocol.reports import StepReport
-from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.logs import append_logs

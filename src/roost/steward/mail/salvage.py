@@ -32,7 +32,9 @@ def salvage(layout: Layout, open_journals: Mapping[str, Journal] = {}) -> None:
                     journal = journals[part.step]
                     rows = Intake(step, journal, None).rows_of(runner, part, body)
                     if rows := [row for row in rows if not has_failed(row)]:
-                        journal.commit({"is": "results", "runner": runner, "host": report.host, "skew": 0, "rows": rows})
+                        journal.commit(
+                            {"is": "results", "runner": runner, "host": report.host, "skew": 0, "rows": rows}
+                        )
             mailboxes.discard_read()
     remove(str(layout.mail))
 

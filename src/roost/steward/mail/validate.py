@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from roost.common.manifest import DROPPED, FILE, FOLDER, LINK
-from roost.common.values import FLOAT, INTEGER, objects_in
 from roost.common.resources import Resources
+from roost.common.values import FLOAT, INTEGER, objects_in
 from roost.protocol.envelope import Damaged, unseal
 from roost.protocol.reports import OutputPiece, Report, StepReport
 from roost.protocol.rows import EXTRA, STDERR, STDOUT
@@ -146,7 +146,9 @@ def read_report(data: bytes) -> tuple[Report, list[memoryview]]:
         raise Damaged("it has a step twice")
     bodies, start = [], 0
     for part in parts:
-        end = start + sum([piece.length for piece in part.pieces]) + sum([row[STDOUT] + row[STDERR] for row in part.rows])
+        end = (
+            start + sum([piece.length for piece in part.pieces]) + sum([row[STDOUT] + row[STDERR] for row in part.rows])
+        )
         bodies.append(memoryview(body)[start:end])
         start = end
     if start != len(body):
