@@ -22,7 +22,7 @@ from roost.protocol.rows import ATTEMPT, EXTRA, STDERR, STDOUT
 from roost.runner.allocation import Allocation
 from roost.runner.entry import python_arguments
 
-PATIENCE = 60
+PATIENCE = 30
 
 
 def until(condition):

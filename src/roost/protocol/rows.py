@@ -19,7 +19,7 @@ EXTRA: Final = 7  # None for most rows
 
 class RowExtra(TypedDict, total=False):
     error: TaskError
-    parcel: list[Sequence[Any]]  # the manifest of the files that are sent home
+    parcel: list[tuple[Any, ...]]  # the manifest of the files that are sent home
     dropped: bool  # its outputs aren't among them, as it has lost to `best`'s leaders
     kept: str  # where its scratch folder stays on the host
     recovered: bool  # an `on_error` handler saved it

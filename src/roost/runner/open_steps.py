@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
-from roost.common.folders import remove
 from roost.common.redaction import Redactor
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
 from roost.protocol.rows import Result
 from roost.runner.allocation import Allocation
-from roost.runner.background import BackgroundThread, Callbacks
+from roost.runner.background import Callbacks
 from roost.runner.environment import StepFault
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note

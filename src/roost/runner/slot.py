@@ -35,6 +35,7 @@ class Slot:
         self.number = number
         self.folder = f"{folder}/{number}"
         self.saved_task = f"{self.folder}/saved-task"
+        self.worker_log = f"{self.folder}/worker.log"
         self.call_logs = (f"{self.folder}/stdout", f"{self.folder}/stderr")
         os.makedirs(self.folder, exist_ok=True)
         descriptor = os.open(f"{self.folder}/slot", os.O_RDWR | os.O_CREAT, 0o600)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from roost.protocol.config import LOCAL, WAVE, RunnerConfig
 from roost.protocol.mailbox import Mailbox
-from roost.protocol.orders import Bunch, CloseStep, Follow, Grants, OpenStep, Order, RollCall, Stop, TakeBack
+from roost.protocol.orders import Bunch, CloseStep, Grants, OpenStep, Order, RollCall, Stop, TakeBack
 from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import EXTRA
 from roost.runner import processes

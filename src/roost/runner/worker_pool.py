@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import select
 import signal
 import sys
 import time
@@ -25,13 +24,12 @@ from roost.runner.sharing import share_out
 from roost.runner.slot import Slot
 from roost.runner.spawner import Spawner
 from roost.runner.worker_process import WorkerProcess
-from roost.runner.workspace import Workspaces
 from roost.runner.worker_protocol import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
+from roost.runner.workspace import Workspaces
 
 _TURN = 0.01  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
 _GPU_TURN = 60.0  # the same, for one that may have to load its model again after another has had its GPU
 _FEWEST_SPARES = 4
-_END_OF_TURN_MS = 100  # the longest wait for a worker that has sent its last result to say that it is idle
 
 
 class WorkerPool:
@@ -75,9 +73,7 @@ class WorkerPool:
     def release(self, step: ServedStep) -> None:
         """End the tasks of a step that is closing. Its other workers are kept, unless they hold its modules."""
         for worker in step.workers.copy():
-            if not step.unfinished:
-                _await_end_of_turn(worker)
-            if worker.share or step.reuses:
+            if step.reuses or (worker.share and step.unfinished):
                 self._end(worker)
             else:
                 self._leave_step(worker)
@@ -195,10 +191,3 @@ class WorkerPool:
         self._workspaces.discard(dead.slot.folder)
         error = failure.Failure(failure.INTERRUPTED, f"its worker ended with {how}").as_dict()
         return [((attempt, int(time.time() * 1e3), 0, 0, "", 0, 0, {"error": error}), b"")]
-
-
-def _await_end_of_turn(worker: WorkerProcess) -> None:
-    events = select.poll()
-    events.register(worker.child.replies, select.POLLIN)
-    if worker.share and events.poll(_END_OF_TURN_MS):
-        worker.read()

@@ -34,9 +34,9 @@ def high_pipe() -> tuple[int, int]:
 class Children:
     """`watch` is called a few times a second while they are waited for, and ends them by returning true."""
 
-    def __init__(self, watch: Callable[[], bool]) -> None:
+    def __init__(self, watch: Callable[[], bool] = lambda: False) -> None:
         self.servers: set[int] = set()  # those that stay from task to task
-        self._watch = watch
+        self.watch = watch
         self._counter = processes.ChildCounter()
         self._readers, self._writers = zip(high_pipe(), high_pipe())
         self._output = select.poll()
@@ -82,7 +82,7 @@ class Children:
                 self._read(descriptor, logs)
             if time.monotonic() > look_at:
                 look_at = time.monotonic() + 0.09
-                if self._watch():
+                if self.watch():
                     self._kill_task(pid)
 
     def has_leftovers(self) -> bool:
@@ -94,7 +94,7 @@ class Children:
         while (left := until - time.monotonic()) > 0:
             for reader, _ in self._output.poll(left * 1000):
                 self._read(reader, logs)
-        return self._watch()
+        return self.watch()
 
     def drain(self, logs: Sequence[Log]) -> None:
         """Log all that has been printed so far."""

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 
 from roost.common.failure import EXIT, MISSING_FILE, Failure
-from roost.protocol.messages import Message
+from roost.runner.worker_protocol import WorkerDetails
 
 
-def locate_files(details: Message, downloads: str) -> None:
+def locate_files(details: WorkerDetails, downloads: str) -> None:
     """Add `$file` or `"$@"` to a task's details."""
     paths = []
     for number, (path, size, url) in enumerate(details["files"]):
         if path is None:
+            assert url  # or else the task wouldn't have been sent to this host
             path = _download(url, size, f"{downloads}/{number}")
         elif not os.path.exists(path):
             raise Failure(MISSING_FILE, f"{path} is missing")

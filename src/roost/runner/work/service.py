@@ -1,4 +1,4 @@
-"""A worker's life: it joins a step, takes turns at its tasks, and leaves it for another."""
+"""A worker process's life: it joins a step, takes turns at its tasks, and leaves it for another."""
 
 from __future__ import annotations
 
@@ -6,41 +6,78 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from roost.runner import processes
-from roost.runner.work.worker import Worker
+from roost.runner.slot import Slot
+from roost.runner.work.children import Children
+from roost.runner.work.stages import Toolkit
+from roost.runner.work.worker import Worker, read_config
 from roost.runner.worker_protocol import Contention, JoinStep, TakeTurn, read_command, write_frame
 
+if TYPE_CHECKING:
+    from roost.runner.work.calls.fresh import FreshCalls
 
-def serve(commands: int, results: int) -> None:
-    os.set_inheritable(commands, False)
-    os.set_inheritable(results, False)
+
+class _Service:
+    def __init__(self, slot: Slot, contention: Contention, commands: int, results: int) -> None:
+        self._slot = slot
+        self._contention = contention
+        self._commands = commands
+        self._results = results
+        self._children = Children()
+        self._fresh: FreshCalls | None = None
+
+    def serve_step(self) -> None:
+        join = read_command(self._commands)
+        assert isinstance(join, JoinStep)
+        config = read_config(join.folder)
+        targets = [stage["call"] for stage in config["stages"] if stage["call"] and not stage["reuse"]]
+        if targets and not self._fresh:
+            from roost.runner.work.calls.fresh import FreshCalls
+
+            self._fresh = FreshCalls(self._slot, self._children)
+        if self._fresh:
+            self._fresh.begin_step(targets)
+        worker = Worker(join, config, Toolkit(self._slot, self._children, self._fresh), self._results)
+        write_frame(self._results, b"")
+        while isinstance(turn := read_command(self._commands), TakeTurn):
+            self._take_turn(worker, turn)
+            write_frame(self._results, b"")
+        worker.close()
+
+    def _take_turn(self, worker: Worker, turn: TakeTurn) -> None:
+        others_wait = self._contention.flag
+        ends_at = time.monotonic() + turn.seconds
+        worker.perform(turn.death)
+        while not worker.stages.is_spent:
+            is_over = not turn.seconds or (others_wait[0] and time.monotonic() > ends_at)
+            if is_over or not worker.take_task():
+                return
+            worker.perform("")
+        _leave(0)  # the supervisor starts another
+
+
+def _leave(code: int) -> None:
+    processes.kill_children()
+    os._exit(code)
+
+
+def serve(slots: str, number: str, contention: str, commands: str, results: str) -> None:
+    """Its arguments are a command line's: three fields of `BecomeWorker`, and its two pipes."""
+    for pipe in (commands, results):
+        os.set_inheritable(int(pipe), False)
+    signal.signal(signal.SIGTERM, lambda *_: _leave(128 + signal.SIGTERM))
     processes.adopt_orphans(die_with_parent=True)
-    join = read_command(commands)
-    assert isinstance(join, JoinStep)
-    worker = Worker(join.folder, join.slot, results)
-    os.set_blocking(worker.queue, False)
-    contended = Contention(worker.config["contention"]).flag
-    signal.signal(signal.SIGTERM, lambda *_: worker.leave(128 + signal.SIGTERM))
-    write_frame(results, b"")
-    try:
-        while isinstance(turn := read_command(commands), TakeTurn):
-            ends_at = time.monotonic() + turn.seconds
-            worker.perform(turn.death)
-            try:
-                while not (contended[0] and time.monotonic() >= ends_at) and turn.seconds:
-                    if not os.readv(worker.queue, worker.slot.token_buffer):
-                        break
-                    worker.perform("")
-            except BlockingIOError:
-                pass
-            write_frame(results, b"")
-    except EOFError:
-        pass
-    worker.leave(0)
+    service = _Service(Slot(slots, int(number)), Contention(contention), int(commands), int(results))
+    with suppress(EOFError, BrokenPipeError):  # the supervisor has gone
+        while True:
+            service.serve_step()
+    _leave(0)
 
 
 def main() -> None:
-    commands, results = map(int, sys.argv[1:])
+    arguments = sys.argv[1:]
     del sys.argv[1:]
-    serve(commands, results)
+    serve(*arguments)

@@ -6,12 +6,12 @@ import errno
 import os
 import time
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.redaction import Redactor
-from roost.protocol.messages import Message
-from roost.runner import processes
+from roost.protocol.config import StageConfig
 from roost.runner.slot import Slot
 from roost.runner.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
 from roost.runner.work.children import Children
@@ -21,6 +21,10 @@ from roost.runner.work.parameters import Parameters
 from roost.runner.work.scratch import Scratch
 from roost.runner.work.shell import Shell
 from roost.runner.work.task import Task
+from roost.runner.worker_protocol import WorkerConfig
+
+if TYPE_CHECKING:
+    from roost.runner.work.calls.fresh import FreshCalls
 
 _HINTS = {
     127: " (a command wasn't found; is it in inputs?)",
@@ -30,14 +34,25 @@ _CODES = {failure.TIMEOUT: 124, failure.MEMORY: 137, failure.INTERRUPTED: 143}
 _LONGEST_EXCEPTION = 500  # characters of its message
 
 
+class Toolkit(NamedTuple):
+    """What a worker keeps from step to step."""
+
+    slot: Slot
+    children: Children
+    fresh: FreshCalls | None  # once a step has had a call without `reuse`
+
+
 class Stages:
-    def __init__(self, config: Message, slot: Slot, environment: Mapping[str, str], scratch: Scratch) -> None:
+    def __init__(
+        self, config: WorkerConfig, toolkit: Toolkit, environment: Mapping[str, str], scratch: Scratch
+    ) -> None:
         self.config = config
-        self.slot = slot
+        self.slot = toolkit.slot
         self.environment = environment
         self.redactor = Redactor(config["secrets"].values())
-        self.stages: list[Message] = config["stages"]
-        self.children = Children(self._watch)
+        self.stages = config["stages"]
+        self.children = toolkit.children
+        self.children.watch = self._watch
         self.shell = Shell(environment, self.children)
         self.parameters = Parameters(config["vars"], config["task_env"], environment)
         self.is_spent = False  # processes of a `reuse` module were stopped, which may have wrecked its state
@@ -48,15 +63,12 @@ class Stages:
         self._saved = (0.0, 0)
         self._try = "1"
         self._reader: OutputReader | None = None  # of the stage under way
-        self.fresh = self.reused = None
-        if any(stage["call"] and not stage["reuse"] for stage in self.stages):
-            from roost.runner.work.calls.fresh import FreshCalls
-
-            self.fresh = FreshCalls(slot, self.children)
-        if targets := [stage["call"] for stage in self.stages if stage["reuse"]]:
+        self.fresh = toolkit.fresh
+        self.reused = None
+        if targets := [stage["call"] for stage in self.stages if stage["call"] and stage["reuse"]]:
             from roost.runner.work.calls.reused import ReusedCalls
 
-            self.reused = ReusedCalls(slot.call_logs, targets, scratch.digest)
+            self.reused = ReusedCalls(self.slot.call_logs, targets, scratch.digest)
 
     def run(self, task: Task, start: int = 0) -> None:
         self._task = task
@@ -79,13 +91,6 @@ class Stages:
         self._handle(task, index, self._condemned(task, verdict) if verdict else Failure(failure.CRASH, death, 139))
         self.run(task, index + 1)
 
-    def close(self) -> None:
-        self.shell.stop_warm_bash()
-        for calls in (self.fresh, self.reused):
-            if calls:
-                calls.close()
-        processes.kill_children()
-
     def _run_stage(self, task: Task, index: int) -> None:
         stage = self.stages[index]
         self.slot.enter(index, False)
@@ -98,26 +103,27 @@ class Stages:
         except Refused as refusal:
             raise Failure(failure.EXIT, str(refusal)) from None
 
-    def _perform(self, task: Task, index: int, stage: Message) -> None:
-        if stage["reuse"]:
-            columns = self._reused_call(task, index, stage)
-        elif stage["call"]:
-            columns = self._fresh_call(task, index, stage)
+    def _perform(self, task: Task, index: int, stage: StageConfig) -> None:
+        target = stage["call"]
+        if target and stage["reuse"]:
+            columns = self._reused_call(task, index, stage, target)
+        elif target:
+            columns = self._fresh_call(task, index, stage, target)
         else:
             columns = self._shell_stage(task, index, stage)
         if task.cut_short:
             raise task.cut_short
         self._add_columns(task, columns)
 
-    def _shell_stage(self, task: Task, index: int, stage: Message) -> dict[str, str]:
+    def _shell_stage(self, task: Task, index: int, stage: StageConfig) -> dict[str, str]:
         reader = self._listen(task, stage)
         held = {HELD_VARIABLE: stage["turnstile"]} if stage["turnstile"] else {}
-        code = self._shell(task, index, stage["shell"], held)
+        code = self._shell(task, index, stage["shell"] or "", held)
         if stage["ok_exit"] != "any" and code not in stage["ok_exit"]:
             raise Failure(failure.EXIT, f"exit code {code}{_HINTS.get(code, '')}", code)
         return reader.columns() if reader and not task.cut_short else {}
 
-    def _listen(self, task: Task, stage: Message) -> OutputReader | None:
+    def _listen(self, task: Task, stage: StageConfig) -> OutputReader | None:
         if stage["columns"] and not self._reader:
             self._reader = OutputReader(stage["columns"], self.redactor.text)
             task.logs[0].listener = self._reader.feed
@@ -147,32 +153,32 @@ class Stages:
         self._end_stage(task, index, self.shell.peak)
         return code
 
-    def _fresh_call(self, task: Task, index: int, stage: Message) -> dict[str, str]:
+    def _fresh_call(self, task: Task, index: int, stage: StageConfig, target: str) -> dict[str, str]:
         from roost.runner.work.calls.fresh import Call
 
         assert self.fresh
         is_typical = index == 0 and "inputs" not in task.details
         arguments, own_env = self.parameters.arguments(task), self.parameters.own_env(task)
-        call = Call(stage["call"], arguments, _call_variables(task, stage), own_env, is_typical)
+        call = Call(target, arguments, _call_variables(task, stage), own_env, is_typical)
         try:
             return self.fresh.run(call, task.logs)
         finally:
             self._end_stage(task, index, self.fresh.peak)
 
-    def _reused_call(self, task: Task, index: int, stage: Message) -> dict[str, str]:
+    def _reused_call(self, task: Task, index: int, stage: StageConfig, target: str) -> dict[str, str]:
         assert self.reused
         if task.details or self.config["task_env"] or self._try != "1" or stage["turnstile"] or len(self.stages) > 1:
             os.environ.update(_call_variables(task, stage), **self.parameters.own_env(task))
             self._try = os.environ["ROOST_ATTEMPT"]
         if index or "inputs" in task.details:
-            self.reused.check_files(stage["call"])
+            self.reused.check_files(target)
         if index:
             task.save(self.slot.saved_task, self.redactor)
         self.slot.enter(index, True)
         try:
             if verdict := self.slot.verdict():  # given between stages, when there was nothing to kill
                 raise self._condemned(task, verdict)
-            return returned_columns(self.reused.run(stage["call"], self.parameters.arguments(task), task.logs))
+            return returned_columns(self.reused.run(target, self.parameters.arguments(task), task.logs))
         finally:
             self.slot.enter(index, False)
             os.chdir(self.environment["PWD"])
@@ -215,7 +221,7 @@ class Stages:
         if failed.kind in _CODES or failed.kind == failure.CRASH:
             task.peak = max(task.peak, self.slot.peak(task.started))
             self.slot.set_clock(time.time())  # handlers get a time allowance of their own
-        if not (stage["on_error"] and self._recovers(task, index, failed)):
+        if not (stage["on_error"] and self._recovers(task, index, stage["on_error"], failed)):
             task.failure = task.failure or failed
         elif task.cut_short:
             task.cut_short.stage = stage["name"]
@@ -224,13 +230,13 @@ class Stages:
             task.recovered = True
         task.cut_short = None
 
-    def _recovers(self, task: Task, index: int, failed: Failure) -> bool:
+    def _recovers(self, task: Task, index: int, handler: str, failed: Failure) -> bool:
         stage = self.stages[index]
         try:
             reader = self._listen(task, stage)  # the handler may print the columns in the stage's stead
             if reader:
                 reader.feed(b"\n")
-            code = self._shell(task, index, stage["on_error"], {"ROOST_EXIT_CODE": str(failed.exit_code)})
+            code = self._shell(task, index, handler, {"ROOST_EXIT_CODE": str(failed.exit_code)})
             if code or not stage["recover"]:
                 return False
             if reader:
@@ -265,5 +271,5 @@ class Stages:
         return self.slot.verdict() is not None
 
 
-def _call_variables(task: Task, stage: Message) -> dict[str, str]:
+def _call_variables(task: Task, stage: StageConfig) -> dict[str, str]:
     return {"ROOST_ATTEMPT": str(task.details.get("try", 1)), HELD_VARIABLE: stage["turnstile"] or ""}

@@ -8,11 +8,11 @@ import time
 
 from roost.common.failure import Failure
 from roost.common.redaction import Redactor
-from roost.protocol.messages import Message
 from roost.runner.slot import Slot
 from roost.runner.work.logs import Log
+from roost.runner.worker_protocol import WorkerDetails, marshalled
 
-_NO_DETAILS: Message = {}
+_NO_DETAILS: WorkerDetails = {}
 
 
 class Task:
@@ -29,7 +29,7 @@ class Task:
         "started",
     )
 
-    def __init__(self, attempt: int, point: str, details: Message | None) -> None:
+    def __init__(self, attempt: int, point: str, details: WorkerDetails | None) -> None:
         self.attempt = attempt
         self.point = point
         self.details = details or _NO_DETAILS
@@ -46,7 +46,7 @@ class Task:
         failed = self.failure.as_dict() if self.failure else None
         state = (self.attempt, logs, self.started, self.columns, self.recovered, failed)
         with open(f"{path}~", "wb") as file:
-            marshal.dump(state, file, 4)
+            file.write(marshalled(state))
         os.rename(f"{path}~", path)
 
     def load(self, path: str) -> None:

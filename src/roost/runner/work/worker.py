@@ -1,68 +1,68 @@
-"""A worker process: it takes tasks from its runner's queue, one at a time, and writes their results to a pipe."""
+"""A worker at one step: it does tasks one at a time, and writes their results to a pipe."""
 
 from __future__ import annotations
 
 import marshal
 import os
-import signal
-import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.folders import remove
 from roost.common.manifest import Entry, entries_from, plain_entries
 from roost.common.values import record_of
-from roost.protocol.messages import Message
-from roost.runner import processes
-from roost.runner.slot import FRAME, Slot
+from roost.protocol.rows import RowExtra
 from roost.runner.work.effects import copied_mark
 from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
-from roost.runner.work.stages import Stages
+from roost.runner.work.stages import Stages, Toolkit
 from roost.runner.work.task import Task
+from roost.runner.worker_protocol import JoinStep, WorkerConfig, marshalled, write_frame
 
 _NEARLY_FULL = 1 << 20
 _NOT_ITS_FAULT = (failure.INTERRUPTED, failure.MISSING_FILE, failure.HOST_FAULT)
 _KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 
 
-def read_config(folder: str) -> Message:
+def read_config(folder: str) -> WorkerConfig:
     with open(f"{folder}/config", "rb") as file:
         return marshal.loads(file.read())  # type: ignore[no-any-return]
 
 
 class Worker:
-    def __init__(self, folder: str, number: int, results: int) -> None:
-        self.config = read_config(folder)
-        self.folder = folder
+    def __init__(self, join: JoinStep, config: WorkerConfig, toolkit: Toolkit, results: int) -> None:
+        self.config = config
+        self.folder = folder = join.folder
         self.results = results
-        self.slot = Slot(folder, number)
+        self.slot = toolkit.slot
+        self.downloads = f"{self.slot.folder}/downloads"
         self.scratch = Scratch(
             f"{self.slot.folder}/scratch", self.config["blobs"], entries_from(self.config["inputs"]), reused=True
         )
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
-        self.queue = os.open(f"{folder}/queue", os.O_RDONLY)
+        self.queue = os.open(f"{folder}/queue", os.O_RDONLY | os.O_NONBLOCK)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
-        self.stages = Stages(self.config, self.slot, self.config["environments"][number], self.scratch)
+        self.stages = Stages(config, toolkit, join.environment, self.scratch)
         self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
-        self.full_mark = f"{folder}/disk-was-full"
+        self.full_mark = config["full_mark"]
         self.copied_mark = copied_mark(self.stages.environment)
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = []
 
-    def work(self, death: str) -> None:
-        """`death` says what became of the last worker in this slot, if it died in the middle of a task."""
-        if death:
-            self.perform(death)
-        while os.readv(self.queue, self.slot.token_buffer):
-            self.perform("")
+    def take_task(self) -> bool:
+        """Move the queue's next task into the slot, if there is one."""
+        try:
+            return bool(os.readv(self.queue, self.slot.token_buffer))
+        except BlockingIOError:
+            return False
 
     def perform(self, death: str) -> None:
+        """Do the task in the slot. `death` says what became of another worker that began it, if one did."""
         attempt, offset, length = self.slot.token()
         task = Task(attempt, *marshal.loads(os.pread(self.spool, length, offset)))
-        extra: Message = {}
+        extra: RowExtra = {}
         try:
             if death:
                 os.chdir(self.scratch.folder)
@@ -87,8 +87,6 @@ class Worker:
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
         self.report(task, extra)
-        if self.stages.is_spent:
-            self.leave(0)  # the supervisor starts another
 
     def begin(self, task: Task) -> None:
         inputs, last_inputs = entries_from(task.details.get("inputs", ())), self.inputs
@@ -108,8 +106,8 @@ class Worker:
         if "files" in task.details:
             from roost.runner.work.datafiles import locate_files
 
-            remove(f"{self.slot.folder}/downloads")
-            locate_files(task.details, f"{self.slot.folder}/downloads")
+            remove(self.downloads)
+            locate_files(task.details, self.downloads)
         self.slot.set_clock(time.time())
 
     def disk_filled_since(self, moment: float) -> bool:
@@ -120,7 +118,7 @@ class Worker:
             return True
         return os.stat(self.full_mark).st_mtime > moment
 
-    def pack(self, task: Task, extra: Message) -> None:
+    def pack(self, task: Task, extra: RowExtra) -> None:
         """Set aside what goes home."""
         keep_always = self.config["keep_scratch"] == "always"
         manifest = OutputManifest(f"{self.folder}/outbox/{task.attempt}")
@@ -142,7 +140,7 @@ class Worker:
         if manifest.entries:
             extra["parcel"] = plain_entries(manifest.entries)
 
-    def keep(self, task: Task, manifest: OutputManifest, extra: Message) -> None:
+    def keep(self, task: Task, manifest: OutputManifest, extra: RowExtra) -> None:
         if not os.path.isdir(self.scratch.folder):
             return
         if self.config["kept_folder"]:
@@ -152,7 +150,7 @@ class Worker:
         else:
             manifest.add(".", "scratch", move=False, lenient=True)
 
-    def report(self, task: Task, extra: Message) -> None:
+    def report(self, task: Task, extra: RowExtra) -> None:
         self.slot.set_clock(0)
         if task.recovered:
             extra["recovered"] = True
@@ -179,27 +177,14 @@ class Worker:
             len(err),
             extra or None,
         )
-        data = marshal.dumps((row, out + err), 4)
-        data = FRAME.pack(len(data)) + data
-        while data:
-            data = data[os.write(self.results, data) :]
+        write_frame(self.results, marshalled((row, out + err)))
 
-    def leave(self, status: int) -> None:
-        processes.kill_children()
-        os._exit(status)
-
-
-def serve(folder: str, number: int, results: int, death: str) -> None:
-    os.set_inheritable(results, False)
-    processes.adopt_orphans(die_with_parent=True)
-    worker = Worker(folder, number, results)
-    signal.signal(signal.SIGTERM, lambda *_: worker.leave(128 + signal.SIGTERM))
-    os.write(worker.results, FRAME.pack(0))  # ready
-    worker.work(death)
-    worker.leave(0)
-
-
-def main() -> None:
-    folder, number, results, death = sys.argv[1:]
-    del sys.argv[1:]
-    serve(folder, int(number), int(results), death)
+    def close(self) -> None:
+        """Leave nothing of this step for the next."""
+        self.stages.shell.stop_warm_bash()
+        self.scratch.close()
+        os.close(self.queue)
+        os.close(self.spool)
+        for path in (self.scratch.folder, self.temporary.folder, self.downloads, self.slot.saved_task):
+            with suppress(OSError):
+                remove(path)

@@ -8,6 +8,8 @@ import struct
 from types import CodeType
 from typing import Any, NamedTuple, Optional
 
+from roost.common.failure import TaskError
+
 # The server's descriptors.
 ORDERS, REPLIES, EXCHANGE = 3, 4, 5
 # Orders.
@@ -30,7 +32,7 @@ class Request(NamedTuple):
 
 class Outcome(NamedTuple):
     columns: dict[str, str]
-    failure: dict[str, Any] | None
+    failure: TaskError | None
     libraries: dict[str, Variables]  # imported by this call, in order, with what its module had set by then
     unfit: list[str]  # imported under settings that the next task may not share
     compiled: Compiled

@@ -45,6 +45,7 @@ class _Server:
         self.known = Preload({}, set(), {})
         self.has_news = False
         self.can_preload = True
+        self.is_inherited = False  # from an earlier step, and not yet found to suit this one
         self.location = locate(where)
         self._neighbours: list[str] | None = None
 
@@ -53,6 +54,18 @@ class _Server:
             names = importable(self.location.folder) if os.path.isdir(self.location.folder) else []
             self._neighbours = [name for name in names if not self.location.script or name != self.location.name]
         return self._neighbours
+
+    def adopt(self) -> bool:
+        """Whether it suits a new step, whose inputs are in place.
+
+        Other code might not import these libraries, and what a module sets for them may come from other inputs.
+        """
+        self.is_inherited, self._neighbours = False, None
+        if self.pid and os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):  # killed while idle
+            return False
+        if self.location != locate(self.where) or any(self.known.libraries.values()):
+            return False
+        return all(_contents(path) == source for path, (source, _) in self.known.compiled.items())
 
     def learn(self, outcome: Outcome) -> None:
         self.known.unfit.update(outcome.unfit)
@@ -100,14 +113,20 @@ class FreshCalls:
             raise Failure(**outcome.failure)
         return outcome.columns
 
-    def close(self) -> None:
-        for server in self._servers.values():
-            self._stop(server)
-        os.close(self._exchange)
+    def begin_step(self, targets: Sequence[str]) -> None:
+        """An earlier step's server is kept only for a module that this step calls too."""
+        called = {target.rpartition(":")[0] for target in targets}
+        for where, server in list(self._servers.items()):
+            server.is_inherited = True
+            if where not in called:
+                self._stop(self._servers.pop(where))
 
     def _server_for(self, where: str, call: Call) -> _Server:
         """Python and its libraries read some variables only as they start, so other values need another server."""
         server = self._servers.get(where)
+        if server and server.is_inherited and not server.adopt():
+            self._stop(self._servers.pop(where))
+            server = None
         if server and server.own_env == call.own_env and (call.is_typical or server.location == locate(where)):
             return server
         if server or len(self._servers) == MOST_SERVERS:
@@ -166,6 +185,12 @@ class FreshCalls:
         os.close(server.orders)
         os.close(server.replies)
         return self._children.stop_server(pid)
+
+
+def _contents(path: str) -> bytes | None:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return None
 
 
 def _own_options() -> list[str]:

@@ -7,6 +7,7 @@ import os
 import resource
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -45,7 +46,6 @@ class ReusedCalls:
         for number, file in enumerate(self._files):
             os.dup2(file, 1 + number)
         sys.dont_write_bytecode = True
-        self._closed = threading.Event()
         threading.Thread(target=self._keep_files_small, daemon=True).start()
 
     def run(self, target: str, parameters: Mapping[str, Any], logs: Sequence[Log]) -> Any:
@@ -106,9 +106,6 @@ class ReusedCalls:
         if sources and self._modules.has_imported(sources):
             self._forget()
 
-    def close(self) -> None:
-        self._closed.set()
-
     @cached_property
     def _modules(self) -> SharedModules:
         """Made once the inputs are in place."""
@@ -133,7 +130,8 @@ class ReusedCalls:
         return self._functions[target]
 
     def _keep_files_small(self) -> None:
-        while not self._closed.wait(0.5):
+        while True:
+            time.sleep(0.5)
             with self._lock:
                 for file, log in zip(self._files, self._logs):
                     if (size := os.fstat(file).st_size) > 8 * (HEAD + TAIL):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from roost.common.failure import Failure
+from roost.common.failure import Failure, TaskError
 from roost.runner.work.calls import exchange, exiting
 from roost.runner.work.calls.exchange import EXCHANGE, ORDERS, REPLIES, REPLY, Preload
 from roost.runner.work.calls.function import Function, failure_for
@@ -84,7 +84,7 @@ class ForkServer:
 
     def _call(
         self, name: str, arguments: dict[str, Any], variables: dict[str, str], is_typical: bool, neighbours: list[str]
-    ) -> tuple[dict[str, str], dict[str, Any] | None]:
+    ) -> tuple[dict[str, str], TaskError | None]:
         """Takes a Request's fields. Returns the columns and the failure."""
         os.chdir(self._scratch)
         if variables:
