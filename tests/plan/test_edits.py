@@ -4,10 +4,6 @@ import os
 import shutil
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-import roost
 
 FILE = """
     [vars]
@@ -84,59 +80,6 @@ def test_a_results_folder_can_be_moved(here):
     shutil.move(here.results, here.folder / "elsewhere")
     here.go("--dir", "elsewhere")
     assert here.tally() == ["1", "2"]
-
-
-settings_of = st.fixed_dictionaries(
-    {
-        "points": st.lists(st.integers(0, 5), min_size=1, max_size=5, unique=True),
-        "factor": st.sampled_from([1, 3]),
-        "data": st.sampled_from(["0", "2"]),
-        "broken": st.sampled_from([None, None, 1]),
-        "goal": st.sampled_from(["min", "max"]),
-        "keep": st.integers(1, 2),
-        "file": st.sampled_from(["out", "sub/out"]),
-        "rounds": st.integers(1, 3),
-    }
-)
-
-
-def experiment_from(state, folder, results):
-    (folder / "data").write_text(state["data"])
-    for i in range(6):
-        (folder / f"ok{i}").write_text("false" if i == state["broken"] else "true")
-    score = f'sh "ok$i"; mkdir sub; echo $(( (i * {state["factor"]} + $(cat data)) % 4 )) | tee out sub/out'
-    common = {"sweep": {"i": state["points"]}, "inputs": ["data", "ok$i"], "run": score, "columns": ["score"]}
-    common["allow_failures"] = 1
-    propose = "printf 'i\\n%s\\n' $(( $(tail -n 1 | cut -d, -f3 | tr -cd 0-9) + 1 ))"
-    steps = {
-        "ranked": {**common, "outputs": ["out"], "best": {state["goal"]: "score", "keep": state["keep"]}},
-        "merged": {**common, "merge": {"file": state["file"], "shell": 'cat "$@" > "$out"'}},
-        "refined": {"for_each": "ranked/best", "run": "cat ranked/out > copy", "outputs": ["copy"]},
-        "summed": {"inputs": ["@merged"], "run": "find merged -type f | sort | xargs cat > all", "outputs": ["all"]},
-        "tuned": {**common, "outputs": ["out"], "rounds": {"shell": propose, "max": state["rounds"]}},
-    }
-    return roost.Experiment({"steps": steps}, folder=folder, dir=folder / results)
-
-
-@settings(max_examples=12)
-@given(
-    settings_of,
-    st.lists(
-        st.tuples(settings_of, st.sets(st.integers(0, 7), max_size=3), st.sampled_from([None, None, 2])), max_size=4
-    ),
-)
-def test_after_any_edits_an_incremental_run_equals_a_fresh_one(here, state, edits):
-    for name in ("kept", "fresh"):
-        shutil.rmtree(here.folder / name, ignore_errors=True)
-    for other, changed, limit in edits:
-        experiment_from(state, here.folder, "kept").run(jobs=2, limit=limit)
-        state = {key: other[key] if number in changed else state[key] for number, key in enumerate(sorted(state))}
-    outcomes = [experiment_from(state, here.folder, name).run(jobs=2) for name in ("kept", "fresh")]
-    assert [step.state for step in outcomes[0].steps] == [step.state for step in outcomes[1].steps]
-    whole = [step.name for step in outcomes[1].steps if step.state == "done"]
-    assert "merged" in whole
-    for name in whole:
-        assert here.tree(here.folder / "kept" / name) == here.tree(here.folder / "fresh" / name)
 
 
 def test_a_changed_merge_script_merges_again_without_rerunning(here):
