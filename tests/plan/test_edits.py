@@ -143,3 +143,29 @@ def test_flags_reach_into_nested_experiments(here):
     assert here.tally() == ["1"]
     here.go("--rerun", "inner/a")
     assert here.tally() == ["1", "1", "2"]
+
+
+def test_after_reruns_a_step_when_other_successes_come_before_it(here):
+    here.experiment("""
+        [steps.first]
+        sweep.i = [1]
+        run = "true"
+        [steps.second]
+        after = ["first"]
+        sweep.i = [2]
+        run = '@TALLY@'
+        [steps.rows]
+        for_each = "first"
+        run = '@TALLY@'
+    """)
+    here.go()
+    here.edit('"true"', '"true # a comment"')
+    here.go("--accept", "first")
+    assert here.tally(clear=True) == ["1", "2"]
+    here.go("--rerun", "first", "--only", "first")
+    assert "1 would run (the results of first changed)" in here.roost("check", "exp.toml").stdout
+    here.go()
+    assert here.tally(clear=True) == ["2"]
+    here.edit('after = ["first"]', "")
+    here.go("--rerun", "first")
+    assert here.tally() == []

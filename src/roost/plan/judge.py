@@ -67,7 +67,7 @@ class Judge:
                 return verdict
             reason = reason or verdict
         tried = self.ledger.tried.get(point)
-        if tried and tried.has_failed:
+        if tried and tried.has_failed and reason != OVERRUN:
             return FAILED
         if reason or not successes:
             return reason or NEW

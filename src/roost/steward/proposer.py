@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from roost.common.values import python_of
+from roost.errors import StepFailed
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.runner.entry import python_arguments
@@ -49,7 +50,7 @@ class Proposer:
     def propose(self, ledger: Ledger) -> Points:
         """Its points have yet to pass only_if."""
         if self.rounds.shell:
-            return proposed_csv(self.spec, self._unfiltered, self._ask_shell(self.rounds.shell, ledger))
+            return proposed_csv(self.spec, self._unfiltered, self._checked(self._ask_shell(self.rounds.shell, ledger)))
         process = self._process = self._process or self._start()
         assert process.stdout
         new = [(task, result) for task in range(self._told, len(ledger.points)) if (result := ledger.result(task))]
@@ -63,7 +64,16 @@ class Proposer:
         if process.poll() is not None or not (answer := process.stdout.readline()):
             raise self.bench.failure(f"{self.rounds.call} failed", self._log)
         points, self.loaded = json.loads(answer)
-        return proposed_points(self.spec, self._unfiltered, points)
+        self._checked(json.dumps(points, ensure_ascii=False))
+        proposed = proposed_points(self.spec, self._unfiltered, points)
+        self._checked("\0".join(proposed.points))  # JSON's escapes may have hidden one
+        return proposed
+
+    def _checked(self, answer: str) -> str:
+        if self.bench.redactor.is_in(answer):
+            problem = "its points hold a value from pass_env or secrets, which no table may show"
+            raise StepFailed(f"rounds: {problem}. Pass what isn't secret as a var.")
+        return answer
 
     def _start(self) -> subprocess.Popen[bytes]:
         file, _, function = (self.rounds.call or "").rpartition(":")

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from roost.errors import RoostError
+from roost.errors import StepFailed
 from roost.store.layout import StepLayout
 from roost.store.ledger import Result
 
@@ -81,7 +81,7 @@ class Archive:
             self._database.close()
             if isinstance(error, sqlite3.Error):
                 mend = "If it is damaged, `roost clean` deletes it, and with it only the superseded results."
-                raise RoostError(f"{self._path} can't be used: {error}. {mend}") from None
+                raise StepFailed(f"{self._path} can't be used: {error}. {mend}") from None
 
     def past_of(self, point: str) -> list[Past]:
         """Of all points with the same texts."""
