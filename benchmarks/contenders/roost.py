@@ -62,14 +62,14 @@ def shell(sweep: Sweep, place: Place, **keys: Any) -> Sample:
     return sample
 
 
-def negate(place: Place) -> dict[str, str]:
+def negate(place: Place, reuse: bool = True) -> dict[str, str | bool]:
     """A stage that calls a trivial Python function."""
     place.write("model.py", "def negate(i):\n    return -i\n")
-    return {"call": "model.py:negate"}
+    return {"call": "model.py:negate", "reuse": reuse}
 
 
-def call(sweep: Sweep, place: Place) -> Sample:
-    sample = run(place, step(count=sweep.count, run=negate(place)))
+def call(sweep: Sweep, place: Place, reuse: bool = True) -> Sample:
+    sample = run(place, step(count=sweep.count, run=negate(place, reuse)))
     check_rows(sweep, rows(place))
     return sample
 

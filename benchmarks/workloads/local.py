@@ -35,7 +35,12 @@ def contests(size: Sizes) -> Iterator[Contest]:
         "dask": partial(libraries.dask, sweep),
         "process-pool": partial(libraries.processes, sweep),
     }
-    yield Contest("call", f"{count:,} trivial Python calls", contenders, [speedup(30, "dask")], count)
+    yield Contest("call", f"{count:,} trivial Python calls, reused", contenders, [speedup(30, "dask")], count)
+
+    count = size(10_000, 200)
+    sweep = Sweep(count, stages=(), answer=lambda i: -i)
+    contenders = {ROOST: partial(roost.call, sweep, reuse=False), "dask": partial(libraries.dask, sweep)}
+    yield Contest("call.fresh", f"{count:,} trivial Python calls, each fresh", contenders, [speedup(1, "dask")], count)
 
     sweep = _three_stages(size(10_000, 200))
     contenders = {ROOST: partial(roost.plan, sweep), "snakemake": partial(snakemake.plan, sweep)}

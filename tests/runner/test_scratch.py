@@ -1,6 +1,7 @@
 import hashlib
 import os
 import subprocess
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -55,8 +56,7 @@ def test_every_task_finds_just_its_inputs(tmp_path_factory, padding, tasks):
         Scratch(str(root / f"fresh{number}"), str(root), common).prepare(own)
         assert contents(root / "used") == contents(root / f"fresh{number}")
         subprocess.run(["sh", "-c", "\n".join(commands)], cwd=root / "used", capture_output=True, check=False)
-    if scratch._changes:
-        os.close(scratch._changes._descriptor)
+    scratch.close()
 
 
 def test_an_altered_blob_is_never_used(tmp_path):
@@ -64,3 +64,15 @@ def test_an_altered_blob_is_never_used(tmp_path):
     with pytest.raises(AlteredBlob):
         Scratch(str(tmp_path / "scratch"), str(tmp_path), [file("f")]).prepare()
     assert not (tmp_path / "scratch").exists()
+
+
+@pytest.mark.parametrize("offset", [-(10**15), 0, 10**6, 10**15], ids=["old", "new", "imminent", "future"])
+def test_an_input_keeps_its_date_and_a_write_still_shows(tmp_path, offset):
+    (tmp_path / BLOB).write_bytes(b"content")
+    date, path = time.time_ns() + offset, tmp_path / "scratch/f"
+    scratch = Scratch(str(tmp_path / "scratch"), str(tmp_path), [file("f")._replace(modified=date)])
+    for _ in range(20):
+        scratch.prepare()
+        assert (path.read_bytes(), path.stat().st_mtime_ns, scratch.is_untouched("f")) == (b"content", date, True)
+        path.write_bytes(b"CONTENT")
+        assert not scratch.is_untouched("f") and not scratch.is_untouched(".")

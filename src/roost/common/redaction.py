@@ -66,8 +66,10 @@ def _forms(value: str) -> set[bytes]:
     from urllib.parse import quote, quote_plus
 
     raw = os.fsencode(value)
-    escaped = [repr(value)[1:-1], repr(raw)[2:-1], json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]]
-    quoted = [quote(raw), quote(raw, safe=""), quote_plus(raw), value.replace("'", "'\\''")]
+    literals = [repr(value), ascii(value), repr(raw)[1:], json.dumps(value), json.dumps(value, ensure_ascii=False)]
+    escaped = [literal[1:-1] for literal in literals]
+    quoted = [quote(raw), quote(raw, safe=""), quote_plus(raw)]
+    quoted += [value.replace("'", apostrophe) for apostrophe in ("'\\''", "'\"'\"'")]  # for a shell
     lines = [line.strip() for line in value.splitlines()]
     return {raw, *(_encoded(text) for text in (value, *escaped, *quoted, *lines) if len(text) >= _SHORTEST)}
 

@@ -6,6 +6,8 @@ from __future__ import annotations
 def python_arguments(module: str) -> list[str]:
     """Arguments with which any Python runs the module's `main`."""
     root = __file__.rsplit("/", 3)[0]
-    load = f"sys.path.insert(0, {root!r}); from roost.runner.{module} import main; del sys.path[0]"
+    # With -c the current folder comes first, where the user may have a random.py or a json.py.
+    search = f"usual, sys.path = sys.path, [{root!r}, *filter(None, sys.path)]"
+    load = f"{search}; from roost.runner.{module} import main; sys.path = usual"
     code = f"import gc, sys; gc.disable(); {load}; gc.freeze(); gc.enable(); main()"  # imports make no garbage
     return ["-X", "utf8", "-c", code]

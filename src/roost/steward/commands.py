@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from roost.common.failure import Failure
 from roost.common.folders import remove
 from roost.common.manifest import Entry
 from roost.common.redaction import Redactor
@@ -93,6 +94,7 @@ class Bench:
                 while exited.join(0.1) or exited.is_alive():  # type: ignore[func-returns-value]
                     self.check_stop()
                     meanwhile()
+                unfinished = self._settle_leftovers(process.pid, meanwhile)
         except OSError as error:
             if error.errno != errno.E2BIG:
                 raise
@@ -102,6 +104,25 @@ class Bench:
             ) from None
         if process.returncode:
             raise self.failure(f"its command ended with exit code {process.returncode}", log_path)
+        if unfinished:
+            raise self.failure(unfinished.message, log_path)
+
+    def _settle_leftovers(self, session: int, meanwhile: Callable[[], None]) -> Failure | None:
+        """By the rule for a task's stage."""
+        from roost.runner.work import leftovers
+
+        def find() -> list[int]:
+            return leftovers.in_session(session)[1:]  # the oldest is the tether
+
+        def pause(seconds: float) -> None:
+            self.stop.wait(seconds)
+            self.check_stop()
+            meanwhile()
+
+        root = os.path.realpath(self.root)
+        inputs = os.path.realpath(self.folder)
+        stopped = leftovers.settle(find, lambda path: path.startswith(root) and not path.startswith(inputs), pause)
+        return leftovers.failure_for(stopped, root)
 
     def check_stop(self) -> None:
         if self.stop.is_set():

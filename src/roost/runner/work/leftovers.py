@@ -41,15 +41,31 @@ class Stopped(NamedTuple):
     unfinished: list[str]  # the files that matter which it had open for writing
 
 
-def settle(children: Children, matters: Callable[[str], bool], logs: Sequence[Log]) -> list[Stopped]:
-    """Return once no leftover remains. `matters` says whether a file may yet be read."""
-    spare = children.servers
+def end_stage(children: Children, matters: Callable[[str], bool], logs: Sequence[Log]) -> list[Stopped]:
+    """Return once a worker has no children but its servers."""
+
+    def pause(seconds: float) -> None:
+        if children.pause(seconds, logs):
+            processes.kill_children(children.servers)
+
+    stopped = settle(lambda: _descendants(children.servers), matters, pause)
+    if stopped:
+        children.drain(logs)
+        names = ", ".join(sorted({each.name for each in stopped}))
+        logs[1].note(f"stopped what the stage left running: {names}")
+    return stopped
+
+
+def settle(
+    find: Callable[[], list[int]], matters: Callable[[str], bool], pause: Callable[[float], None]
+) -> list[Stopped]:
+    """Return once `find` lists no process. It lists parents first. `matters` says whether a file may yet be read."""
     own_files = open_files(os.getpid())
     inherited = {file.identity for file in own_files}
     stopped: dict[int, Stopped] = {}
     began = busy_at = progress_at = time.monotonic()
     progress: list[tuple[int, int]] = []
-    while pids := _living(spare):
+    while pids := find():
         now = time.monotonic()
         leftovers = [leftover for pid in pids if (leftover := _examine(pid))]
         consumers = _consumers(leftovers, own_files)
@@ -65,34 +81,39 @@ def settle(children: Children, matters: Callable[[str], bool], logs: Sequence[Lo
             processes.kill(unfinished)
             for each in helpers:
                 stopped.setdefault(each.pid, Stopped(each.name, unfinished[each.pid]))
-        if children.pause(min(0.001 + (now - began) / 10, 0.1), logs):
-            processes.kill_children(spare)
-    if stopped:
-        children.drain(logs)
-        names = ", ".join(sorted({each.name for each in stopped.values()}))
-        logs[1].note(f"stopped what the stage left running: {names}")
+        pause(min(0.001 + (now - began) / 10, 0.1))
     return list(stopped.values())
 
 
-def failure_for(stopped: Sequence[Stopped], scratch: str) -> Failure | None:
+def failure_for(stopped: Sequence[Stopped], folder: str) -> Failure | None:
     for name, unfinished in reversed(stopped):  # a program, rather than the subshell that started it
         if unfinished:
-            path = unfinished[0].removeprefix(f"{scratch}/")
+            path = unfinished[0].removeprefix(f"{folder}/")
             return Failure(
                 OUTPUTS,
-                f"{name} still had {path!r} open for writing when the stage ended, and was stopped. Have the stage "
-                "wait for it, as in `PROGRAM & wait`, or Popen's wait() in Python",
+                f"{name} still had {path!r} open for writing when the command ended, and was stopped. "
+                "Wait for it, as in `PROGRAM & wait`, or Popen's wait() in Python",
             )
     return None
 
 
-def _living(spare: Container[int]) -> list[int]:
+def _descendants(spare: Container[int]) -> list[int]:
     """Each comes after its parent. Children that have ended are reaped."""
     while True:
         children = [pid for pid in processes.children(os.getpid()) if pid not in spare]
         running = [pid for pid in children if not _reap(pid)]
         if running == children:  # else the dead may have left orphans since the list was read
             return [member for pid in running for member in processes.family(pid)]
+
+
+def in_session(leader: int) -> list[int]:
+    """The living processes of a session, oldest first."""
+    members = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(OSError):
+            if os.getsid(pid) == leader and (member := _examine(pid)):
+                members.append((member.birth, pid))
+    return [pid for _, pid in sorted(members)]
 
 
 def _reap(pid: int) -> bool:

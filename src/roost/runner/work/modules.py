@@ -84,6 +84,7 @@ class SharedModules:
 
     def __init__(self, wheres: Iterable[str]) -> None:
         self._root = os.getcwd()
+        sys.path.insert(0, self._root)
         self._folders = {where: locate(where).folder for where in wheres}
         names = Counter(name for folder in set(self._folders.values()) for name in importable(folder))
         self.shared_names = {name for name, count in names.items() if count > 1}  # by modules in different folders

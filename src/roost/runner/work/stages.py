@@ -201,7 +201,7 @@ class Stages:
             texts = self.parameters.whole_environment(task)
             return is_output(os.path.relpath(path, self._scratch.folder), self.config["outputs"], texts)
 
-        stopped = leftovers.settle(self.children, matters, task.logs)
+        stopped = leftovers.end_stage(self.children, matters, task.logs)
         if stopped and not task.cut_short:
             task.cut_short = leftovers.failure_for(stopped, self._scratch.folder)
 

@@ -191,6 +191,7 @@ class Worker:
 
 def serve(folder: str, number: int, results: int, death: str) -> None:
     os.set_inheritable(results, False)
+    sys.path[:] = filter(None, sys.path)  # or an input could stand in for a module that is imported late
     processes.adopt_orphans(die_with_parent=True)
     worker = Worker(folder, number, results)
     signal.signal(signal.SIGTERM, lambda *_: worker.leave(128 + signal.SIGTERM))

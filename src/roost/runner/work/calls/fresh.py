@@ -18,9 +18,6 @@ from roost.runner.work.children import Children, high_descriptor, high_pipe
 from roost.runner.work.logs import Log
 from roost.runner.work.modules import importable, locate
 
-# With -c, Python would look in the scratch folder for the modules that the server itself needs.
-_WITHOUT_CURRENT_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); "
-
 
 class Call(NamedTuple):
     target: str
@@ -151,7 +148,7 @@ class FreshCalls:
         server.replies, their_replies = high_pipe()
         moves = [(their_orders, exchange.ORDERS), (their_replies, exchange.REPLIES)]
         moves.append((self._exchange, exchange.EXCHANGE))
-        words = [sys.executable, *_own_options(), _WITHOUT_CURRENT_FOLDER + python_arguments("work.calls.server")[-1]]
+        words = [sys.executable, *_own_options(), python_arguments("work.calls.server")[-1]]
         environment = {**self._environment, **server.own_env}
         server.pid = self._children.spawn(sys.executable, [*words, server.where], environment, moves)
         os.close(their_orders)

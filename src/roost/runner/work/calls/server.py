@@ -33,7 +33,7 @@ class ForkServer:
         self._recorder = Recorder(self._installed)
         self._reseeders: list[Callable[[], object]] = []
         self._exit = ctypes.PyDLL(None).exit  # C's, which flushes the files of C and Fortran code
-        sys.path.insert(0, self._scratch)
+        sys.path[:] = [self._scratch, *filter(None, sys.path)]
         extend_path(self._location)
 
     def serve(self) -> None:
