@@ -5,7 +5,7 @@ import itertools
 import math
 import random
 
-# This runs once in each interpreter, not once for each task.
+# With reuse, this runs once in each interpreter, not once for each task.
 with open("towns.csv", newline="") as file:
     TOWNS = {row["town"]: (int(row["x"]), int(row["y"])) for row in csv.DictReader(file)}
 DISTANCE = {a: {b: round(math.dist(TOWNS[a], TOWNS[b])) for b in TOWNS} for a in TOWNS}
