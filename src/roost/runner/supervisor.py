@@ -137,10 +137,13 @@ class Supervisor:
         busy = self._busy_steps()
         has_tickets = bool(self._tickets.wanted)
         self._mail.hungry = has_tickets or all(len(step.unfinished) <= step.width for step in busy)
-        if len(busy) == 1 and not has_tickets and not self._steps.pool.contention.flag[0]:
-            (step,) = busy
-            if len(step.unfinished) > 16 * step.width:
-                time.sleep(0.002 if step.unreported > 500 else 0.01)
+        backlog = [step for step in busy if len(step.unfinished) > 16 * step.width]
+        if has_tickets or not backlog:
+            return
+        if len(busy) > 1 or self._steps.pool.contention.flag[0]:
+            time.sleep(0.001)  # no longer, as a core stands idle from the end of one turn until we give the next
+        else:
+            time.sleep(0.002 if backlog[0].unreported > 500 else 0.01)
 
     def _describe(self) -> Report:
         """Called in the mail thread."""

@@ -66,6 +66,7 @@ def _leave(code: int) -> None:
 
 def serve(slots: str, number: str, contention: str, commands: str, results: str) -> None:
     """Its arguments are a command line's: three fields of `BecomeWorker`, and its two pipes."""
+    sys.path[:] = filter(None, sys.path)  # or an input could stand in for a module that is imported late
     for pipe in (commands, results):
         os.set_inheritable(int(pipe), False)
     signal.signal(signal.SIGTERM, lambda *_: _leave(128 + signal.SIGTERM))
