@@ -164,3 +164,14 @@ class ScriptedSteward:
             self.printed[step.step][row[ATTEMPT]] = body[: row[STDOUT] + row[STDERR]].decode().strip()
             body = body[row[STDOUT] + row[STDERR] :]
         return body
+
+
+def is_alive(pid):
+    try:
+        return "State:\tZ" not in Path(f"/proc/{int(pid)}/status").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])

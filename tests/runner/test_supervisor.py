@@ -1,78 +1,17 @@
 """A real runner, driven through its mailbox."""
 
 import os
-import shutil
 import signal
-import sys
-from contextlib import ExitStack, closing
-from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
 from roost.protocol.orders import CloseStep, Follow, Grants, Stop, TakeBack
-from roost.runner.processes import children, family
+from roost.runner.processes import family
 from roost.steward.mail.keys import make_pem
-from tests.runner.scripted_steward import ScriptedSteward, stage, until
+from tests.runner.scripted_steward import is_alive, parent_of, stage, until
 
 MB = 1 << 20
-
-
-@pytest.fixture(params=["ours", pytest.param("3.9", marks=pytest.mark.system)])
-def start(request, tmp_path):
-    python = sys.executable
-    if request.param == "3.9":
-        python = os.environ.get("ROOST_PYTHON39") or shutil.which("python3.9")
-        assert python, "set ROOST_PYTHON39 to a Python 3.9"
-    with ExitStack() as stack:
-        yield lambda **keys: stack.enter_context(
-            closing(ScriptedSteward(tmp_path / os.urandom(4).hex(), python, **keys))
-        )
-
-
-class Gates:
-    """Tasks that note their starts and ends in one file, and wait to be let through."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        (folder / "trace").touch()
-
-    def command(self, step):
-        note = f'{step}$i $CUDA_VISIBLE_DEVICES" >> {self.folder}/trace'
-        wait = f"until [ -e {self.folder}/{step}$i -o -e {self.folder}/all ]; do sleep 0.01; done"
-        return f'echo "start {note}; sleep 0.02; {wait}; echo "end {note}'
-
-    def open(self, *tasks):
-        for task in tasks:
-            (self.folder / task).touch()
-
-    def trace(self):
-        return [line.split() for line in (self.folder / "trace").read_text().splitlines()]
-
-    def started(self, count):
-        """The tasks that have started, once there are so many."""
-        until(lambda: sum(line[0] == "start" for line in self.trace()) >= count)
-        return [line[1] for line in self.trace() if line[0] == "start"]
-
-    def peak(self, **weights):
-        signs = {"start": 1, "end": -1}
-        return max(accumulate(signs[line[0]] * weights.get(line[1][0], 0) for line in self.trace()))
-
-
-@pytest.fixture
-def gates(tmp_path):
-    return Gates(tmp_path)
-
-
-def is_alive(pid):
-    try:
-        return "State:\tZ" not in Path(f"/proc/{int(pid)}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def test_it_reports_before_any_order_and_leaves_nothing_when_stopped(start):
@@ -336,84 +275,19 @@ def test_a_killed_runner_leaves_no_process(start, gates):
     until(lambda: not any(map(is_alive, everyone)))
 
 
-def test_a_worker_goes_from_step_to_step_and_takes_nothing_along(start):
-    steward = start(cpus=1)
-    look = 'echo $PPID "${KEY-none}" $(ls . "$TMPDIR" | grep -v :); touch litter "$TMPDIR/litter"'
-    worker, *seen = steward.run("a", look, secrets={"KEY": "abc"}, files={"f": "x"}).split()
-    assert seen == ["abc", "f"]
-    assert steward.run("b", look).split() == [worker, "none"]  # while `a` is open, but has no tasks
-    steward.send(CloseStep("b"), steward.bunch("a"))
-    steward.finish(a=2)
-    assert steward.printed["a"][2].split() == [worker, "abc", "f"]
-
-
-def test_steps_leave_no_descriptors_open(start):
-    steward = start(cpus=1)
-    counts = []
-    for number in range(20):
-        worker = int(steward.run(f"s{number}", "echo $PPID", setup="true"))
-        steward.send(CloseStep(f"s{number}"))
-        pids = (worker, parent_of(worker), parent_of(parent_of(worker)))
-        counts.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids))
-    assert min(counts[15:]) <= max(counts[:5])
-
-
-MODULE = """
-import os, sys
-was_imported = "wave" in sys.modules
-import wave
-wave.calls = getattr(wave, "calls", 0) + 1
-def f():
-    print(was_imported, wave.calls, os.environ.get("KEY"), {!r})
-"""
-
-
-@pytest.mark.parametrize(
-    ("change", "printed"),
-    [
-        ({}, "True 1 abc first"),
-        ({"files": {"m.py": MODULE.format("first"), "data": "more"}}, "True 1 abc first"),
-        ({"files": {"m.py": MODULE.format("second")}}, "False 1 abc second"),
-        ({"secrets": {}}, "False 1 None first"),
-        ({"setup": "true"}, "False 1 abc first"),
-    ],
-    ids=["same", "data", "code", "secrets", "setup"],
-)
-def test_libraries_stay_imported_for_a_later_step_with_the_same_code_and_environment(start, change, printed):
-    steward = start(cpus=1)
-    keys = {"files": {"m.py": MODULE.format("first")}, "secrets": {"KEY": "abc"}}
-    assert steward.run("a", stage(call="m.py:f"), **keys) == "False 1 abc first"
-    steward.send(CloseStep("a"))
-    assert steward.run("b", stage(call="m.py:f"), **keys | change) == printed
-
-
-def test_what_a_step_reuses_ends_with_it(start):
-    steward = start(cpus=1)
-    run, files = stage(call="m.py:f", reuse=True), {"m.py": MODULE.format("")}
-    assert [steward.run(name, run, files=files) for name in "aba"] == ["False 1 None"] * 3
-    steward.send(CloseStep("a"))
-    assert steward.run("c", run, files=files) == "False 1 None"
-
-
-def test_a_task_whose_worker_dies_fails_alone(start, gates):
+def test_closing_a_step_gives_up_its_fetch(start, tmp_path):
     steward = start()
-    steward.send(steward.opening("a", gates.command("a")), steward.bunch("a"))
-    steward.send(steward.opening("b", stage("[ $i = 2 ] || kill -9 $PPID", on_error="echo handled")))
-    steward.send(steward.bunch("b", 2))
-    steward.finish(b=2)
-    assert (steward.error("b", 1)["kind"], steward.printed["b"][1]) == ("crash", "handled")
-    gates.open("all")
-    steward.finish(a=1)
-    assert (steward.error("a", 1), steward.error("b", 2)) == (None, None)
-
-
-def test_idle_workers_do_not_pile_up(start):
-    steward = start()
-    files = {"m.py": "def f(): pass"}
-    spawner = parent_of(steward.run("shell", "echo $PPID"))
-    for number in range(8):
-        steward.run(f"s{number}", stage(call="m.py:f"), files=files, env={"KIND": str(number)})
-    until(lambda: len(children(spawner)) <= 4)
-    steward.send(steward.bunch("s0"))
-    steward.finish(s0=2)
-    assert steward.error("s0", 2) is None
+    keys = {"files": {"f": "first", "g": "second"}, "cache_dir": str(tmp_path / "cache")}
+    opening = steward.opening("a", "true", **keys)
+    first, second = (entry.digest for entry in opening.config["inputs"])
+    (steward.blobs / first).unlink()
+    os.mkfifo(steward.blobs / first)
+    steward.send(opening, steward.bunch("a"))
+    with open(steward.blobs / first, "w") as slow:
+        steward.send(CloseStep("a"))
+        steward.roll_call()
+        slow.write("first")
+    assert steward.run("b", "cat h", **keys | {"files": {"h": "third"}}) == "third"
+    assert not list(tmp_path.glob(f"cache/**/{second}"))
+    assert not list(tmp_path.glob(f"cache/*/cache/held/*/{first}"))
+    assert (steward.said("a", "fault"), steward.rows["a"]) == ([], {})
