@@ -1,78 +1,17 @@
 """A real runner, driven through its mailbox."""
 
 import os
-import shutil
 import signal
-import sys
-from contextlib import ExitStack, closing
-from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
 from roost.protocol.orders import CloseStep, Follow, Grants, Stop, TakeBack
-from roost.runner.processes import children, family
+from roost.runner.processes import family
 from roost.steward.mail.keys import make_pem
-from tests.runner.scripted_steward import ScriptedSteward, stage, until
+from tests.runner.scripted_steward import is_alive, parent_of, stage, until
 
 MB = 1 << 20
-
-
-@pytest.fixture(params=["ours", pytest.param("3.9", marks=pytest.mark.system)])
-def start(request, tmp_path):
-    python = sys.executable
-    if request.param == "3.9":
-        python = os.environ.get("ROOST_PYTHON39") or shutil.which("python3.9")
-        assert python, "set ROOST_PYTHON39 to a Python 3.9"
-    with ExitStack() as stack:
-        yield lambda **keys: stack.enter_context(
-            closing(ScriptedSteward(tmp_path / os.urandom(4).hex(), python, **keys))
-        )
-
-
-class Gates:
-    """Tasks that note their starts and ends in one file, and wait to be let through."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        (folder / "trace").touch()
-
-    def command(self, step):
-        note = f'{step}$i $CUDA_VISIBLE_DEVICES" >> {self.folder}/trace'
-        wait = f"until [ -e {self.folder}/{step}$i -o -e {self.folder}/all ]; do sleep 0.01; done"
-        return f'echo "start {note}; sleep 0.02; {wait}; echo "end {note}'
-
-    def open(self, *tasks):
-        for task in tasks:
-            (self.folder / task).touch()
-
-    def trace(self):
-        return [line.split() for line in (self.folder / "trace").read_text().splitlines()]
-
-    def started(self, count):
-        """The tasks that have started, once there are so many."""
-        until(lambda: sum(line[0] == "start" for line in self.trace()) >= count)
-        return [line[1] for line in self.trace() if line[0] == "start"]
-
-    def peak(self, **weights):
-        signs = {"start": 1, "end": -1}
-        return max(accumulate(signs[line[0]] * weights.get(line[1][0], 0) for line in self.trace()))
-
-
-@pytest.fixture
-def gates(tmp_path):
-    return Gates(tmp_path)
-
-
-def is_alive(pid):
-    try:
-        return "State:\tZ" not in Path(f"/proc/{int(pid)}/status").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def test_it_reports_before_any_order_and_leaves_nothing_when_stopped(start):
@@ -262,14 +201,14 @@ def test_closing_ends_a_steps_processes_and_folder_and_it_can_open_again(start, 
     opening = steward.opening("a", task, setup=daemon(tmp_path, "setup"), scratch_dir=str(tmp_path / "scratch"))
     steward.send(opening, steward.bunch("a"))
     until((tmp_path / "pwd").exists)
-    folder = Path((tmp_path / "pwd").read_text().strip()).parents[1]
+    folder = Path((tmp_path / "pwd").read_text().strip())
     assert folder.is_relative_to(tmp_path / "scratch")
     pids = [(tmp_path / name).read_text() for name in ("other", "setup", "task")]
     assert list(map(is_alive, pids)) == [True, True, True]
     steward.send(CloseStep("a"))
     assert list(steward.roll_call()) == ["other"]
     assert list(map(is_alive, pids)) == [True, False, False]
-    until(lambda: not folder.exists())
+    until(lambda: not folder.exists() and not list(tmp_path.glob("scratch/**/step-*")))
     assert steward.run("a", "echo again") == "again"
     assert list(steward.rows["a"]) == [2]
 
@@ -336,13 +275,19 @@ def test_a_killed_runner_leaves_no_process(start, gates):
     until(lambda: not any(map(is_alive, everyone)))
 
 
-def test_idle_workers_do_not_pile_up(start):
+def test_closing_a_step_gives_up_its_fetch(start, tmp_path):
     steward = start()
-    files = {"m.py": "def f(): pass"}
-    spawner = parent_of(steward.run("shell", "echo $PPID"))
-    for number in range(8):
-        steward.run(f"s{number}", stage(call="m.py:f"), files=files, env={"KIND": str(number)})
-    until(lambda: len(children(spawner)) <= 4)
-    steward.send(steward.bunch("s0"))
-    steward.finish(s0=2)
-    assert steward.error("s0", 2) is None
+    keys = {"files": {"f": "first", "g": "second"}, "cache_dir": str(tmp_path / "cache")}
+    opening = steward.opening("a", "true", **keys)
+    first, second = (entry.digest for entry in opening.config["inputs"])
+    (steward.blobs / first).unlink()
+    os.mkfifo(steward.blobs / first)
+    steward.send(opening, steward.bunch("a"))
+    with open(steward.blobs / first, "w") as slow:
+        steward.send(CloseStep("a"))
+        steward.roll_call()
+        slow.write("first")
+    assert steward.run("b", "cat h", **keys | {"files": {"h": "third"}}) == "third"
+    assert not list(tmp_path.glob(f"cache/**/{second}"))
+    assert not list(tmp_path.glob(f"cache/*/cache/held/*/{first}"))
+    assert (steward.said("a", "fault"), steward.rows["a"]) == ([], {})

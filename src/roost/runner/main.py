@@ -54,7 +54,8 @@ def serve(mode: str, mail: str, job: str, name: str, allocation: Allocation) -> 
 def _allow_many_descriptors() -> None:
     """Each open step and each worker takes a few. Tasks, which descend from the spawner, keep the user's limit."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with suppress(OSError, ValueError):  # the kernel may allow fewer than the hard limit says
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _connect(mode: str, mail: str) -> Files:
