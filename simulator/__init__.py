@@ -1,4 +1,4 @@
-"""A seeded pool in virtual time, on which the real steward runs: its core, journal, mailboxes and output folders.
+"""A seeded pool in virtual time, on which the real steward runs: its scheduler, journals, mailboxes and output folders.
 
 Only HTCondor and the runners are imitated. `python -m benchmarks.simulate` runs many schedules, or one large one.
 """

@@ -1,6 +1,7 @@
 """Checking a simulated run against the invariants of docs/architecture.md, whose numbers the messages quote."""
 
 import csv
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -94,7 +95,9 @@ class Inspector:
                 assert not twice, f"4: only stewards died, and yet tasks {twice} of {step.name} ran twice"
 
     def _is_plain(self) -> bool:
-        return not self._schedule.faults and len(self._schedule.steps) == 1 and self._schedule.steps[0].hungry_task is None
+        return (
+            not self._schedule.faults and len(self._schedule.steps) == 1 and self._schedule.steps[0].hungry_task is None
+        )
 
     def _check_journal(self, step: SimulatedStep) -> None:
         ledger, used = Ledger(), set()
@@ -147,5 +150,6 @@ class Inspector:
         return bool(black_hole) and result.error["kind"] == "exit" and (is_disturbed or len(failed_there) < 3)
 
 
-def _essence(ledger: Ledger) -> tuple[object, ...]:
-    return ledger.points, ledger.results, dict(ledger.held), ledger.retries, ledger.next_attempt
+def _essence(ledger: Ledger) -> object:
+    """As JSON has it, where a tuple is a list."""
+    return json.loads(json.dumps([ledger.points, ledger.results, ledger.held, ledger.retries, ledger.next_attempt]))

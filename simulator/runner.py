@@ -143,7 +143,10 @@ class SimulatedRunner:
         """As a real runner does, it starts a task of the step that has the fewest cores."""
         while waiting := [each for each in self.steps.values() if each.queue and len(each.running) < each.slots]:
             opened = min(waiting, key=lambda each: len(each.running) * each.step.cpus)
-            if opened.step.cpus + sum(len(each.running) * each.step.cpus for each in self.steps.values()) > self.job.cores:
+            if (
+                opened.step.cpus + sum(len(each.running) * each.step.cpus for each in self.steps.values())
+                > self.job.cores
+            ):
                 return
             task = opened.queue.popleft()
             task.began, task.seconds = now, self.world.duration(self.job.host)

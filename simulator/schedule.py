@@ -32,7 +32,11 @@ class SimulatedStep:
     def keys(self, hosts: list[str]) -> dict[str, Any]:
         """As in an experiment file."""
         keys: dict[str, Any] = {"run": {"shell": "true"}, "columns": "json", "memory": "1GB", "cpus": self.cpus}
-        keys |= {"retries": self.retries, "after": list(self.after), "allow_failures": self.tasks * self.allows_failures}
+        keys |= {
+            "retries": self.retries,
+            "after": list(self.after),
+            "allow_failures": self.tasks * self.allows_failures,
+        }
         if self.for_each:
             keys["for_each"] = self.for_each
         elif self.pinned:

@@ -40,7 +40,9 @@ def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcom
     """Raises AssertionError if an invariant is broken."""
     layout = Layout(folder / "results")
     layout.create()
-    run = Run(Origin(None, str(folder), schedule.experiment()), layout.results, Options(), new_context(layout.results, True))
+    run = Run(
+        Origin(None, str(folder), schedule.experiment()), layout.results, Options(), new_context(layout.results, True)
+    )
     run.begin()
     world = World(schedule, layout)
     inspector = Inspector(world) if check else None
@@ -108,7 +110,9 @@ def _mortal_steward(world: World, inspector: Inspector | None) -> Iterator[None]
         if dies():
             data = b"".join(map(line_of, records))
             with path.open("ab") as file:
-                file.write(journal._separator + data[: world.chance.choice([len(data), world.chance.randrange(len(data))])])
+                file.write(
+                    journal._separator + data[: world.chance.choice([len(data), world.chance.randrange(len(data))])]
+                )
             raise Killed
         write(journal, records)
 

@@ -3,7 +3,19 @@
 from roost.common.resources import Resources
 from roost.protocol.reports import Report, StepReport
 from roost.scheduler import events
-from roost.scheduler.actions import Assign, Close, Dismiss, ListHosts, Note, Open, Remove, Settled, Submit, TakeBack, Write
+from roost.scheduler.actions import (
+    Assign,
+    Close,
+    Dismiss,
+    ListHosts,
+    Note,
+    Open,
+    Remove,
+    Settled,
+    Submit,
+    TakeBack,
+    Write,
+)
 from roost.scheduler.model import JobNews, JobState, Machine, Policy, PoolSnapshot, Profile, Slot
 from roost.scheduler.scheduler import Scheduler
 from roost.store.journal import start_record
@@ -78,7 +90,11 @@ class Rig:
             self.tell(opened)
             self.tell(events.TasksAdded(opened.step, [task for task in opened.ledger.pending() if task not in held]))
         running = [(job, host) for job, host, _ in self.runners.values()]
-        self.tell(events.JobsChanged([JobNews(job, JobState.RUNNING, host, request=self.requests_by_job[job]) for job, host in running]))
+        self.tell(
+            events.JobsChanged(
+                [JobNews(job, JobState.RUNNING, host, request=self.requests_by_job[job]) for job, host in running]
+            )
+        )
         self.wait(0.6)
 
     def wait(self, seconds, silent=()):
@@ -107,8 +123,12 @@ class Rig:
                     table.update(dict.fromkeys(jobs, action.request))
                 self.tell(events.JobsSubmitted(action, jobs))
             elif isinstance(action, ListHosts):
-                slots = {host: Slot(Resources(cores, 2, 8 * GB, 99 * GB), Resources(0)) for host, cores in self.hosts.items()}
-                self.tell(events.HostsListed(action.profile, PoolSnapshot({host: Machine([slots[host]]) for host in slots})))
+                slots = {
+                    host: Slot(Resources(cores, 2, 8 * GB, 99 * GB), Resources(0)) for host, cores in self.hosts.items()
+                }
+                self.tell(
+                    events.HostsListed(action.profile, PoolSnapshot({host: Machine([slots[host]]) for host in slots}))
+                )
             elif isinstance(action, Remove):
                 self.queue.pop(action.job, None)
             elif isinstance(action, Dismiss):

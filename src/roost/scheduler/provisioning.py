@@ -17,7 +17,7 @@ from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
 from roost.scheduler.pacing import sits_out_until
 from roost.scheduler.runner import Runner, RunnerState
 from roost.scheduler.sizing import may_serve
-from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
 
@@ -74,9 +74,7 @@ class Provisioning:
         self._context.actions.append(submit)
 
     def _wants_of(self, step: StepTasks) -> Iterator[Want]:
-        limit = step.policy.max_runners
-        more_runners = _MOST_QUEUED if limit is None else limit - len(step.ledger.held)
-        if step.is_settled or not step.hosts.are_listed or step.fruitless.reason_to_give_up() or more_runners < 1:
+        if step.is_settled or not step.hosts.are_listed or step.fruitless.reason_to_give_up() or not step.more_runners():
             return
         if step.profile.is_local:
             has_runner = any(job.request == LOCAL_REQUEST and not job.is_awaited for job in self._fleet.jobs.values())
@@ -89,7 +87,7 @@ class Provisioning:
         taken = self._slots_taken(step) if demands else {}
         for demand, tasks in demands.items():
             if want := self._want(step, demand, tasks, taken):
-                yield want._replace(jobs=min(want.jobs, more_runners))
+                yield want._replace(jobs=min(want.jobs, step.more_runners()))
 
     @staticmethod
     def _has_reachable_tasks(step: StepTasks) -> bool:
@@ -135,7 +133,7 @@ class Provisioning:
         limits = [step.policy.max_runners for step in self._steps.values() if not step.profile.is_local]
         on_pool = sum(job.request != LOCAL_REQUEST for job in self._fleet.jobs.values())
         on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
-        return sum(limit or 10**9 for limit in limits) - on_pool - on_the_way
+        return sum(limit or NO_LIMIT for limit in limits) - on_pool - on_the_way
 
     def _review_awaited(self, wanted: Collection[JobRequest]) -> Counter[JobRequest | None]:
         """Count the jobs that have yet to bring a runner, and remove those that are no longer wanted."""
@@ -171,7 +169,7 @@ class Provisioning:
         for step, request, waiting, needed, _ in wants:
             part = min(needed, math.ceil(jobs / len(wants)))
             for _ in range(part):
-                if tasks := waves.take_tasks(step, request, math.ceil(waiting / part)):
+                if step.more_runners() and (tasks := waves.take_tasks(step, request, math.ceil(waiting / part))):
                     name = f"w{zlib.crc32(step.name.encode()):08x}{step.ledger.next_attempt:x}"
                     runner = self._fleet.add_runner(name, RunnerState.WAVE)
                     runner.host, runner.request = request.host or "", request

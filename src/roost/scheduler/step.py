@@ -17,6 +17,7 @@ from roost.scheduler.runner import Runner, Share
 from roost.scheduler.sizing import runner_slots
 from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
 
+NO_LIMIT = 10**9
 _ANYWHERE = Place()
 _MOST_FRUITLESS = 10
 _SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
@@ -92,10 +93,13 @@ class StepTasks:
             self._capacities[key] = runner_slots(*key, self.request)
         return self._capacities[key]
 
+    def more_runners(self) -> int:
+        """How many `max_runners` allows besides those that hold its tasks."""
+        return max(0, (self.policy.max_runners or NO_LIMIT) - len(self.ledger.held))
+
     def may_use(self, runner: Runner) -> bool:
-        limit = self.policy.max_runners
-        has_enough = limit is not None and len(self.ledger.held) >= limit and runner.id not in self.ledger.held
-        return not has_enough and runner.host not in self.hosts.banned and self.capacity_on(runner) > 0
+        is_allowed = runner.id in self.ledger.held or self.more_runners() > 0
+        return is_allowed and runner.host not in self.hosts.banned and self.capacity_on(runner) > 0
 
     def share_of(self, runner: Runner) -> Share:
         if runner.id not in self.shares:

@@ -42,6 +42,7 @@ class Loop:
         self._scheduler = Scheduler(background.now(), times.runner_silence, mailboxes.epoch)
         self._actions: list[actions.Action] = []
         self._job_news: list[events.JobsChanged] = []
+        self._is_undecided = False  # whether there has been an event since the last decision
         self._pools = [PoolCalls(pool, background, self._tell) for pool in (session.local, session.remote) if pool]
         self._draining: frozenset[str] = frozenset()
         self._look_at = self._mail_at = background.now()
@@ -70,7 +71,7 @@ class Loop:
     def _pause(self) -> float:
         """Only runners on a pool have no way to wake the loop. Their next message is likeliest soon after the last."""
         quiet_for = self._background.now() - self._mail_at
-        if self._actions and not self._is_taking_over:
+        if self._is_undecided and self._may_decide():
             return 0
         return min(0.1, 0.005 + quiet_for / 20) if self._session.remote else 0.1 if quiet_for < 2 else 0.25
 
@@ -86,16 +87,21 @@ class Loop:
             calls.ask_for_news()
         # Mail waits for the steps that were running under the last steward, or their rows would have to be made again.
         self._is_taking_over &= self.steps.are_being_opened
-        if not self._is_taking_over and all(calls.has_answered for calls in self._pools):
+        if self._may_decide():
             self._read_mail_and_news()
             self._tell(events.DecisionDue())
+            self._is_undecided = False
             self._carry_out()
             for step in self.steps.open.values():
                 if step.phase is Phase.RUNNING and step.progress.is_due():
                     self._write_status(step)
         self._session.history.write()
 
+    def _may_decide(self) -> bool:
+        return not self._is_taking_over and all(calls.has_answered for calls in self._pools)
+
     def _tell(self, event: events.Event) -> None:
+        self._is_undecided = True
         if isinstance(event, events.JobsChanged):
             self._job_news.append(event)
         else:
