@@ -27,7 +27,7 @@ class Inspector:
         self._schedule = world.schedule
         self._layout = world.layout
         self._in_memory: dict[str, Ledger] = {}
-        self._on_disk = {step.name: Reader(self._layout.step(step.name).journal) for step in self._schedule.steps}
+        self._on_disk: dict[str, Reader] = {}
         self._unexplained_since: dict[str, float] = {}
         self._look_at = 0.0
         self._users_file = self._layout.results / "notes.txt"
@@ -35,6 +35,11 @@ class Inspector:
         world.watch = self._watch
 
     # As it runs
+
+    def on_new_steward(self) -> None:
+        """A power cut may have shortened the journals."""
+        self._on_disk = {step.name: Reader(self._layout.step(step.name).journal) for step in self._schedule.steps}
+        self._unexplained_since.clear()
 
     def before_write(self, step: str, ledger: Ledger, records: Iterable[Record]) -> None:
         self._in_memory[step] = ledger
@@ -54,9 +59,7 @@ class Inspector:
         world = self._world
         runners = [job.runner for job in (*world.queue.values(), *world.zombies) if job.runner]
         assert sum(runner.inside_turnstile() for runner in runners) <= TURNSTILE_SIZE, "10: a turnstile is overfull"
-        if not world.steward_alive:
-            self._unexplained_since.clear()
-        elif world.now >= self._look_at:
+        if world.steward_alive and world.now >= self._look_at:
             self._look_at = world.now + 10
             for step in self._schedule.steps:
                 status = read_json(self._layout.step(step.name).status) or {}

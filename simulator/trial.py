@@ -57,6 +57,8 @@ def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcom
     with _mortal_steward(world, inspector), mock.patch.object(world, "advance", timed_advance):
         while True:
             stewards += 1
+            if inspector:
+                inspector.on_new_steward()
             try:
                 _conduct(Run.stored(layout.results, run.id), world)
                 break

@@ -9,6 +9,7 @@ from roost.humanize import counted, duration, listed
 from roost.scheduler.fleet import Fleet, QueuedJob
 from roost.scheduler.runner import RunnerState
 from roost.scheduler.step import StepTasks
+from roost.scheduler.waves import expected_slots
 
 
 class StepView(NamedTuple):
@@ -22,8 +23,11 @@ class StepView(NamedTuple):
 def view_of(step: StepTasks, fleet: Fleet) -> StepView:
     running: Counter[str] = Counter()
     for share in step.shares.values():
-        if share.runner.host:
-            running[share.runner.host] += share.active()
+        runner = share.runner
+        if runner.state is RunnerState.WAVE and runner.host:  # it doesn't say how many it runs
+            running[runner.host] += min(len(share.held), expected_slots(step, runner.request or step.request))
+        elif runner.host:
+            running[runner.host] += share.active()
     waits = [*_waits_for_hosts(step), *_waits_for_runners(step, fleet), *_waits_for_jobs(step, fleet)]
     needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
     return StepView(step.unfinished, dict(running), waits, dict(step.hosts.banned), needed)

@@ -20,6 +20,7 @@ class Node:
         self.outer = outer
         self.name: str = f"{outer.name}/{step.name}" if outer else step.name
         self.state = states.WAITING
+        self.ended_before = False  # under an earlier steward
         self.awaited = 0  # steps that must end first
         self.followers: list[Node] = []
         self.inner: list[Node] | None = None  # a nested experiment's steps, once they are known

@@ -85,6 +85,7 @@ class Steps:
         """Returns the step's state if it isn't to run, its nested experiment, its tasks, or None for a DAG."""
         run, step = node.run, node.step
         if state := Progress.ended_as(run.layout.step(step.name), self._session.id):
+            node.ended_before = True
             return state
         if step.skip:
             self._session.progress_of(node).write(state=states.SKIPPED)
@@ -165,7 +166,8 @@ class Steps:
         for steps in (self._opening, self._dags, self.under_way):
             steps.pop(node.name, None)
         self.order.end(node, state)
-        self._session.history.add("step ended", state, node.name)
+        if not node.ended_before:
+            self._session.history.add("step ended", state, node.name)
         self._expect_no_longer(node)
 
     def _expect_no_longer(self, node: Node) -> None:

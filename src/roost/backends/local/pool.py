@@ -62,7 +62,7 @@ class LocalPool:
 
     def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
         everything = Resources(self._cores, len(self._gpus), self._memory)
-        return PoolSnapshot({this_host(): Machine([Slot(everything, Resources(0))])}, may_grow=False)
+        return PoolSnapshot({this_host(): Machine([Slot(everything, everything)])}, may_grow=False)
 
     def submit(self, submit: Submit, settings: JobSettings) -> list[str]:
         job, layout = _JOB_PREFIX + os.urandom(4).hex(), self._run.layout
