@@ -184,10 +184,10 @@ class PoolLab(Lab):
         return self.started[-1]
 
     def assert_tidy(self, hosts=None):
-        assert self.pool.queue() == []
+        eventually(lambda: not self.pool.queue(), 30)  # DAGMan ends a few seconds after the results are final
         for host in hosts or self.pool.hosts:
             eventually(lambda host=host: not self.pool.processes(host), 20)
             eventually(lambda host=host: not list(self.pool.execute_dir(host).glob("dir_*")), 20)
 
     def runners(self):
-        return [job for job in self.pool.queue() if "RoostStep" in job]
+        return [job for job in self.pool.queue() if "RoostRunner" in job]

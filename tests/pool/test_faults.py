@@ -32,10 +32,9 @@ def start_gated(lab, env=IMPATIENT):
 
 
 def steward_of(lab, step="a"):
-    """Once it has taken over from its stand-in, and has heard from a runner."""
-    eventually(lambda: lab.records("start", step) > 1)
+    """Once it has heard from one of the step's runners."""
     eventually(lambda: (status := lab.status(step))["running"] and "it is being planned" not in status["waits"])
-    return next(each for each in lab.pool.processes("ap") if f" steward {step} " in each.command)
+    return next(each for each in lab.pool.processes("ap") if "roost.backends.condor.node" in each.command)
 
 
 def assert_right(lab, process, hosts=None):
@@ -87,7 +86,7 @@ def test_suspending_submit_does_not_hold_up_the_run(there):
     script = "set -m; roost submit --wait exp.toml & echo $!; read -r"
     pid = int(there.popen("bash", "-c", script, stdin=subprocess.PIPE).stdout.readline())
     try:
-        eventually((there.results / ".roost/steps/a/mail/config").exists)
+        eventually((there.results / ".roost/mail/config").exists)
         os.kill(pid, signal.SIGTSTP)
         eventually(lambda: not there.pool.queue())
     finally:
@@ -121,17 +120,18 @@ def test_a_suspended_job_is_waited_for_and_then_left_without_blame(there):
         [steps.hasty]
         sweep.i = [2]
         host_wait = "1s"
+        condor."+Hasty" = "true"  # so that it has a runner of its own
     """)
     process = there.start(env={"ROOST_PATIENCE": "0.2"})
     eventually(lambda: there.tally() == ["1", "2"])
     past_the_timeout = time.monotonic() + 17
     steward_of(there, "hasty")
     steward = steward_of(there, "patient")
-    runners = ("-constraint", "RoostStep =!= undefined")
+    runners = ("-constraint", "RoostRunner =!= undefined")
     there.command("condor_suspend", *runners)
     eventually(lambda: any("suspended its jobs" in wait for wait in there.status("patient")["waits"]))
     os.kill(steward.pid, signal.SIGKILL)  # the next one never hears from the runner that it adopts
-    eventually(lambda: there.records("start", "patient") > 2)
+    eventually(lambda: there.records("start", "patient") > 1)
     past_the_silence = time.monotonic() + 11
     eventually(lambda: there.tally() == ["1", "2", "2"] and time.monotonic() > max(past_the_timeout, past_the_silence))
     (there.shared / "open").touch()

@@ -69,7 +69,7 @@ def test_static_slots_are_all_used_and_share_their_inputs(there):
     before = there.pool.traffic()
     process = there.start()
     eventually(there.runners)
-    asked = there.command("condor_q", "-constraint", "RoostStep =!= undefined", "-af", "RequestMemory").stdout
+    asked = there.command("condor_q", "-constraint", "RoostRunner =!= undefined", "-af", "RequestMemory").stdout
     assert set(asked.split()) == {"500"}
     (there.shared / "asked").touch()  # and a file from each of the six slots
     there.finish(process)
@@ -89,6 +89,7 @@ def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
         sweep.i = [1, 2, 3]
         [steps.small]
         memory = "512MB"
+        condor."+Small" = "true"  # so that it has a runner of its own
         [steps.large]
         memory = "3GB"
         [steps.wide]
@@ -152,13 +153,15 @@ def test_secrets_and_scratch_are_private(there):
     eventually((there.shared / "in").exists)
     assert "hunter2" not in str(there.pool.queue()) and "PRIVATE KEY" not in str(there.pool.queue())
     assert stat.S_IMODE((there.results / ".roost").stat().st_mode) == 0o700
+    assert stat.S_IMODE((there.results / ".roost/secrets.json").stat().st_mode) == 0o600
     found = there.pool.run(["find", "/scratch", "-type", "f"], host="ep1", user="bob")
     assert found.stdout == "" and "Permission denied" in found.stderr
     (there.shared / "open").touch()
     there.finish(process)
+    there.assert_tidy()
     there.roost("report", "exp.toml")
     holders = [path for path in there.folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-    assert [(path.name, stat.S_IMODE(path.stat().st_mode)) for path in holders] == [("snapshot.json", 0o600)]
+    assert holders == []
     assert f"/scratch/roost-{uid}" in there.rows("planted", "--all")[0]["_error"]
 
     host, _, kept = there.roost("logs", "exp.toml", "a", "--scratch").stdout.strip().partition(":")
