@@ -143,6 +143,7 @@ class Archive:
             self._database = sqlite3.connect(self._path, _PATIENCE)
             if not self._database.execute("PRAGMA user_version").fetchone()[0]:
                 self._database.executescript(_SCHEMA)
+            self._database.execute("BEGIN")  # or each query would lock the file anew
         return self._database
 
 
