@@ -125,7 +125,7 @@ def _add(arguments: argparse.Namespace) -> int:
     names = columns_of(table.names, reading)
     if unknown := [name for name in table.names if name.lower() not in COLUMNS]:
         print(f"{label}: ignoring {', '.join(unknown)}; only {', '.join(COLUMNS)} are read.", file=sys.stderr)
-    rows = (dict(zip(names, row, strict=True)) for row in zip(*table.columns, strict=True))
+    rows = (dict(zip(names, row, strict=True)) for row in zip(*map(_drained, table.columns), strict=True))
     with _catalog(arguments) as catalog:
         try:
             change = add_rows(catalog, arguments.name, rows)
@@ -133,6 +133,13 @@ def _add(arguments: argparse.Namespace) -> int:
             raise reading.error(table.lines[error.number - 1], error.problem) from None
         _report(catalog, arguments.name, change)
     return 0
+
+
+def _drained(cells: list[str]) -> Iterator[str]:
+    """Each cell is freed once it has been used."""
+    cells.reverse()
+    while cells:
+        yield cells.pop()
 
 
 def _table_options(arguments: argparse.Namespace) -> TableOptions:

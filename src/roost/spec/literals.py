@@ -14,6 +14,7 @@ from roost.spec.limits import MAX_VALUE_BYTES
 
 # No leading zeros, so that 007 stays text. A match with no group is an integer.
 _PLAIN_NUMBER = r"[+-]?(?:(?:0|[1-9][0-9]{0,99})(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]{1,3})?"
+_WHOLE_NUMBERS = r"(?:(?:0|[1-9][0-9]{0,99})(?:,(?!$)|$))++"
 
 
 def float_text(number: float) -> str:
@@ -69,6 +70,9 @@ def passable(text: str) -> str:
 
 def inferred(cells: Sequence[str]) -> list[str]:
     """Values for untyped texts: numbers if all are plain numbers, booleans if all are true or false, else text."""
+    digits = "".join(cells)
+    if digits.isascii() and digits.isdecimal() and re.fullmatch(_WHOLE_NUMBERS, ",".join(cells)):
+        return ["i" + cell for cell in cells]  # the commonest column, in one match
     number = re.compile(_PLAIN_NUMBER).fullmatch
     values = []
     for cell in cells:

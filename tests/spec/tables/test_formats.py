@@ -140,6 +140,14 @@ def test_a_workbooks_cells_are_as_typed(folder):
     ]
 
 
+def test_a_merged_cell_belongs_to_each_of_its_rows(folder):
+    book = workbook(Runs=[["My runs"], ["lane", "sample"], [1, "liver"], [2], [3, "lung"]])
+    for cells in ("A1:B1", "B3:B4"):
+        book["Runs"].merge_cells(cells)
+    book.save("t.xlsx")
+    assert rows_of("t.xlsx") == ["lane sample", "i1|sliver", "i2|sliver", "i3|slung"]
+
+
 def test_one_of_several_sheets_must_be_chosen(folder):
     workbook(Notes=[["hello"]], Runs=[["n"], [1]])
     assert '"Notes", "Runs". Choose one: sheet = ' in folder.refusal(rows_of, "t.xlsx")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from roost.errors import RoostError
-from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import shown
 from roost.spec.tables.grid import BLANKS, SAMPLE, Grid, Row
 from roost.spec.tables.header import Header, find_header
 from roost.spec.tables.model import LEFT_OFF, Body, Reading, Sheet
+
+_BATCH = 2048  # rows
 
 
 def grid_sheet(grid: Grid, reading: Reading) -> Sheet:
@@ -36,6 +37,13 @@ def _refuse_remarks(grid: Grid, header: Header, reading: Reading) -> None:
             )
 
 
+def _shared(cells: list[str]) -> list[str]:
+    """Equal cells become one string, where the column seems to repeat itself."""
+    if cells.count(cells[-1]) < 4:
+        return cells
+    return list(map({cell: cell for cell in cells}.__getitem__, cells))
+
+
 class _Fitter:
     def __init__(self, separator: str | None, header: Header, reading: Reading) -> None:
         self._separator = separator
@@ -43,15 +51,20 @@ class _Fitter:
         self._reading = reading
         self._width = len(header.names)
 
-    def body(self, rows: Iterable[tuple[int, list[str]]]) -> Body:
+    def body(self, rows: Iterator[tuple[int, list[str]]]) -> Body:
         width = self._width
-        cells: list[str] = []  # flat, since a million small lists would keep the garbage collector busy
+        columns: list[list[str]] = [[] for _ in range(width)]
         lines = array("I")
-        for line, row in islice(rows, MAX_POINTS + 1):
-            cells += row if len(row) == width else self.fitted(Row(line, row))
-            lines.append(line)
-        self._reading.check_size(len(lines))
-        return Body([cells[start::width] for start in range(width)], lines)
+        while True:
+            cells: list[str] = []  # flat, since many small lists would keep the garbage collector busy
+            for line, row in islice(rows, _BATCH):
+                cells += row if len(row) == width else self.fitted(Row(line, row))
+                lines.append(line)
+            if not cells:
+                return Body(columns, lines)
+            self._reading.check_size(len(lines))
+            for place, column in enumerate(columns):
+                column += _shared(cells[place::width])
 
     def fitted(self, row: Row) -> list[str]:
         lacking = self._width - len(row.cells)

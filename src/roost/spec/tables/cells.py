@@ -58,7 +58,7 @@ class Column:
         texts = (value[1:] for value in values if value[0] == "s" and value[1:] not in GAPS)
         odd = (text for text in texts if inferred([text])[0][0] not in "if")
         first = next(odd, None)
-        if first and is_dressed_number(first) and all(map(is_dressed_number, odd)):
+        if first and _is_spoilt_number(first) and all(map(_is_spoilt_number, odd)):
             mend = f"Write numbers like -1234.5, or add {self._typed('text')}."
             raise self._error(values.index("s" + first), f"{shown(first)} isn't a plain number.", mend)
 
@@ -95,6 +95,8 @@ class Column:
                     raise self._error(row, f"{shown(cell)} {problem}", mend)
 
     def _refuse_lookalikes(self, cells: list[str]) -> None:
+        if self._reading.options.decimal == "." and "." in cells[0]:
+            return
         text = "\n".join(cells)
         if self._reading.options.decimal == "," and "." in text:
             row = text.count("\n", 0, text.index("."))
@@ -108,6 +110,10 @@ class Column:
 
     def _error(self, row: int, problem: str, mend: str = "") -> RoostError:
         return self._reading.error(self._lines[row], f"{self._name}: {problem}", mend)
+
+
+def _is_spoilt_number(text: str) -> bool:
+    return is_dressed_number(text) or text in ("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
 
 
 def _missing(cell: str) -> str:

@@ -12,6 +12,8 @@ from roost.spec.literals import shown
 from roost.spec.tables.grid import BLANKS, Grid, Row, column_of, is_boolean, is_number, words_over_numbers
 from roost.spec.tables.model import AS_TEXT, Reading
 
+_USUAL_NAME = re.compile(r"(?i)(sample|file|run)?[ _.-]?(id|name|path)|sample|file|group|label")
+
 
 class Header(NamedTuple):
     names: list[str]  # "" for a column without one
@@ -139,9 +141,9 @@ def _has_row_names(grid: Grid, header: Row, below: Sequence[Row]) -> bool:
 def _refuse_data(header: Row, below: Sequence[Row], reading: Reading) -> None:
     """A file with no header would lose its first row."""
     below = [row for row in below if row.cells != header.cells]  # a repeated header has a message of its own
-    is_named = bool(words_over_numbers(header, below))
+    is_named = bool(words_over_numbers(header, below)) or any(map(_USUAL_NAME.fullmatch, header.cells))
     for place, cell in enumerate(header.cells):
-        if is_number(cell) or (cell and not is_named and _is_like(cell, column_of(below, place), header.width > 1)):
+        if is_number(cell) or (cell and not is_named and is_like(cell, column_of(below, place), header.width > 1)):
             width = max(row.width for row in (header, *below))
             names = ["id"] if width == 1 else [f"name{number}" for number in range(1, min(width, 12) + 1)]
             raise reading.error(
@@ -152,13 +154,13 @@ def _refuse_data(header: Row, below: Sequence[Row], reading: Reading) -> None:
             )
 
 
-def _is_like(cell: str, column: Sequence[str], has_neighbours: bool) -> bool:
+def is_like(cell: str, column: Sequence[str], has_neighbours: bool) -> bool:
     """Whether a cell is of a kind with those below it: an ID of the same pattern, a path, a date or a repeat."""
     if re.match(r"\.{0,2}/|~/|--?[a-zA-Z]|\w+://|[0-9]{4}-[0-9]{2}-[0-9]{2}", cell):
         return True
     if not column:
         return False
-    if is_boolean(cell) or (has_neighbours and cell in column):
+    if is_boolean(cell) or (has_neighbours and len(cell) > 1 and cell in column):
         return True
     extension = re.search(r"\.[a-zA-Z]\w*$", cell)
     if extension and any(each.endswith(extension[0]) for each in column):
@@ -171,8 +173,14 @@ def _is_like(cell: str, column: Sequence[str], has_neighbours: bool) -> bool:
         return bool(is_lettered) and all(each[:-1] == cell[:-1] for each in column)
     if any(_without_digits(each) == _without_digits(cell) for each in column):
         return True
-    has_digits = all(re.search(r"[0-9]", each) for each in column)
-    return has_digits and (digits > 3 or all(len(each) == len(cell) for each in column))
+    if not all(re.search(r"[0-9]", each) for each in column):
+        return False
+    is_hash = len(cell) > 6 and all(len(each) == len(cell) for each in column)
+    return digits > 3 or is_hash or all(_outline(each) == _outline(cell) for each in column)
+
+
+def _outline(text: str) -> str:
+    return re.sub(r"[a-z]", "a", re.sub(r"[A-Z]", "A", _without_digits(text)))
 
 
 def _without_digits(text: str) -> str:

@@ -81,7 +81,7 @@ def _values(name: str, array: Any, reading: Reading) -> list[str]:
     try:
         return [_value(thing) for thing in array.to_pylist()]
     except (ValueError, OverflowError) as error:
-        raise reading.error(0, f"{name}: {error}", "Or leave the column out with use.") from None
+        raise reading.error(0, f"{name}: {str(error).rstrip('.')}.", "Or leave the column out with use.") from None
 
 
 def _value(thing: Any) -> str:

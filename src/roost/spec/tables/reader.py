@@ -108,6 +108,8 @@ def texts_in(sheet: Sheet, reading: Reading) -> Table:
     def texts(choice: Choice, cells: list[str], column: Column) -> list[str]:
         if sheet.is_typed:
             return ["" if is_none(value) else value[1:] for value in cells]
+        if sheet.separator is not None and LEFT_OFF not in cells:
+            return cells
         return [cell.removeprefix(AS_TEXT).removeprefix(LEFT_OFF) for cell in cells]
 
     return _converted(sheet, reading, texts, False)

@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from roost.spec.literals import shown
-from roost.spec.tables.grid import GAPS, is_boolean, is_number
+from roost.spec.tables.grid import GAPS, SAMPLE, is_boolean, is_number
+from roost.spec.tables.header import is_like
 from roost.spec.tables.model import AS_TEXT, LEFT_OFF, Body, Reading
 
 # Words that a program takes in place of a number, so that above numbers they are no unit.
@@ -16,7 +17,7 @@ _SETTINGS = re.compile(
     r"|latest|random|unlimited|unknown|sqrt|scale|adaptive|mock|blank|wt|x|y|mt|[a-z_-]*[0-9][\w.-]*"
 )
 _POWER_OF_A_UNIT = re.compile(r"[kcmun]?[ms]-?[123]")
-_NOTE = re.compile(r"(?i)[*\u2020]\s*\w.* |(notes?|sources?|legend|key|n\.?b\.?)\b.*[: ]|.*: |\S+ +\S+ +\S|.* .*\.$")
+_NOTE = re.compile(r"(?i)[*\u2020]\s*\w.* |(notes?|sources?|legend|key|n\.?b\.?)\b.*[: ]|.*: |(\S+ +){3}\S|.* .*\.$")
 
 
 class Strays:
@@ -62,6 +63,8 @@ class Strays:
             self._refuse(0, "this looks like a rule under the header.")
         if any(is_number(cell) and cell != "1" for cell in cells):  # 1 is also the unit of a ratio
             return
+        if any(map(self._is_ordinary, range(len(cells)))):
+            return
         filled = [cell for cell in cells if cell not in GAPS]
         is_bracketed = len(cells) > 1 and all(re.fullmatch(r"[(\[][^\d,'\"]+[)\]]", cell) for cell in filled)
         for place, cell in enumerate(cells):
@@ -74,17 +77,27 @@ class Strays:
                     header = f", or {reading.key('header', self._lines[0])} if it is the header"
                     self._refuse(0, f"{shown(cell)} makes this look like a row of units.", place, header)
 
+    def _is_ordinary(self, place: int) -> bool:
+        """Whether the first row's cell is plainly a value, like the texts below it."""
+        cell, *below = self._columns[place][:SAMPLE]
+        below = [each for each in below if each not in GAPS]
+        return cell not in GAPS and cell != "-" and not _are_numbers(below) and is_like(cell, below, True)
+
     def _notes(self, is_workbook: bool) -> None:
         """A spreadsheet pads a footnote with empty cells, and a comma in a footnote makes it a short row."""
         first, last = self._columns[0], self._columns[-1]
         if len(self._columns) == 1 or 0 in self._texts or ("" not in last and LEFT_OFF not in last):
             return
-        sparse = [row for row, cell in enumerate(last) if cell == LEFT_OFF or (not cell and self._is_alone(row))]
-        if not sparse:
+        sparse = [
+            row
+            for row, (second, cell) in enumerate(zip(self._columns[1], last, strict=True))
+            if cell == LEFT_OFF or (not cell and not second and self._is_alone(row))
+        ]
+        if all(first[row].isdecimal() for row in sparse):
             return
         excluded = set(sparse)
         usual = [cell for row, cell in enumerate(first) if row not in excluded]
-        are_numbers, are_prose = _are_numbers(usual), any(map(_NOTE.match, usual))
+        are_numbers, are_prose = _are_numbers(usual), any(map(_NOTE.match, usual[:SAMPLE]))
         for row in sparse:
             cell = first[row]
             if cell in GAPS or is_number(cell) or cell.startswith(AS_TEXT):

@@ -79,11 +79,31 @@ def _read(data: bytes, reading: Reading) -> list[Row]:
             rows[line] = ["" if cell.value is None else _text(cell) for cell in cells]
             if any(cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str" for cell in cells):
                 valueless.add(line)
+        _fill_merged(sheet, rows)
     if valueless:
         for line, place in _formulas(data, sheet.title, valueless, reading):
             problem = "a formula has no saved value. Open the workbook in a spreadsheet program, and save it."
             rows[line][place] = rows[line][place] or _ERROR + problem
     return [Row(line, cells[: Row(line, cells).width]) for line, cells in rows.items() if any(cells)]
+
+
+def _fill_merged(sheet: Any, rows: dict[int, list[str]]) -> None:
+    """A cell that is merged down several rows belongs to each. In read-only mode openpyxl doesn't list them."""
+    from openpyxl.utils.cell import range_boundaries
+
+    ranges, text = set(), b""
+    with sheet._get_source() as source:
+        while chunk := source.read(2**20):
+            text = text[-100:] + chunk
+            ranges.update(re.findall(rb'mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', text))
+    last = max(rows, default=0)
+    for each in ranges:
+        column, top, _, bottom = range_boundaries(each.decode())
+        merged = rows.get(top, [])[column - 1 : column]
+        for line in range(top + 1, min(bottom, last) + 1):
+            if merged and any(rows.get(line, ())):
+                rows[line] += [""] * (column - len(rows[line]))
+                rows[line][column - 1] = merged[0]
 
 
 def _formulas(data: bytes, title: str, lines: Collection[int], reading: Reading) -> Iterator[tuple[int, int]]:
@@ -146,7 +166,7 @@ def _text(cell: Any) -> str:
         return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{'0' if seconds < 10 else ''}{seconds:g}"
     if cell.data_type == "e" and value != "#N/A":
         return f"{_ERROR}the cell holds the error {value}. Correct it."
-    text = str(value).strip(" \t\xa0")
+    text = str(value).replace("_x000D_", "").strip(" \t\xa0")  # a carriage return, which openpyxl leaves escaped
     return AS_TEXT + text if is_number(text) or is_boolean(text) else text
 
 
