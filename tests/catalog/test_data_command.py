@@ -6,6 +6,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pandas
 import pytest
 
 from roost.cli.data import register
@@ -33,6 +34,10 @@ def data(tmp_path, monkeypatch, capsys):
     [
         "host,path,size\nep1,/a,1500\nep2,/a,1500\nep2,/b,7\n",
         "\ufeffHOST;Path;size;owner\r\nep1;/a;1500.0;ann\r\n\r\nep2;/a;1500;ann\r\nep2;/b;7;bob\r\n",
+        "Files on the farm\n\n,host,path,size\n0,ep1,/a,1.500E+03\n1,ep2,/a,NA\n2,ep2,/a,1500\n3,ep2,/b,7\n",
+        "# host path size\nep1 /a 1.5e3\nep2 /a 1500\nep2 /b 7.000000000000000000e+00\n",
+        '{"host": "ep1", "path": "/a", "size": 1500}\n{"host": "ep2", "path": "/a", "size": 1.5e3, "url": null}\n'
+        '{"host": "ep2", "path": "/b", "size": 7}',
     ],
 )
 def test_add_list_and_remove(data, table):
@@ -55,6 +60,13 @@ def test_add_list_and_remove(data, table):
     assert json.loads(data("ls", "--json")) == []
 
 
+def test_a_tables_keys_are_flags(data, tmp_path):
+    assert "2 files" in data("add", "a", "-", "--names", "host,path", "--skip", "2", stdin="ep1 /a\nnote\nep1 /my b\n")
+    pandas.DataFrame({"Node": ["ep1"], "Path": ["/a"], "Size": [1.2e3]}).to_excel(tmp_path / "t.xlsx", sheet_name="F")
+    data("add", "b", "t.xlsx", "--rename", "Node=host", "--sheet", "F")
+    assert json.loads(data("ls", "--json"))[1] == {"name": "b", "files": 1, "bytes": 1200, "hosts": 1}
+
+
 def test_the_catalogue_may_be_named_before_or_after_the_verb(data, tmp_path):
     (tmp_path / "files.csv").write_text("host,path\n" + "".join(f"ep1,/{number}\n" for number in range(1200)))
     data("--catalog", "own.db", "add", "muons", "files.csv")
@@ -69,6 +81,10 @@ def test_the_catalogue_may_be_named_before_or_after_the_verb(data, tmp_path):
         ("add x absent.csv", "", "Can't read absent.csv"),
         ("add x -", "node,path\nep1,/a\n", "no column is called 'host'"),
         ("add x -", "host,path\nep1,/a\n\nep1,b\n", "standard input:4: 'b' isn't an absolute path"),
+        ("add x -", "host,path\n#ep1,/a\n", "standard input:2: .* --comment '#'"),
+        ("add x -", "ep1,/a\nep2,/b\n", "--names name1,name2"),
+        ("add x -", "host,path,size\nep1,/a,1.2345E+03\n", "isn't a number of bytes"),
+        ("add x - --skip two", "", '--skip: "two" is not a whole number'),
         ("scan x *.absent", "", "No file matches"),
         ("scan x *.root --pool", "", "as an absolute path"),
     ],

@@ -93,7 +93,7 @@ def test_an_absolute_value_should_be_an_input(warnings):
 
 @pytest.mark.parametrize(
     ("cells", "words"),
-    [("1\n2\nn/a", '"n/a"'), ("TRUE\nFALSE", None), ("007\n1", None)],
+    [("1\n2\nn/a", '"n/a"'), ("TRUE\nFALSE", None), ("007\n1", None), ("1\n2\nNA", None)],
 )
 def test_cells_that_only_look_typed(folder, warnings, cells, words):
     folder.write("t.csv", f"x\n{cells}\n")

@@ -233,15 +233,15 @@ def _disguised_cells(step: Step, samples: Mapping[str, list[str]]) -> Iterator[F
     swept = {name for axis in step.axes for name in axis.names}
     typed = step.only_if or any(stage.call for stage in step.stages)
     for name, values in samples.items():
-        if not step.table or name in swept or values[0][0] != "s":
+        if not step.table or name in swept or name in step.table_options.types:
             continue
-        texts = list(dict.fromkeys(value[1:] for value in values))
+        texts = list(dict.fromkeys(value[1:] for value in values if value[0] == "s"))
         odd = [text for text in texts if inferred([text])[0][0] not in "if"]
         if (marked := [text for text in odd if not re.fullmatch(r"[0-9.]+", text)]) and (
             all(map(is_dressed_number, marked)) or (typed and len(odd) == 1 and len(texts) > 2)
         ):
             problem = f"{shown(marked[0])} is not a plain number, so all of {name} is text."
-            yield "table", f"{problem} If it holds numbers, write them like -1234.5."
+            yield "table", f"{problem} If it holds numbers, write them like -1234.5, and gaps as NA."
 
 
 def _doubtful_keys(step: Step) -> Iterator[Finding]:

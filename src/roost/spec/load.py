@@ -10,7 +10,7 @@ from typing import Any
 from roost.common.values import expand, names_used
 from roost.errors import RoostError
 from roost.spec import document
-from roost.spec.axes import resolved
+from roost.spec.axis_sources import resolved
 from roost.spec.keys import FILE
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
 from roost.spec.links import linked

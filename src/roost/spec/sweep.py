@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from roost.common.values import SEPARATOR, python_of, values_in
-from roost.spec.axes import Axis, resolved
+from roost.spec.axes import Axis
+from roost.spec.axis_sources import resolved
 from roost.spec.limits import MAX_POINTS
 from roost.spec.model import Spec, Step
 from roost.spec.parameters import check_clashes, check_templates, origins, seed_key

@@ -98,13 +98,15 @@ class Strays:
         excluded = set(sparse)
         usual = [cell for row, cell in enumerate(first) if row not in excluded]
         are_numbers, are_prose = _are_numbers(usual), any(map(_NOTE.match, usual[:SAMPLE]))
+        most_blanks = max((cell.count(" ") for cell in usual or first), default=0)
         for row in sparse:
             cell = first[row]
             if cell in GAPS or is_number(cell) or cell.startswith(AS_TEXT):
                 continue
             is_trailing = row > 0 and row + len(sparse) >= len(first) and self._is_alone(row)
             is_footer = is_trailing and (self._follows_a_break(row) or (is_workbook and len(self._columns) > 2))
-            if are_numbers or is_footer or (_NOTE.match(cell) and not are_prose):
+            is_wordy = last[row] == LEFT_OFF and cell.count(" ") > most_blanks + 1
+            if are_numbers or is_footer or is_wordy or (_NOTE.match(cell) and not are_prose):
                 self._refuse(row, f"{shown(cell)} looks like a note.", 0)
 
     def _is_alone(self, row: int) -> bool:
