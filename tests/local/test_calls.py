@@ -155,6 +155,14 @@ def test_a_neighbour_comes_before_the_standard_library(here):
     assert run_calls(here, "import json\ndef f(): return json.MINE", "inputs = ['json.py']") == [True] * 4
 
 
+def test_a_file_that_an_earlier_stage_rewrote_is_called_as_it_now_is(here):
+    here.write("m.py", "def f(): return 0")
+    stages = """['echo "def f(): return $((i / 3))" > m.py', { call = "m.py:f" }]"""
+    here.experiment(f"[steps.a]\nsweep.i = [1, 2, 3, 4]\nrun = {stages}")
+    here.go("-j1")
+    assert here.column("a", "value") == ["0", "0", "1", "1"]
+
+
 def test_annotations_are_what_the_file_says(here):
     assert run_calls(here, "def f(i: int): return f.__annotations__['i'] is int") == [True] * 4
 

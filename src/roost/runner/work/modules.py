@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from importlib import import_module, invalidate_caches
 from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import NamedTuple
 
 
@@ -51,14 +51,19 @@ def load(location: Location) -> ModuleType:
 def load_module(path: str, source: bytes | None = None) -> ModuleType:
     """Import a file whose neighbours are importable too, as they are for a script."""
     name = os.path.splitext(os.path.basename(path))[0]
-    module = ModuleType(name)
-    module.__file__ = path = os.path.abspath(path)
+    path = os.path.abspath(path)
     if os.path.dirname(path) not in sys.path:
         sys.path.insert(0, os.path.dirname(path))
-    sys.modules.setdefault(name, module)
     loader = SourceFileLoader(name, path)
+    return run_module(name, path, loader.source_to_code(source or loader.get_data(path), path))
+
+
+def run_module(name: str, path: str, code: CodeType) -> ModuleType:
+    module = ModuleType(name)
+    module.__file__ = path
+    sys.modules.setdefault(name, module)
     try:
-        exec(loader.source_to_code(source or loader.get_data(path), path), module.__dict__)
+        exec(code, module.__dict__)
     except BaseException:
         if sys.modules[name] is module:
             del sys.modules[name]

@@ -26,6 +26,7 @@ class Request(NamedTuple):
     variables: dict[str, str]
     is_typical: bool  # every task's module finds the same files when it is imported
     neighbours: list[str]  # the modules beside it, which come before any library of the same name
+    is_compiled: bool  # the module is a script, whose code the server has
 
 
 class Outcome(NamedTuple):

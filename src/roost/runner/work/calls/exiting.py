@@ -22,7 +22,7 @@ def finish(own_modules: Iterable[str]) -> None:
     for name in own_modules:
         sys.modules.pop(name, None)
     _flush([sys.stdout, sys.stderr])
-    gc.collect()
+    gc.collect(2 if gc.get_objects(2) else 1)  # a full collection also empties caches, which is slow in a fork
     _flush([sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__])
     for file in files:
         with suppress(Exception):

@@ -51,6 +51,13 @@ class _Server:
             self._neighbours = [name for name in names if not self.location.script or name != self.location.name]
         return self._neighbours
 
+    def has_compiled_script(self) -> bool:
+        if self.location.script not in self.known.compiled:
+            return False
+        with suppress(OSError), open(self.location.script, "rb", buffering=0) as file:
+            return file.read() == self.known.compiled[self.location.script][0]
+        return False
+
     def learn(self, outcome: Outcome) -> None:
         self.known.unfit.update(outcome.unfit)
         for name, settings in outcome.libraries.items():
@@ -80,7 +87,10 @@ class FreshCalls:
         self._children.reset_streams()
         server = self._server_for(where, call)
         variables = {name: text for name, text in call.variables.items() if text != self._environment.get(name, "")}
-        request = Request(function, call.arguments, variables, call.is_typical, server.neighbours(call.is_typical))
+        neighbours = server.neighbours(call.is_typical)
+        request = Request(
+            function, call.arguments, variables, call.is_typical, neighbours, server.has_compiled_script()
+        )
         try:
             if server.has_news or not server.pid:
                 self._prepare(server, logs)

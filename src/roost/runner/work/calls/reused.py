@@ -95,7 +95,6 @@ class ReusedCalls:
 
     def check_files(self, target: str) -> None:
         """Have the module imported again if a file that it read on import is now different."""
-        invalidate_caches()
         files = self._read_on_import.get(target.rpartition(":")[0], {})
         if any(self._digest(path) != digest for path, digest in files.items()):
             self._forget()
@@ -103,8 +102,10 @@ class ReusedCalls:
     def on_inputs_replaced(self, paths: Sequence[str]) -> None:
         """A function may have imported some of them since its module was."""
         sources = [path for path in paths if path.endswith(".py")]
-        if sources and self._modules.has_imported(sources):
-            self._forget()
+        if sources:
+            invalidate_caches()
+            if self._modules.has_imported(sources):
+                self._forget()
 
     def close(self) -> None:
         self._closed.set()
@@ -122,6 +123,7 @@ class ReusedCalls:
     def _load(self, target: str) -> Function:
         where, _, name = target.rpartition(":")
         if where not in self._modules.loaded:
+            invalidate_caches()
             with Openings(os.getcwd()) as openings:
                 try:
                     self._modules.loaded[where] = load(locate(where))

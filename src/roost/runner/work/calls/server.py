@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 from roost.common.failure import Failure
@@ -16,7 +17,7 @@ from roost.runner.work.calls.exchange import EXCHANGE, ORDERS, REPLIES, REPLY, P
 from roost.runner.work.calls.function import Function, failure_for
 from roost.runner.work.calls.recorder import Installed, Recorder
 from roost.runner.work.columns import returned_columns
-from roost.runner.work.modules import extend_path, load, locate, remove_modules
+from roost.runner.work.modules import extend_path, load, locate, remove_modules, run_module
 
 
 class ForkServer:
@@ -83,7 +84,13 @@ class ForkServer:
             os._exit(1)
 
     def _call(
-        self, name: str, arguments: dict[str, Any], variables: dict[str, str], is_typical: bool, neighbours: list[str]
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        variables: dict[str, str],
+        is_typical: bool,
+        neighbours: list[str],
+        is_compiled: bool,
     ) -> tuple[dict[str, str], dict[str, Any] | None]:
         """Takes a Request's fields. Returns the columns and the failure."""
         os.chdir(self._scratch)
@@ -95,7 +102,7 @@ class ForkServer:
             remove_modules(shadowed)
         self._recorder.start(is_steady=is_typical)
         try:
-            function = Function(getattr(load(self._location), name))
+            function = Function(getattr(self._load(is_compiled), name))
             self._recorder.is_steady = False
             return returned_columns(function.call(arguments)), None
         except Failure as failed:
@@ -105,6 +112,14 @@ class ForkServer:
                 return {}, failure_for(error, sys.__stderr__ or sys.stderr).as_dict()
         finally:
             self._recorder.stop()
+
+    def _load(self, is_compiled: bool) -> ModuleType:
+        script = self._location.script
+        return (
+            run_module(self._location.name, script, self._recorder.cache[script][1])
+            if is_compiled
+            else load(self._location)
+        )
 
     @contextmanager
     def _without_users_folders(self) -> Iterator[None]:
