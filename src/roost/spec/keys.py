@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import posixpath
-import re
 from typing import Any
 
+from roost.spec import checked
 from roost.spec.axes import axis_of, names_in
 from roost.spec.calls import is_call
-from roost.spec.literals import shown, tagged
-from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds
+from roost.spec.literals import tagged
+from roost.spec.model import Allowance, Best, Merge, Rounds
 from roost.spec.names import column_problem, label_problem, parameter_problem, variable_problem
 from roost.spec.shapes import (
     FLAG,
@@ -63,54 +62,6 @@ def _stage_key_outside(key: str) -> str | None:
     return _slipped(key)
 
 
-def _expression(code: str) -> str:
-    code = code.strip()
-    if "\n" in code:
-        code = f"({code}\n)"
-    try:
-        compile(code, "<expression>", "eval", dont_inherit=True)
-    except (SyntaxError, RecursionError, MemoryError) as error:
-        detail = getattr(error, "msg", "it is nested too deeply")
-        raise ValueError(f"this is not a Python expression ({detail}). Put statements in the prelude.") from None
-    return code
-
-
-def _pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern, re.MULTILINE)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"this is not a regular expression ({error}). Write a plain ( as \\(.") from None
-    return pattern
-
-
-def _output(path: str) -> str:
-    tidy = posixpath.normpath(path)
-    if path.startswith(("/", "@", "~/")) or ".." in path.split("/") or tidy == ".":
-        raise ValueError(f'{shown(path)} is not inside the task\'s folder. Use a relative path, like "out/fit.dat".')
-    return tidy
-
-
-def _allowance(percent: str) -> Allowance:
-    found = re.fullmatch(r"\s*([0-9]+(\.[0-9]+)?)\s*%\s*", percent)
-    if not found or float(found[1]) > 100:
-        raise ValueError(f'{shown(percent)} is not a percentage. Write it like "5%", or a count without quotes.')
-    return Allowance(percent=float(found[1]))
-
-
-def _host(name: str) -> str:
-    misspelt = name != "submit" and name.lower().rstrip(".") == "submit"
-    if misspelt or not re.fullmatch(r"[\w.@${}-]+", name, re.ASCII):
-        raise ValueError(f'{shown(name)} is not a host\'s name. Write it like "submit" or "node7".')
-    return name
-
-
-def _for_each(target: str) -> ForEach:
-    step, slash, rest = target.partition("/")
-    if slash and rest != "best":
-        raise ValueError(f'{shown(target)} is neither a step nor its winners. Write "{step}" or "{step}/best".')
-    return ForEach(step, bool(slash))
-
-
 def _submit_commands(given: dict[str, Any], path: KeyPath) -> dict[str, str]:
     from roost.spec.submit import submit_commands
 
@@ -122,12 +73,6 @@ def _submit_commands(given: dict[str, Any], path: KeyPath) -> dict[str, str]:
 
 def _axis_problem(key: str) -> str | None:
     return next(filter(None, map(parameter_problem, names_in(key))), None)
-
-
-def _positive(amount: float) -> float:
-    if amount <= 0:
-        raise ValueError("this must be more than 0. Raise it, or leave the key out.")
-    return amount
 
 
 def _is_file_call(target: str) -> bool:
@@ -144,12 +89,12 @@ _ANY_LIST = Shape((list,), "a list", like("[1, 2]"), {"type": "array"})
 _SIZE = text("a size", '"2GB"').then(parse_size)
 _DURATION = text("a duration", '"90s", "5m" or "1h30m"').then(parse_duration)
 _PATH = text("a path", '"data/file.txt"')
-_OUTPUT = _PATH.then(_output)
+_OUTPUT = _PATH.then(checked.output)
 _COMMAND = text("a command", '"./simulate --fast"')
 _CALL = text("a Python file and a function in it", '"model.py:train"').where(_is_file_call, pattern=r"\.py:\w+$")
-_EXPRESSION = text("a Python expression in quotes", '"n * 2"').then(_expression)
+_EXPRESSION = text("a Python expression in quotes", '"n * 2"').then(checked.expression)
 _COLUMN = named('"score"', column_problem)
-_PATTERN = text("a regular expression", r"'E = (\S+)', in single quotes").then(_pattern)
+_PATTERN = text("a regular expression", r"'E = (\S+)', in single quotes").then(checked.pattern)
 _COLUMNS = either(
     "a list of names",
     '["score", "error"] or "json"',
@@ -247,7 +192,9 @@ STEP_KEYS: dict[str, Shape] = {
         'Parameters and their values: a task for each combination. A key like "a,b" varies two together.'
     ),
     "table": TABLE.about("A text, .xlsx or .parquet file with a point in each row, and perhaps how to read it."),
-    "for_each": text("a step's name", '"simulate"').then(_for_each).about("A task for each row of STEP or STEP/best."),
+    "for_each": text("a step's name", '"simulate"')
+    .then(checked.for_each)
+    .about("A task for each row of STEP or STEP/best."),
     "only_if": _EXPRESSION.about("A Python expression that is true for the points to keep."),
     "dataset": text("a dataset's name", '"muons"').about("A task for each file of this dataset, where the file is."),
     "files_per_task": whole(1).about('Give each task up to this many of the dataset\'s files, as "$@".'),
@@ -265,15 +212,18 @@ STEP_KEYS: dict[str, Shape] = {
     "best": _BEST.about("Keep only the outputs of the tasks with the lowest or highest value in a column."),
     "merge": _MERGE.about("Combine one file from every task."),
     "publish": text("a folder or a URL", '"/shared/results"').about("Where to copy the finished step's results."),
-    "on": text("a host's name", '"submit" or "node7"').then(_host).about('"submit", or the host to run on.'),
+    "on": text("a host's name", '"submit" or "node7"').then(checked.host).about('"submit", or the host to run on.'),
     "cpus": whole(1).about("Cores for each task. Default 1."),
     "gpus": whole(0).about("GPUs for each task."),
-    "memory": _SIZE.then(_positive).about('Memory for each task, like "2GB".'),
-    "disk": _SIZE.then(_positive).about('Scratch space for each task, like "10GB".'),
-    "timeout": _DURATION.then(_positive).about('How long a task may run, like "90s".'),
+    "memory": _SIZE.then(checked.positive).about('Memory for each task, like "2GB".'),
+    "disk": _SIZE.then(checked.positive).about('Scratch space for each task, like "10GB".'),
+    "timeout": _DURATION.then(checked.positive).about('How long a task may run, like "90s".'),
     "retries": whole(0).about("How many more times to try a task that fails."),
     "allow_failures": either(
-        "a count or a percentage", '3 or "5%"', whole(0).then(Allowance), text("a percentage", '"5%"').then(_allowance)
+        "a count or a percentage",
+        '3 or "5%"',
+        whole(0).then(Allowance),
+        text("a percentage", '"5%"').then(checked.allowance),
     ).about("How many tasks may fail without failing the step: a count or a percentage."),
     "env": mapping(
         _not_slipped(variable_problem),
