@@ -64,6 +64,11 @@ class _Server:
             return False
         return all(_contents(path) == source for path, (source, _) in self.known.compiled.items())
 
+    def has_compiled_script(self) -> bool:
+        if self.location.script not in self.known.compiled:
+            return False
+        return _contents(self.location.script) == self.known.compiled[self.location.script][0]
+
     def learn(self, outcome: Outcome) -> None:
         self.known.unfit.update(outcome.unfit)
         for name, settings in outcome.libraries.items():
@@ -93,7 +98,10 @@ class FreshCalls:
         self._children.reset_streams()
         server = self._server_for(where, call)
         variables = {name: text for name, text in call.variables.items() if text != self._environment.get(name, "")}
-        request = Request(function, call.arguments, variables, call.is_typical, server.neighbours(call.is_typical))
+        neighbours = server.neighbours(call.is_typical)
+        request = Request(
+            function, call.arguments, variables, call.is_typical, neighbours, server.has_compiled_script()
+        )
         try:
             if server.has_news or not server.pid:
                 self._prepare(server, logs)
@@ -185,7 +193,7 @@ class FreshCalls:
 
 
 def _contents(path: str) -> bytes | None:
-    with suppress(OSError), open(path, "rb") as file:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
         return file.read()
     return None
 
