@@ -14,7 +14,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from simulator import Schedule, random_schedule, run_schedule
+from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
 
 _FILE_EVENTS = frozenset(["open", "os.rename", "os.remove", "os.listdir", "os.mkdir"])
 
@@ -48,7 +48,7 @@ def scale(options: argparse.Namespace) -> int:
     def count(event: str, _: object) -> None:
         if event in _FILE_EVENTS:
             frame = sys._getframe(1)
-            while frame.f_back and frame.f_code.co_name not in ("advance", "turn"):
+            while frame.f_back and frame.f_code.co_name not in ("advance", "_turn"):
                 frame = frame.f_back
             operations["runners" if frame.f_code.co_name == "advance" else "steward"] += 1
 
@@ -56,7 +56,7 @@ def scale(options: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as folder:
         sys.addaudithook(count)
         began = time.process_time()
-        outcome = run_schedule(Schedule(1, options.tasks, hosts, tick=0.05), Path(folder), check=False)
+        outcome = run_schedule(Schedule(1, [SimulatedStep("s", options.tasks)], hosts, tick=0.05), Path(folder), check=False)
         cpu, counted = time.process_time() - began - outcome.world_cpu_seconds, dict(operations)
         with Path(folder, "results/s/results.csv").open() as table:
             assert sum(1 for _ in table) == options.tasks + 1, "rows are missing"

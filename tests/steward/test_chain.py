@@ -1,13 +1,19 @@
-from roost.steward.mail.chain import Chain
+from roost.steward.mail.chain import Chains, Link
+
+HOSTS = {"a": "one", "gone": "one", "b": "two", "c": "three", "d": "one"}
+
+
+def peers(chains, runner, step="s"):
+    addresses = chains.join(Link(step, runner, HOSTS[runner], (runner, 0)), "gone".__ne__)
+    return [name for name, _ in addresses]
 
 
 def test_runners_fetch_from_their_own_host_first_and_then_from_the_latest(tmp_path):
-    chain, live = Chain(tmp_path / "chain"), {"a", "b", "c", "d"}
-    for port, (runner, host) in enumerate({"a": "one", "gone": "one", "b": "two", "c": "three", "d": "one"}.items()):
-        chain.note_relay(runner, host, [host, port])
-    assert [chain.link(runner, live) for runner in ("a", "gone", "b")] == [[], [["one", 0]], [["one", 0]]]
+    chains = Chains(tmp_path / "chains")
+    assert [peers(chains, runner) for runner in ("a", "gone", "b")] == [[], ["a"], ["a"]]
 
-    successor = Chain(tmp_path / "chain")
-    assert successor.link("b", live) is None and successor.link("without a relay", live) is None
-    assert successor.link("c", live) == [["two", 2], ["one", 0]]
-    assert successor.link("d", live) == [["one", 0], ["three", 3], ["two", 2]]
+    successor = Chains(tmp_path / "chains")
+    assert peers(successor, "c") == ["b", "a"]
+    assert peers(successor, "d") == ["a", "c", "b"]
+    assert peers(successor, "b") == ["a"], "one that is told again never fetches from a later one"
+    assert peers(successor, "b", "another step") == []

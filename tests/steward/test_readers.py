@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import os
 import shutil
 
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 import roost
 from roost.common.manifest import Entry
 from roost.common.values import point_of, python_of
-from roost.protocol.messages import Damaged, seal
+from roost.protocol.envelope import Damaged, seal
+from roost.protocol.reports import Report, StepReport
+from roost.common.resources import Resources
 from roost.steward.mail.intake import Intake
-from roost.steward.mail.letters import read_letter
+from roost.steward.mail.validate import read_report
 from roost.store.journal import Journal, line_of, replay
 from roost.store.layout import Layout
 from roost.store.outputs import folder_name
@@ -37,11 +40,13 @@ def entry(*fields, **more):
     return list(Entry(*fields, pieces=[], **more))
 
 
-LETTER = {
-    **{"run": "s", "job": "1.0", "host": "h", "slots": 1, "memory": 1, "clock": 0.0, "stamp": 0.0},
-    **{"running": [[1, 0.5]], "tickets": {}, "ready": True, "closing": False, "pieces": [[1, 0, 0, 4]]},
-    "rows": [[1, 0, 0, 0, "n=i1", 0, 0, {"parcel": [entry("outputs/f", "file", 0o644, 4)]}]],
-}
+ROW = [1, 0, 0, 0, "n=i1", 0, 0, {"parcel": [entry("outputs/f", "file", 0o644, 4)]}]
+PART = StepReport("a", running=[[1, 0.5]], rows=[ROW], pieces=[[1, 0, 0, 4]])
+REPORT = json.loads(json.dumps(Report("s", "1.0", "h", Resources(1, 0, 1), 0.0, 0.0, [PART])))
+
+
+def row_of(message):
+    return message[Report._fields.index("steps")][0][StepReport._fields.index("rows")][0]
 
 
 @contextlib.contextmanager
@@ -60,8 +65,10 @@ def step_with_an_attempt(folder):
 def take_in(folder, message):
     """Returns the task's result, if the message gave it one."""
     with step_with_an_attempt(folder) as (layout, journal), contextlib.suppress(Damaged):
-        report = Intake(layout, journal, None).report("r", *read_letter(seal(message, b"data")))
-        journal.commit({"is": "results", "runner": "r", "host": report.host, "skew": report.skew, "rows": report.rows})
+        report, bodies = read_report(seal(message, b"data"))
+        for part, body in zip(report.steps, bodies, strict=True):
+            rows = Intake(layout, journal, None).rows_of("r", part, body)
+            journal.commit({"is": "results", "runner": "r", "host": report.host, "skew": 0, "rows": rows})
         for row in table_of(journal.ledger, list(journal.ledger.outcomes()), details=True).rows:
             list(map(python_of, row.values()))
         return journal.ledger.result(0)
@@ -77,7 +84,7 @@ def places(value):
 @relaxed
 @given(st.data())
 def test_a_message_with_any_field_altered_is_refused_or_harmless(tmp_path, data):
-    message = copy.deepcopy(LETTER)
+    message = copy.deepcopy(REPORT)
     found = list(places(message))
     holder, key = found[data.draw(st.integers(0, len(found) - 1))]
     holder[key] = data.draw(anything)
@@ -89,20 +96,20 @@ def test_a_message_with_any_field_altered_is_refused_or_harmless(tmp_path, data)
 
 @pytest.mark.parametrize("columns", ["n=i", "n=f1e", "n=j{", "n=x1", "n", "_host=s", "n=i" + "1" * 5000])
 def test_columns_that_could_not_be_read_back_are_refused(tmp_path, columns):
-    message = copy.deepcopy(LETTER)
-    message["rows"][0][4] = columns
+    message = copy.deepcopy(REPORT)
+    row_of(message)[4] = columns
     assert take_in(tmp_path, message) is None
 
 
 @relaxed
 @given(st.data())
 def test_any_damage_to_a_message_is_noticed(data):
-    whole = seal(LETTER, b"data")
+    whole = seal(REPORT, b"data")
     at = data.draw(st.integers(0, len(whole) - 1))
     damaged = whole[:at] + data.draw(st.binary(max_size=3)) + whole[at + data.draw(st.integers(0, len(whole))) :]
     if damaged != whole:
         with pytest.raises(Damaged):
-            read_letter(damaged)
+            read_report(damaged)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +130,8 @@ def test_any_damage_to_a_message_is_noticed(data):
     ],
 )
 def test_a_host_cannot_write_outside_its_tasks_folder(tmp_path, entries):
-    message = copy.deepcopy(LETTER)
-    message["rows"][0][7]["parcel"] = entries
+    message = copy.deepcopy(REPORT)
+    row_of(message)[7]["parcel"] = entries
     assert take_in(tmp_path, message).error
     assert os.listdir(tmp_path) == ["results"] and os.listdir(tmp_path / "results/a") == []
     assert sorted(os.listdir(tmp_path / "results")) == [".roost", "a"]
