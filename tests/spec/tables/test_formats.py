@@ -181,7 +181,8 @@ def test_a_formula_gives_its_saved_value(folder):
     assert rows_of("t.xlsx") == ["a b", "i2|s"]
 
 
-def test_a_workbook_that_unpacks_too_far_is_refused_unread(folder):
+@pytest.mark.parametrize("declared", [MAX_WORKBOOK_BYTES, 900])
+def test_a_workbook_that_unpacks_too_far_is_refused_in_little_memory(folder, declared):
     workbook(Runs=[["n"], [1]])
     with (
         zipfile.ZipFile("t.xlsx", "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -189,6 +190,10 @@ def test_a_workbook_that_unpacks_too_far_is_refused_unread(folder):
     ):
         for _ in range(MAX_WORKBOOK_BYTES >> 20):
             file.write(bytes(2**20))
+    sizes = (size.to_bytes(4, "little") for size in (MAX_WORKBOOK_BYTES, declared))
+    data = Path("t.xlsx").read_bytes()
+    directory = data.rindex(b"PK\x01\x02")
+    folder.write("t.xlsx", data[:directory] + data[directory:].replace(*sizes))
     tracemalloc.start()
     try:
         assert "limit of 256 MiB" in folder.refusal(rows_of, "t.xlsx")

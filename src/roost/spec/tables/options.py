@@ -1,7 +1,5 @@
 """A step's `table` key, and the keys that say how to read a table."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Mapping
 from types import MappingProxyType

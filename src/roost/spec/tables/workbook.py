@@ -25,11 +25,9 @@ def workbook_rows(data: bytes, reading: Reading) -> list[Row]:
     """The rows of the chosen sheet that aren't blank."""
     reading.refuse_keys("a workbook", "separator", "decimal", "encoding")
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            # Reading a member stops at its declared size, so a false one gains nothing.
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
-                raise reading.error(0, f"the workbook unpacks to more than the limit of {limit}. Save it as CSV.")
+        if _unpacks_too_far(data):
+            limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
+            raise reading.error(0, f"the workbook unpacks to more than the limit of {limit}. Save it as CSV.")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which don't matter here
             return _read(data, reading)
@@ -60,6 +58,25 @@ def refuse_errors(name: str, cells: list[str], lines: Sequence[int], reading: Re
         if cell.startswith(_ERROR):
             mend = f"Or add {reading.skipping(line)}, or leave the column out with use."
             raise reading.error(line, f"{name}: {cell.removeprefix(_ERROR)}", mend)
+
+
+def _unpacks_too_far(data: bytes) -> bool:
+    """Declared sizes may be false, and openpyxl unpacks some members whole, so the bytes are counted first."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > MAX_WORKBOOK_BYTES:
+            return True
+        size = 0
+        for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # only these unpack in steps
+                raise ValueError("its kind of compression isn't Excel's")
+            member.file_size = 2 * MAX_WORKBOOK_BYTES  # or reading would stop at the declared size
+            with archive.open(member) as file:
+                while chunk := file.read(2**20):
+                    size += len(chunk)
+                    if size > MAX_WORKBOOK_BYTES:
+                        return True
+    return False
 
 
 def _open(data: bytes, values: bool) -> Any:
