@@ -11,7 +11,13 @@ if TYPE_CHECKING:
 
 __all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
 
-_HOMES = {"RoostError": "errors", "Status": "view.summary", "StepStatus": "view.summary", "diagnose": "control.doctor"}
+_HOMES = {
+    "RoostError": "errors",
+    "Rows": "results.rows",
+    "Status": "view.summary",
+    "StepStatus": "view.summary",
+    "diagnose": "control.doctor",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
 
 from roost.errors import RoostError
 from roost.gc_tuning import seldom_collected
-from roost.results.rows import Rows
 from roost.store.layout import Layout
 from roost.store.owner import Owner, check_owner, check_reader, refuse_step_folder, write_owner
 from roost.view.status import read_status
@@ -21,6 +20,7 @@ from roost.view.summary import Status, Watcher
 if TYPE_CHECKING:
     from roost.plan.forecast import Forecast
     from roost.plan.run import Options, Origin, Run
+    from roost.results.rows import Rows
     from roost.store.tables import Table
     from roost.view.logs import TaskLog
 
@@ -125,6 +125,7 @@ class Experiment:
     def results(self, step: str, all: bool = False) -> Rows:
         """The successful tasks' rows in sweep order, or with `all` every task's, with details."""
         from roost.common.values import python_of
+        from roost.results.rows import Rows
 
         names, rows = self._table(step, all)
         return Rows(names, ({name: python_of(row[name]) if name in row else None for name in names} for row in rows))

@@ -146,11 +146,12 @@ def _refuse_data(header: Row, below: Sequence[Row], reading: Reading) -> None:
         if is_number(cell) or (cell and not is_named and is_like(cell, column_of(below, place), header.width > 1)):
             width = max(row.width for row in (header, *below))
             names = ["id"] if width == 1 else [f"name{number}" for number in range(1, min(width, 12) + 1)]
+            line = next((row.line for row in below[:1] if row.width != header.width), header.line)
             raise reading.error(
                 header.line,
                 f"{shown(cell.removeprefix(AS_TEXT))} looks like a value, but this row must name the columns.",
                 f"If the table has no header, add {reading.key('names', names)}. "
-                f"If it has, say where, as in {reading.key('header', header.line)}.",
+                f"If it has, say where, as in {reading.key('header', line)}.",
             )
 
 

@@ -35,6 +35,7 @@ class Strays:
             self._units()
             self._notes(is_workbook)
             self._totals()
+            self._closing_words()
 
     def _refuse(self, row: int, problem: str, place: int | None = None, other_mend: str = "") -> None:
         reading, line = self._reading, self._lines[row]
@@ -68,9 +69,8 @@ class Strays:
         filled = [cell for cell in cells if cell not in GAPS]
         is_bracketed = len(cells) > 1 and all(re.fullmatch(r"[(\[][^\d,'\"]+[)\]]", cell) for cell in filled)
         for place, cell in enumerate(cells):
-            is_word = cell not in GAPS and not is_number(cell) and not is_boolean(cell) and not cell.startswith(AS_TEXT)
             could_be_unit = not _SETTINGS.fullmatch(cell) or _POWER_OF_A_UNIT.fullmatch(cell)
-            if is_word and place not in self._texts and could_be_unit and not re.match(r"\W*[0-9][^/]*$", cell):
+            if _is_word(cell) and place not in self._texts and could_be_unit and not re.match(r"\W*[0-9][^/]*$", cell):
                 below = self._columns[place][1:]
                 if _are_numbers(below) or (is_bracketed and below and not below[0].startswith(("(", "["))):
                     reading = self._reading
@@ -118,10 +118,28 @@ class Strays:
         is_first = lines[row - 1] - lines[0] == row - 1 and row > 1
         return is_first and lines[row] > lines[row - 1] + 1 and not options.skip and not options.comment
 
+    def _closing_words(self) -> None:
+        """A footnote may happen to split into as many cells as a row has."""
+        cells = self._row(-1)
+        if len(self._lines) < 2 or any(map(is_number, cells)):
+            return
+        places = [
+            place
+            for place, cell in enumerate(cells)
+            if _is_word(cell) and not _SETTINGS.fullmatch(cell) and place not in self._texts
+        ]
+        spoilt = [place for place in places if _are_numbers(self._columns[place][:-1])]
+        if len(spoilt) > 1 or (spoilt and len(cells) > 1 and re.match(r"(?i)\*|(notes?|sources?)\b|.*:$", cells[0])):
+            self._refuse(-1, f"{shown(cells[spoilt[0]])} makes this look like a note.", spoilt[0])
+
     def _totals(self) -> None:
         is_labelled = re.fullmatch(r"(?i)(grand )?(totals?|sum):?", self._columns[0][-1])
         if len(self._lines) > 2 and is_labelled and 0 not in self._texts and any(map(_adds_up, self._columns)):
             self._refuse(-1, "this looks like a row of totals.", 0)
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in GAPS and not is_number(cell) and not is_boolean(cell) and not cell.startswith(AS_TEXT)
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:
