@@ -56,7 +56,9 @@ def scale(options: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as folder:
         sys.addaudithook(count)
         began = time.process_time()
-        outcome = run_schedule(Schedule(1, [SimulatedStep("s", options.tasks)], hosts, tick=0.05), Path(folder), check=False)
+        outcome = run_schedule(
+            Schedule(1, [SimulatedStep("s", options.tasks)], hosts, tick=0.05), Path(folder), check=False
+        )
         cpu, counted = time.process_time() - began - outcome.world_cpu_seconds, dict(operations)
         with Path(folder, "results/s/results.csv").open() as table:
             assert sum(1 for _ in table) == options.tasks + 1, "rows are missing"

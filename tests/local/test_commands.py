@@ -138,7 +138,8 @@ def test_helpers_for_editors_and_shells(here):
 def test_the_dag_holds_none_of_the_users_text(here):
     here.experiment("[vars]\nv = 'marker'\n[steps.a]\nsweep.x = ['marker']\nenv.E = 'marker'\nrun = 'echo marker'")
     dag = here.roost("compile", "exp.toml").stdout.splitlines()[-1]
-    assert not [path for path in (here.results / ".roost/dag").iterdir() if "marker" in path.read_text()]
+    files = list(here.results.glob(".roost/dag/*/*"))
+    assert files and not [path for path in files if "marker" in path.read_text()]
     assert dag.endswith(".dag") and here.status()["state"] == "not started"
 
 

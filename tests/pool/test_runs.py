@@ -14,11 +14,20 @@ WHICH_JOB = """awk '/^(ClusterId|ProcId) =/ { n = n $3 } END { print n }' "$_CON
 @pytest.mark.newest
 def test_steps_in_a_row_share_their_jobs_and_dagman_ends_as_a_success(there):
     steps = "".join(f'[steps.s{n}]\nafter = ["s{n - 1}"]\n' for n in range(1, 8))
-    there.experiment(f"[defaults]\nsweep.i = [1, 2, 3, 4, 5, 6]\ncolumns = ['job']\nrun = '''{WHICH_JOB}'''\n[steps.s0]\n{steps}")
+    there.experiment(
+        f"[defaults]\nsweep.i = [1, 2, 3, 4, 5, 6]\ncolumns = ['job']\nrun = '''{WHICH_JOB}'''\n[steps.s0]\n{steps}"
+    )
     there.go()
     assert len({job for n in range(8) for job in there.column(f"s{n}", "job")}) <= 3
     run = json.loads((there.results / ".roost/run.json").read_text())["id"]
-    ended = ["condor_history", "-constraint", f'RoostRun == "{run}" && JobUniverse == 7', "-af", "JobStatus", "ExitCode"]
+    ended = [
+        "condor_history",
+        "-constraint",
+        f'RoostRun == "{run}" && JobUniverse == 7',
+        "-af",
+        "JobStatus",
+        "ExitCode",
+    ]
     assert eventually(lambda: (lines := there.command(*ended).stdout.splitlines())[1:] and lines) == ["4 0", "4 0"]
 
 
@@ -30,13 +39,17 @@ def test_history_says_why_a_task_ran_twice(there):
     eventually(lambda: there.tally() == ["7", "7"])
     (there.shared / "open").touch()
     there.finish(process)
-    [evicted] = [line for line in there.roost("history", "exp.toml", "a", "i=7").stdout.splitlines() if "evicted" in line]
+    [evicted] = [
+        line for line in there.roost("history", "exp.toml", "a", "i=7").stdout.splitlines() if "evicted" in line
+    ]
     assert "1 task evicted (i=7)" in evicted and "wanted back" in evicted
     assert there.roost("history", "exp.toml").stdout.count("runner started") == 2
 
 
 def test_a_dag_step_resumes_only_its_own_failure_and_follows_the_steps_before_it(there):
-    there.write("old/node", '#!/bin/sh\n[ "$1" != b ] || [ -e @SHARED@/open ] || exit 3\necho "$1$2" >> @SHARED@/ran\n', 0o755)
+    there.write(
+        "old/node", '#!/bin/sh\n[ "$1" != b ] || [ -e @SHARED@/open ] || exit 3\necho "$1$2" >> @SHARED@/ran\n', 0o755
+    )
     there.write("old/node.sub", "universe = scheduler\nexecutable = node\narguments = $(name) $(value)\nqueue\n")
 
     def run(value, *flags, expect=0):
@@ -80,7 +93,9 @@ def test_a_steward_that_cannot_start_says_why(there):
 
 
 def test_a_folder_that_is_deleted_and_submitted_again_stops_the_old_run_with_a_word(there):
-    there.experiment("[steps.a]\nrun = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done; echo 1'\ncolumns = ['n']")
+    there.experiment(
+        "[steps.a]\nrun = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done; echo 1'\ncolumns = ['n']"
+    )
     old = there.start()
     eventually(there.tally)
     shutil.rmtree(there.results, ignore_errors=True)

@@ -4,17 +4,10 @@ from roost.common.resources import Resources
 from roost.protocol.reports import Report, StepReport
 from roost.scheduler import events
 from roost.scheduler.actions import (
-    Assign,
-    Close,
     Dismiss,
     ListHosts,
-    Note,
-    Open,
     Remove,
-    Settled,
     Submit,
-    TakeBack,
-    Write,
 )
 from roost.scheduler.model import JobNews, JobState, Machine, Policy, PoolSnapshot, Profile, Slot
 from roost.scheduler.scheduler import Scheduler

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import roost
 from roost.common.manifest import Entry
+from roost.common.resources import Resources
 from roost.common.values import point_of, python_of
 from roost.protocol.envelope import Damaged, seal
 from roost.protocol.reports import Report, StepReport
-from roost.common.resources import Resources
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.validate import read_report
 from roost.store.journal import Journal, line_of, replay

@@ -74,7 +74,12 @@ class Provisioning:
         self._context.actions.append(submit)
 
     def _wants_of(self, step: StepTasks) -> Iterator[Want]:
-        if step.is_settled or not step.hosts.are_listed or step.fruitless.reason_to_give_up() or not step.more_runners():
+        if (
+            step.is_settled
+            or not step.hosts.are_listed
+            or step.fruitless.reason_to_give_up()
+            or not step.more_runners()
+        ):
             return
         if step.profile.is_local:
             has_runner = any(job.request == LOCAL_REQUEST and not job.is_awaited for job in self._fleet.jobs.values())

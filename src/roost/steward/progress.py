@@ -85,7 +85,8 @@ class Progress:
     def _failures(self, ledger: Ledger) -> list[dict[str, Any]]:
         groups: dict[tuple[object, ...], list[str]] = {}
         for point in ledger.failed:
-            error = ledger.results[point].error or {}
+            error = ledger.results[point].error
+            assert error
             exception = error["message"].partition(":")[0] if error["kind"] == failure.EXCEPTION else ""
             groups.setdefault((error["kind"], error["stage"], error["exit_code"], exception), []).append(point)
         return [

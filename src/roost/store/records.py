@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from roost.common.failure import TaskError
+
 PlanMark = list[int]  # the epoch in which the plan was made, and how many tasks it had by then
-Error = dict[str, Any]  # as `Failure.as_dict` gives it
+Error = TaskError
 Notes = dict[str, Any]  # small facts about the step, by name
 NO_FILE = -1  # as the size of a folder or a link
 

@@ -64,8 +64,9 @@ def _details(result: Result | None) -> dict[str, str]:
 
 
 def cause_of(result: Result) -> str:
-    error = result.error or {}
-    return f"stage {error['stage']}: {error['message']}" if error.get("stage") else str(error.get("message", ""))
+    if not (error := result.error):
+        return ""
+    return f"stage {error['stage']}: {error['message']}" if error["stage"] else error["message"]
 
 
 def ranks(ledger: Ledger, best: Best) -> Iterator[Rank]:
