@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="also run the tests that need real servers, such as HTCondor (needs root; changes the machine)",
     )
+    group.addoption("--on-demand", action="store_true", help="also run the long tests that CI leaves out")
     group.addoption(
         "--suite",
         choices=SUITES,

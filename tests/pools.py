@@ -13,6 +13,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "site(**settings): run on a pool with these testpool.Pool settings")
     config.addinivalue_line("markers", "pool: needs the test pool (set on every test that asks for it)")
     config.addinivalue_line("markers", "newest: CI runs it on the newest HTCondor too")
+    config.addinivalue_line("markers", "on_demand: too long for CI, so it runs only with --on-demand")
     config.addinivalue_line("markers", "system: needs root and Debian packages, so it runs only with --pool")
 
 
@@ -30,6 +31,9 @@ def settings(item: pytest.Item) -> dict[str, Any]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not config.getoption("on_demand"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("on_demand")])
+        items[:] = [item for item in items if not item.get_closest_marker("on_demand")]
     ours = [item for item in items if item.get_closest_marker("pool")]
     system = [] if config.getoption("pool") else [item for item in items if item.get_closest_marker("system")]
     left_out = {*ours, *system}
