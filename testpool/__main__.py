@@ -17,7 +17,9 @@ from testpool.system import PoolError, exclusive
 
 def up(options: argparse.Namespace) -> int:
     """Leave a process in the background that holds the pool until `down`."""
-    site = {name: getattr(options, name) for name in ("hosts", "cpus", "suite", "rate", "static_slots", "nobody")}
+    site = {
+        name: getattr(options, name) for name in ("hosts", "cpus", "suite", "rate", "static_slots", "nobody", "stock")
+    }
     pool = Pool(**site, config="\n".join(options.config))
     ready, tell_ready = os.pipe()
     if os.fork():
@@ -74,6 +76,7 @@ def main() -> int:
     verb.add_argument("--config", action="append", default=[], metavar="LINE", help="add to HTCondor's configuration")
     verb.add_argument("--static-slots", action="store_true", help="one slot per core")
     verb.add_argument("--nobody", action="store_true", help="run jobs as nobody")
+    verb.add_argument("--stock", action="store_true", help="keep HTCondor's own timers")
 
     verb = verbs.add_parser("on", help="run a command on a host; on ap, in the current folder")
     verb.set_defaults(action=on)

@@ -66,6 +66,7 @@ class Site:
     host_config: Mapping[str, str] = field(default_factory=dict)  # added on the named hosts
     static_slots: bool = False  # a slot per core, in place of one partitionable slot
     nobody: bool = False  # jobs run as nobody, not as their owner
+    stock: bool = False  # HTCondor's own timers, in place of quick ones
 
     @property
     def execute_hosts(self) -> list[str]:
@@ -88,5 +89,14 @@ class Site:
         }
         slots = "use feature : " + ("StaticSlots" if self.static_slots else "PartitionableSlot")
         own = [f"{name} = {value}" for name, value in settings.items()]
-        parts = [*own, _PATHS, _SECURITY, _GUEST, _PACE, slots, self.config, self.host_config.get(host, "")]
+        parts = [
+            *own,
+            _PATHS,
+            _SECURITY,
+            _GUEST,
+            "" if self.stock else _PACE,
+            slots,
+            self.config,
+            self.host_config.get(host, ""),
+        ]
         return "\n".join(parts) + "\n"

@@ -14,10 +14,6 @@ from roost.scheduler.scheduler import Scheduler
 from roost.store.journal import start_record
 from roost.store.ledger import Ledger
 
-__all__ = [
-    *("GB", "Assign", "Close", "Dismiss", "ListHosts", "Note", "Open", "Remove", "Rig", "Settled", "Submit"),
-    *("TakeBack", "Write", "profile"),
-]
 GB = 1 << 30
 
 

@@ -1,6 +1,7 @@
 """Which runner gets which tasks."""
 
-from tests.scheduler.rig import Assign, Rig, TakeBack, Write
+from roost.scheduler.actions import Assign, TakeBack, Write
+from tests.scheduler.rig import Rig
 
 
 def test_a_new_runner_gets_a_task_for_each_slot_and_the_record_comes_first():

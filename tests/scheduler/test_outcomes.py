@@ -1,6 +1,7 @@
 """What becomes of tasks that fail, and of those whose runner is lost."""
 
-from tests.scheduler.rig import GB, Dismiss, Remove, Rig
+from roost.scheduler.actions import Dismiss, Remove
+from tests.scheduler.rig import GB, Rig
 
 
 def test_a_failure_is_final_without_retries():

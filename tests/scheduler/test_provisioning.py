@@ -1,6 +1,7 @@
 """How many jobs are asked for, and when they go."""
 
-from tests.scheduler.rig import Dismiss, Remove, Rig, Submit
+from roost.scheduler.actions import Dismiss, Remove, Submit
+from tests.scheduler.rig import Rig
 
 
 def test_enough_jobs_are_asked_for_and_only_once():

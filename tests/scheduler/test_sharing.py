@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.scheduler.rig import GB, Assign, Close, Dismiss, ListHosts, Note, Open, Rig, Settled, Submit, profile
+from roost.scheduler.actions import Assign, Close, Dismiss, ListHosts, Note, Open, Settled, Submit
+from tests.scheduler.rig import GB, Rig, profile
 
 
 def after_one_step(cores=2, **first):
