@@ -82,3 +82,10 @@ def test_a_file_in_an_outputs_way_is_set_aside(here):
     here.go()
     assert [path.read_text() for path in here.results.glob(".retired/a/displaced@*/f")] == ["mine"]
     assert (here.results / "a/i=2/d/f").read_text() == "12\n"
+
+
+def test_an_edited_output_is_named_even_if_its_task_was_to_run_anyway(here):
+    here.experiment(FILE)
+    here.go()
+    here.write("exp.results/a/i=2/d/f", "mine")
+    assert "the outputs of 1 task had been edited" in here.go("--set", "k=2").text

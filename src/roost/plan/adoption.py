@@ -34,7 +34,7 @@ def adopt(run: Run, plan: Plan, journal: Journal) -> Decision:
     ledger, layout = journal.ledger, run.layout.step(plan.step.name)
     decision, outputs = decide(run, plan, ledger), Outputs(layout)
     notes = _notes(run, decision)
-    is_new_plan = not plan.matches(ledger) or ledger.notes.get("rounds") != decision.rounds_key
+    is_new_plan = _is_new_plan(decision)
     carried = {plan.points[task]: result for task, result in decision.carried.items()}
     leaving = _leaving(decision)
     with Archive(layout) as archive:
@@ -43,19 +43,17 @@ def adopt(run: Run, plan: Plan, journal: Journal) -> Decision:
         if leaving or is_new_plan:
             archive_results(archive, ledger, _worth_keeping(decision, leaving, carried))
         archive.keep_proposals(decision.unfollowed)
-    outputs.retire_all({point: each for point, each in leaving.items() if not _stays(each, carried.get(point))})
+    moving = {point: each for point, each in leaving.items() if not _stays(each, carried.get(point))}
+    edited = [
+        outputs.retired_place(point, each.attempt) for point, each in moving.items() if outputs.are_edited(point, each)
+    ]
+    if edited or ledger.notes.get("flags") != run.id:
+        notes["remark"] = _remark(run, edited)
+    outputs.retire_all(moving)
     _carry(journal, carried)
     if gone := [point for point in leaving if point not in carried]:
         journal.commit({"is": "forget", "points": gone})
-    excluded = {number: each.excluded for number, each in decision.followed.items() if each.excluded}
-    if is_new_plan or excluded != {number: points for number, points in ledger.excluded.items() if points}:
-        is_new_plan = True
-        record = plan_record(ledger.epoch, plan.record(), plan.round_starts)
-        record.update({"digest": plan.digest, "definition": plan.definition, "excluded": list(excluded.items())})
-        journal.commit({**record, "notes": {**notes, "converged": False}})
-    notes["converged"] = decision.has_converged and ledger.plan_mark()
-    if changed := {name: value for name, value in notes.items() if ledger.notes.get(name) != value}:
-        journal.commit({"is": "note", "notes": changed})
+    _record_plan(journal, decision, is_new_plan, notes)
     _put_in_place(journal, outputs, decision, carried)
     if is_new_plan and leaving:
         journal.shed_past()
@@ -74,6 +72,29 @@ def adopt_added(run: Run, plan: Plan, journal: Journal, tasks: range) -> Decisio
 def remark(ledger: Ledger) -> str | None:
     """What this run's adoption has to tell the user, for the step's status."""
     return ledger.notes.get("remark")
+
+
+def _is_new_plan(decision: Decision) -> bool:
+    ledger = decision.ledger
+    if not decision.plan.matches(ledger) or ledger.notes.get("rounds") != decision.rounds_key:
+        return True
+    return _excluded(decision) != {number: points for number, points in ledger.excluded.items() if points}
+
+
+def _excluded(decision: Decision) -> dict[int, list[str]]:
+    return {number: proposal.excluded for number, proposal in decision.followed.items() if proposal.excluded}
+
+
+def _record_plan(journal: Journal, decision: Decision, is_new: bool, notes: Notes) -> None:
+    plan, ledger = decision.plan, journal.ledger
+    if is_new:
+        record = plan_record(ledger.epoch, plan.record(), plan.round_starts)
+        record["digest"], record["definition"] = plan.digest, plan.definition
+        record["excluded"], record["notes"] = list(_excluded(decision).items()), {**notes, "converged": False}
+        journal.commit(record)
+    notes = {**notes, "converged": decision.has_converged and ledger.plan_mark()}
+    if changed := {name: value for name, value in notes.items() if ledger.notes.get(name) != value}:
+        journal.commit({"is": "note", "notes": changed})
 
 
 def _leaving(decision: Decision) -> dict[str, Result]:
@@ -143,8 +164,6 @@ def _notes(run: Run, decision: Decision) -> Notes:
         "limits": limits_of(step),
         "best": step.best and list(step.best),
     }
-    if decision.edited or ledger.notes.get("flags") != run.id:
-        notes["remark"] = _remark(run, decision)
     if ledger.old_epoch and "upgraded" not in ledger.notes:
         notes["upgraded"] = successes_digest(ledger)
     if step.rounds:
@@ -154,8 +173,8 @@ def _notes(run: Run, decision: Decision) -> Notes:
     return notes
 
 
-def _remark(run: Run, decision: Decision) -> str | None:
-    if not decision.edited:
+def _remark(run: Run, edited: list[str]) -> str | None:
+    if not edited:
         return None
-    places = listed([os.path.relpath(place, run.top.results) for place in decision.edited.values()], most=3)
-    return f"the outputs of {counted(len(decision.edited), 'task')} had been edited, and were moved to {places}"
+    places = listed([os.path.relpath(place, run.top.results) for place in edited], most=3)
+    return f"the outputs of {counted(len(edited), 'task')} had been edited, and were moved to {places}"

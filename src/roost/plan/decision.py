@@ -29,10 +29,9 @@ class Decision:
         self.pending: list[int] = []  # those without a result, whatever the limit
         self.carried: dict[int, Result] = {}  # results that the ledger lacks, or has in another form
         self.unstamped: set[int] = set()  # tasks whose outputs had to be hashed
-        self.edited: dict[int, str] = {}  # by task: the folder to which its edited outputs are to be retired
         self.is_rerun = False
         # For a step with rounds:
-        self.rounds_key = rounds_key(plan) if plan.step.rounds and len(plan.round_starts) <= 1 else None
+        self.rounds_key: list[str] | None = None
         self.followed: dict[int, Proposal] = {}  # earlier proposals that still hold, by round
         self.unfollowed: dict[str, Proposal] = {}  # the ledger's others, by key
 
@@ -65,7 +64,7 @@ class Decision:
             self.reasons[reason] += within
 
     def consult(self, judge: Judge, tasks: range) -> None:
-        self.unstamped, self.edited = judge.unstamped, judge.edited
+        self.unstamped = judge.unstamped
         if judge.knows_nothing():
             self.must_run(tasks, NEW)
             return
@@ -89,6 +88,7 @@ def decide(run: Run, plan: Plan, ledger: Ledger) -> Decision:
     flags_are_new = ledger.notes.get("flags") != run.id  # they apply once, however many stewards a run has
     plan.set_conditions(conditions_of(run, step))
     decision = Decision(plan, ledger, limit)
+    decision.rounds_key = rounds_key(plan) if step.rounds else None
     decision.is_rerun = flags_are_new and run.is_flagged(step, run.options.rerun)
     accept = flags_are_new and run.is_flagged(step, run.options.accept) and not decision.is_rerun
     tasks = range(len(plan.points))
@@ -111,7 +111,7 @@ def decide_added(run: Run, plan: Plan, ledger: Ledger, tasks: range) -> Decision
     """For tasks that join a step while it runs."""
     decision = Decision(plan, ledger, run.options.limit)
     with Archive(run.layout.step(plan.step.name)) as archive:
-        decision.consult(Judge(run, plan, ledger, archive, accept=False), tasks)
+        decision.consult(Judge(run, plan, ledger, archive, is_adopted=True), tasks)
     return decision
 
 

@@ -31,15 +31,17 @@ OVERRUN = "it has run differently since, and may work by its effects"
 class Judge:
     """It changes nothing on disk. A task's verdict is the result that it is to have, or the reason why it must run."""
 
-    def __init__(self, run: Run, plan: Plan, ledger: Ledger, archive: Archive, accept: bool) -> None:
+    def __init__(
+        self, run: Run, plan: Plan, ledger: Ledger, archive: Archive, accept: bool = False, is_adopted: bool = False
+    ) -> None:
         self.run = run
         self.plan = plan
         self.ledger = ledger
         self.archive = archive
         self.accept = accept
+        self._is_adopted = is_adopted  # if so, the ledger has this very plan
         self.outputs = Outputs(run.layout.step(plan.step.name))
         self.unstamped: set[int] = set()  # tasks whose outputs had to be hashed
-        self.edited: dict[int, str] = {}  # by task: the folder to which its edited outputs are to be retired
         self._limits = limits_of(plan.step)
         self._is_shell = not any(stage.call for stage in plan.step.stages)
         self.is_upgrade = bool(ledger.old_epoch) and "upgraded" not in ledger.notes
@@ -69,9 +71,9 @@ class Judge:
         tried = self.ledger.tried.get(point)
         if tried and tried.has_failed and reason != OVERRUN:
             return FAILED
-        if reason or not successes:
-            return reason or NEW
-        return self._change(successes[0].signature, signature)
+        if reason:
+            return reason
+        return self._change(successes[0].signature, signature) if successes else NEW
 
     def knows_nothing(self) -> bool:
         """Whether every task is new."""
@@ -131,7 +133,8 @@ class Judge:
         assert result
         if self._owner(candidate) is not None:
             result = self.ledger.results[candidate.point]  # it knows best what has become of the outputs
-        if any(each.last_attempt > result.attempt and each[:2] != candidate[:2] for each in past):
+        others = [each for each in past if each.signature != candidate.signature or each.point != candidate.point]
+        if any(each.last_attempt > result.attempt for each in others):
             result = result.amended({"overrun": True})
         return result
 
@@ -156,14 +159,13 @@ class Judge:
         integrity = Integrity.MISSING
         if owner is not None:
             integrity = integrity_of(self.outputs.place_of(owner, result), outputs)
-        if integrity == Integrity.EDITED:
-            self.edited[task] = self.outputs.retired_place(point, result.attempt)
         is_in_place = integrity != Integrity.MISSING
         if not is_in_place:
             integrity = integrity_of(self.outputs.retired_place(point, result.attempt), outputs)
         if integrity >= Integrity.MISSING:
-            can_do_without = self.plan.step.best  # if it wins, it runs again
-            return result.amended({"outputs": None, "dropped": True, "retired": False}) if can_do_without else ALTERED
+            if not self.plan.step.best:
+                return ALTERED
+            return result.amended({"outputs": None, "dropped": True, "retired": False})  # it runs again if it wins
         if integrity == Integrity.UNSTAMPED:
             self.unstamped.add(task)
         folder = folder_name(point, self.plan.labels)
@@ -200,6 +202,8 @@ class Judge:
     def _unplanned(self) -> dict[str, list[str]]:
         """The ledger's points that the plan lacks, by their texts."""
         by_texts: dict[str, list[str]] = {}
+        if self._is_adopted:
+            return by_texts
         for point in {*self.ledger.results, *self._unsuccessful}.difference(self.plan.points):
             by_texts.setdefault(untyped(point), []).append(point)
         return by_texts

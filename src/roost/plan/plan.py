@@ -172,9 +172,11 @@ class Plan:
     def _add_homes(self, points: Sequence[str]) -> None:
         if self.step.dataset and self.seeds:
             holders = cache(lambda hosts: frozenset(map(self.host_named, hosts)))
-            self.files += [self.seeds.files.get(point) or self.seeds.files[self.seeds.key(point)] for point in points]
-            self.homes += [frozenset.intersection(*[holders(tuple(f.replicas)) for f in files]) for files in self.files]
-        elif template := "$host" if self.step.each_host else self.step.on != "submit" and self.step.on:
+            groups = [self.seeds.files.get(point) or self.seeds.files[self.seeds.key(point)] for point in points]
+            self.files += groups
+            self.homes += [frozenset.intersection(*[holders(tuple(f.replicas)) for f in files]) for files in groups]
+        elif self.step.each_host or self.step.on not in (None, "submit"):
+            template = self.step.on or "$host"
             home = cache(lambda name: frozenset([self.host_named(name)]))
             try:
                 self.homes += [home(expand(template, {**self._vars, **texts_in(point)})) for point in points]

@@ -91,9 +91,11 @@ class Bench:
             with log_path.open("wb") as log, self.process(words, log, self.folder, variables, **streams) as process:
                 exited = threading.Thread(target=process.wait)
                 exited.start()
-                while exited.join(0.1) or exited.is_alive():  # type: ignore[func-returns-value]
+                exited.join(0.1)
+                while exited.is_alive():
                     self.check_stop()
                     meanwhile()
+                    exited.join(0.1)
                 unfinished = self._settle_leftovers(process.pid, meanwhile)
         except OSError as error:
             if error.errno != errno.E2BIG:

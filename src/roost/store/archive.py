@@ -149,7 +149,9 @@ class Archive:
 
 def _limits(result: Result | None) -> str:
     """A recovered result is one of several that a signature can have."""
-    return result.get("limits") or "" if result else ""
+    if result is None:
+        return ""
+    return result.get("limits") or ""
 
 
 def _bytes(point: str) -> bytes:

@@ -65,7 +65,9 @@ class Store:
             write_json(self._index_path, index)
 
     def _has(self, pieces: Pieces) -> bool:
-        for blob, offset, length in () if self.dry else pieces:
+        if self.dry:
+            return True
+        for blob, offset, length in pieces:
             if blob not in self._present:
                 if not (self.folder / blob).exists() or (self.folder / blob).stat().st_size < offset + length:
                     return False

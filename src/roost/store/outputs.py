@@ -95,12 +95,16 @@ class Outputs:
             remove(staged)
         return extra
 
+    def are_edited(self, point: str, result: Result) -> bool:
+        outputs = result.outputs
+        return bool(outputs) and integrity_of(self.place_of(point, result), outputs) == Integrity.EDITED
+
     def discard(self, point: str, result: Result) -> None:
         """Delete outputs that can be made again. Edited ones can't, so they are retired."""
-        folder, outputs = self.place_of(point, result), result.outputs
-        if integrity_of(folder, outputs) == Integrity.EDITED:
+        if self.are_edited(point, result):
             self.retire_all({point: result})
             return
+        folder, outputs = self.place_of(point, result), result.outputs
         for output in outputs:
             with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 os.unlink(f"{folder}/{output.path}")
