@@ -147,9 +147,9 @@ def _put_in_place(journal: Journal, outputs: Outputs, decision: Decision, carrie
     changes: dict[str, Extra] = {}
     for task in sorted({*decision.unstamped, *decision.carried}):
         point, result = decision.plan.points[task], journal.ledger.result(task)
-        if result and (before := result.outputs):
-            now = stamped(outputs.place_of(point, result), before)
-            if now != before:
+        if result and result.get("outputs"):
+            now = stamped(outputs.place_of(point, result), result.outputs)
+            if now != result.get("outputs"):
                 changes[point] = {"outputs": now}
     if changes:
         journal.commit({"is": "amend", "changes": changes})

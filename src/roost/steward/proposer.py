@@ -50,7 +50,9 @@ class Proposer:
     def propose(self, ledger: Ledger) -> Points:
         """Its points have yet to pass only_if."""
         if self.rounds.shell:
-            return proposed_csv(self.spec, self._unfiltered, self._checked(self._ask_shell(self.rounds.shell, ledger)))
+            printed = self._ask_shell(self.rounds.shell, ledger)
+            self._refuse_secrets(os.fsdecode(printed))
+            return proposed_csv(self.spec, self._unfiltered, printed)
         process = self._process = self._process or self._start()
         assert process.stdout
         new = [(task, result) for task in range(self._told, len(ledger.points)) if (result := ledger.result(task))]
@@ -64,16 +66,15 @@ class Proposer:
         if process.poll() is not None or not (answer := process.stdout.readline()):
             raise self.bench.failure(f"{self.rounds.call} failed", self._log)
         points, self.loaded = json.loads(answer)
-        self._checked(json.dumps(points, ensure_ascii=False))
+        self._refuse_secrets(json.dumps(points, ensure_ascii=False))
         proposed = proposed_points(self.spec, self._unfiltered, points)
-        self._checked("\0".join(proposed.points))  # JSON's escapes may have hidden one
+        self._refuse_secrets("\0".join(proposed.points))  # JSON's escapes may have hidden one
         return proposed
 
-    def _checked(self, answer: str) -> str:
+    def _refuse_secrets(self, answer: str) -> None:
         if self.bench.redactor.is_in(answer):
             problem = "its points hold a value from pass_env or secrets, which no table may show"
             raise StepFailed(f"rounds: {problem}. Pass what isn't secret as a var.")
-        return answer
 
     def _start(self) -> subprocess.Popen[bytes]:
         file, _, function = (self.rounds.call or "").rpartition(":")
@@ -87,13 +88,13 @@ class Proposer:
         _tell(process, Setup(path, str(frozen), function, self.plan.proposer_code, self._ignored))
         return process
 
-    def _ask_shell(self, command: str, ledger: Ledger) -> str:
+    def _ask_shell(self, command: str, ledger: Ledger) -> bytes:
         self.bench.reset()
         results, answer = self.bench.folder / "results.csv", self.bench.root / "answer"
         write_csv(results, table_of(ledger, list(ledger.successes())))
         with results.open("rb") as stdin, answer.open("wb") as stdout:
             self.bench.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
-        return answer.read_text("utf-8-sig", errors="replace")
+        return answer.read_bytes()
 
 
 def _tell(process: subprocess.Popen[bytes], message: object) -> None:

@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterable
 from enum import IntEnum
+from typing import Any
 
 from roost.common.manifest import file_digest
 from roost.store.records import NO_FILE, Output
@@ -43,12 +44,14 @@ def _integrity(path: str, output: Output) -> Integrity:
         return Integrity.EDITED
 
 
-def stamped(folder: str, outputs: Iterable[Output]) -> list[Output]:
-    """Outputs that are known to be intact, with the times that their files have now."""
-    return [output if output.size == NO_FILE else _stamped(f"{folder}/{output.path}", output) for output in outputs]
+def stamped(folder: str, outputs: Iterable[Output]) -> list[list[Any]]:
+    """For the journal: outputs that are known to be intact, with the times that their files have now."""
+    return [list(_stamped(f"{folder}/{output.path}", output)) for output in outputs]
 
 
 def _stamped(path: str, output: Output) -> Output:
+    if output.size == NO_FILE:
+        return output
     try:
         found = os.lstat(path)
         digest = output.digest or file_digest(path)

@@ -26,7 +26,7 @@ class Extra(TypedDict, total=False):
 
     error: Error
     folder: str  # of its outputs, within the step's
-    outputs: Sequence[Output] | None
+    outputs: list[list[Any]] | None  # the fields of each `Output`, as JSON gives them back
     dropped: bool  # it lost under `best`, and has no outputs
     retired: bool  # format 1 has moved its outputs
     recovered: bool  # a handler recovered a stage
