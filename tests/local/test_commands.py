@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -220,3 +221,34 @@ def test_the_callers_garbage_collector_is_left_as_it_was(here):
     with pytest.raises(roost.RoostError):
         experiment.results("absent")
     assert gc.get_threshold() == before
+
+
+def test_history_says_why_a_task_ran_again(here):
+    here.experiment("""
+        [steps.a]
+        sweep.i = [1, 2]
+        retries = 1
+        run = '[ "$i$ROOST_ATTEMPT" != 21 ]'
+        [steps.b]
+        run = "true"
+    """)
+    here.go()
+    here.edit("retries = 1", "retries = 1\nenv.X = 1")
+    here.go("--only", "a")
+    told = [line.split(maxsplit=2)[2] for line in here.roost("history", "exp.toml", "a", "i=2").stdout.splitlines()]
+    assert [re.sub(r" \[.*\]", "", line) for line in told if not line.startswith("run ")] == [
+        "a: 1 task to run (i=2): new",
+        "a: 1 task retried (i=2): exit code 1; retry 1 of 1",
+        "a: 1 task to run (i=2): env changed",
+        "a: 1 task retried (i=2): exit code 1; retry 1 of 1",
+    ]
+    assert f"run started: on {here.hosts[0]} --only a" in told and told.count("run ended: done") == 2
+    everything = roost.load(here.folder / "exp.toml").history()
+    assert {(each.what, each.step) for each in everything} >= {("runner started", ""), ("step ended", "b")}
+    assert "Did you mean 'a'" in here.roost("history", "exp.toml", "aa", expect=2).text
+
+
+def test_many_steps_run_within_a_limit_on_address_space(here):
+    here.experiment("".join(f"[steps.s{n}]\nrun = 'sleep 0.3; echo {n}'\ncolumns = ['n']\n" for n in range(16)))
+    here.command("bash", "-c", "ulimit -v 1000000; exec roost run -j 8 exp.toml")
+    assert [here.column(f"s{n}", "n") for n in range(16)] == [[str(n)] for n in range(16)]

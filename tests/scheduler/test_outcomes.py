@@ -1,6 +1,9 @@
 """What becomes of tasks that fail, and of those whose runner is lost."""
 
 from roost.scheduler.actions import Dismiss, Remove
+from roost.scheduler.events import JobsChanged
+from roost.scheduler.model import JobNews, JobState
+from roost.store.records import RetryState
 from tests.scheduler.rig import GB, Rig
 
 
@@ -123,3 +126,62 @@ def test_a_new_steward_keeps_what_a_runner_holds_and_reassigns_what_never_reache
     before = rig.attempts("a")
     rig.answer_roll_call("a", [kept])
     assert rig.attempts("a") == before, "a repeated answer says nothing of later bunches"
+
+
+def test_a_task_that_must_run_alone_gets_no_company():
+    rig = Rig(a=2)
+    rig.open(1)
+    rig.join("a", "first")
+    rig.job_ends("first", held=True, out_of_memory=True)
+    rig.open(9, "other")
+    rig.join("a")
+    assert (rig.tasks("a"), rig.tasks("a", "other")) == ([0], [])
+
+
+def test_a_task_that_must_run_alone_waits_for_an_empty_runner():
+    rig = Rig(a=1, b=2)
+    rig.open(1, "other", homes=[["b"]])
+    rig.join("b")
+    rig.open(1, homes=[["a", "b"]])
+    rig.finish("b", error="interrupted", step="s")
+    assert rig.tasks("b") == [0]
+    rig.ledger.retries[0] = RetryState(alone=True)
+    rig.give_back("b", 1)
+    assert not rig.tasks("b")
+
+
+def test_a_steward_that_stood_still_loses_no_runner():
+    rig = Rig(a=1)
+    rig.open(1)
+    rig.join("a")
+    rig.now += 100
+    rig.wait(1)
+    assert rig.tasks("a") == [0]
+
+
+def test_a_suspended_job_is_waited_for_and_then_left_without_blame():
+    rig = Rig(a=1)
+    rig.open(1, host_wait=100)
+    rig.tell(JobsChanged([JobNews(rig.join("a"), JobState.SUSPENDED, "a")]))
+    rig.wait(90, silent=["a"])
+    assert rig.tasks("a") == [0] and "HTCondor has suspended its jobs on a" in rig.waits()
+    rig.wait(20, silent=["a"])
+    assert not rig.tasks("a") and not rig.ledger.retries
+
+
+def test_a_held_job_is_removed():
+    rig = Rig(a=1)
+    rig.open(1)
+    job = rig.join("a")
+    rig.job_ends("a", held=True, cause="it was naughty")
+    assert [(each.job, each.reason) for each in rig.take(Remove)] == [(job, "it was naughty")]
+
+
+def test_tasks_fail_when_jobs_keep_ending_before_they_start_a_runner():
+    rig = Rig(a=1)
+    rig.open(1)
+    for _ in range(10):
+        assert not rig.errors()
+        rig.tell(JobsChanged([JobNews(rig.queue.popitem()[0], JobState.GONE, cause="no such image")]))
+        rig.wait(4)
+    assert rig.errors() == {0: "10 times in a row, jobs ended before any task did. The last: no such image"}
