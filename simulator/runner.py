@@ -90,6 +90,8 @@ class SimulatedRunner:
 
     def leave(self) -> None:
         self.stopped = True
+        while self._notes:
+            self._post(*self._notes.pop(0))
         self._post({"left": "it was told to stop"}, None)
 
     def _has_something_to_say(self, quiet: float) -> bool:
@@ -196,7 +198,8 @@ class SimulatedRunner:
             opened.results = []
         self._posted_at, self._posted_tickets = world.now, [part.tickets for part in parts.values() if part.tickets]
         allocation = Resources(job.cores, 0, job.memory, 1 << 40)
-        report = Report(self.session, job.id, job.host, allocation, 0, world.now, list(parts.values()), **fields)
+        stamp = world.now + self.mailbox.posted / 1e9  # a real clock never gives two the same
+        report = Report(self.session, job.id, job.host, allocation, 0, stamp, list(parts.values()), **fields)
         self.mailbox.post(report, body + b"?" * self.garbles)
         self.garbles = False
         if world.chance.random() < world.schedule.repeat_chance and not job.wave:

@@ -151,9 +151,7 @@ def test_a_lost_runners_tasks_of_every_step_are_told_with_the_cause():
 
 
 def test_a_later_step_knows_what_a_host_has_cached():
-    rig = Rig(a=1)
-    rig.open(1)
-    rig.join("a", cached=["y"])
-    rig.finish("a")
+    rig = after_one_step(cores=1)
+    rig.report("a", cached=["y"])
     rig.open(3, "next", large_inputs=["x", "y", "z"])
     assert rig.tasks("a", "next") == [1]

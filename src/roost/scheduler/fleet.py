@@ -101,6 +101,8 @@ class Fleet:
         if report.fault:
             self._ban(runner.request, runner.host, report.fault)
             self._count_fruitless(runner.request, runner, f"on {runner.host}, {report.fault}")
+        elif runner.state is RunnerState.WAVE and not any(share.finished for share in runner.shares.values()):
+            self._count_fruitless(None, runner, f"on {runner.host}, {report.left}")
         # A site may stop a job gently for using too much memory, which only the job's own news will tell.
         if any(share.running for share in runner.shares.values()) and not report.fault:
             runner.become(RunnerState.STOPPED)
@@ -114,6 +116,8 @@ class Fleet:
             self._learn(
                 JobNews(name, JobState.IDLE, wave=submit.wave.runner if submit.wave else "", request=submit.request)
             )
+            if submit.wave and submit.wave.runner in self.gone:
+                self.remove(name, "its wave was given up while it was being submitted")
         if event.refusal:
             self._count_fruitless(submit.request, None, event.refusal)
             for step in self._steps_of(submit.request, None):

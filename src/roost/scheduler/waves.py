@@ -21,7 +21,7 @@ def expected_slots(step: StepTasks, request: JobRequest) -> int:
 def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
     """Take one wave's tasks from the backlog."""
     turns = _FIRST_TURNS if step.wave_pace is None else max(1, int(_WAVE_SECONDS / step.wave_pace))
-    count = min(most, step.largest_wave or most, expected_slots(step, request) * turns)
+    count = 1 if request.alone else min(most, step.largest_wave or most, expected_slots(step, request) * turns)
 
     def fits(place: Place) -> bool:
         if request.host:

@@ -23,6 +23,11 @@ class Ticket(NamedTuple):
     turnstile: str
 
 
+class Claim(NamedTuple):
+    until: float  # when it lapses
+    stamp: float  # of the last report that listed it; an older one that comes again can't withdraw it
+
+
 class Turnstiles:
     """`sizes_for` gives the turnstiles that a step may use, which differ among nested experiments."""
 
@@ -37,9 +42,8 @@ class Turnstiles:
         self._lease = lease
         self._sizes_for = sizes_for
         self._now = now
-        self._admitted = {Ticket(*ticket): until for ticket, until in read_json(path) or ()}  # and when each lapses
-        self._waiting: dict[Ticket, float] = {}  # oldest first
-        self._stamps: dict[str, float] = {}  # of each runner's last report
+        self._admitted = {Ticket(*ticket): Claim(*claim) for ticket, claim in read_json(path) or ()}
+        self._waiting: dict[Ticket, Claim] = {}  # oldest first
         self._unanswered: set[Ticket] = set()
         self._has_changed = False
 
@@ -48,13 +52,15 @@ class Turnstiles:
         tickets = [Ticket(runner, part.step, *each) for part in report.steps for each in part.tickets.items()]
         if not (tickets or self._admitted or self._waiting):
             return
-        self._stamps[runner], until = report.stamp, self._now() + self._lease * _MARGIN
         for table in (self._admitted, self._waiting):
             for ticket in [ticket for ticket in table if ticket.runner == runner and ticket not in tickets]:
-                del table[ticket]
-                self._has_changed = True
+                if table[ticket].stamp <= report.stamp:
+                    del table[ticket]
+                    self._has_changed = True
         for ticket in tickets:
-            (self._admitted if ticket in self._admitted else self._waiting)[ticket] = until
+            table = self._admitted if ticket in self._admitted else self._waiting
+            stamp = max(report.stamp, table[ticket].stamp) if ticket in table else report.stamp
+            table[ticket] = Claim(self._now() + self._lease * _MARGIN, stamp)
         self._unanswered.update(tickets)
 
     def waiting(self, step: str) -> Counter[str]:
@@ -73,7 +79,8 @@ class Turnstiles:
             own = [ticket for ticket in answered if (ticket.runner, ticket.step) == (runner, step)]
             granted = sorted(ticket.id for ticket in own if ticket not in refused)
             refusals = {ticket.id: refused[ticket] for ticket in own if ticket in refused}
-            yield runner, Grants(step, granted, refusals, self._stamps[runner])
+            stamp = min((self._admitted[ticket].stamp for ticket in own if ticket not in refused), default=0)
+            yield runner, Grants(step, granted, refusals, stamp)
 
     def release_all(self) -> None:
         """Every runner has been stopped."""
@@ -82,16 +89,16 @@ class Turnstiles:
     def _admit(self) -> dict[Ticket, str]:
         """Returns the tickets for turnstiles that don't exist, with the message."""
         now, refused = self._now(), {}
-        self._admitted = {ticket: until for ticket, until in self._admitted.items() if until > now}
+        self._admitted = {ticket: claim for ticket, claim in self._admitted.items() if claim.until > now}
         inside = Counter(ticket.turnstile for ticket in self._admitted)
-        for ticket, until in list(self._waiting.items()):
+        for ticket, claim in list(self._waiting.items()):
             name, sizes = ticket.turnstile, {COPY_TURNSTILE: _COPIES_AT_ONCE, **self._sizes_for(ticket.step)}
             if name not in sizes:
                 refused[ticket] = f"there is no turnstile {name!r} in [turnstiles]. {suggestion(name, sizes)}"
-            elif until > now and inside[name] < sizes[name]:
-                self._admitted[ticket] = until
+            elif claim.until > now and inside[name] < sizes[name]:
+                self._admitted[ticket] = claim
                 inside[name] += 1
-            elif until > now:
+            elif claim.until > now:
                 continue
             del self._waiting[ticket]
             self._unanswered.add(ticket)
