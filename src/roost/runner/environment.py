@@ -23,6 +23,11 @@ class StepFault(Exception):
     """A step can't run on this host."""
 
 
+def kind_without_calls(workspace: Workspace) -> Hashable:
+    """A worker that only starts programs gives each its variables, so it suits any such step on its disk."""
+    return workspace
+
+
 class TaskEnvironment:
     def __init__(self, config: StepConfig, allocation: Allocation, workspace: Workspace, folder: str) -> None:
         self._config = config
@@ -82,11 +87,10 @@ class TaskEnvironment:
     def worker_kind(self, python: Sequence[str], gpus: Sequence[str]) -> Hashable:
         """A worker may go on from one step to another of the same kind.
 
-        One that only starts programs gives each its variables, so it suits any such step. For calls it keeps
-        libraries, which read variables as they are imported, and which another `setup` might replace.
+        For calls it keeps libraries, which read variables on import, and which another `setup` might replace.
         """
         if not python:
-            return self._workspace
+            return kind_without_calls(self._workspace)
         variables = frozenset(self._of_any_slot(gpus).items())
         return (self._workspace, python[0], self._config["setup"], variables)
 

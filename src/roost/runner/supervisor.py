@@ -82,6 +82,7 @@ class Supervisor:
             signal.signal(number, lambda *_: self._leave(Farewell("it was told to stop")))
         self._mail.start()
         try:
+            self._steps.pool.start_spare()
             while self._state is not RunnerState.LEAVING:
                 self._cycle()
         except SpawnerLost:

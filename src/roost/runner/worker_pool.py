@@ -18,7 +18,7 @@ from roost.common.resources import Resources
 from roost.protocol.rows import Result
 from roost.runner import processes
 from roost.runner.allocation import Allocation
-from roost.runner.environment import StepFault
+from roost.runner.environment import StepFault, kind_without_calls
 from roost.runner.served_step import ServedStep
 from roost.runner.sharing import share_out
 from roost.runner.slot import Slot
@@ -41,6 +41,13 @@ class WorkerPool:
         self._workspaces = workspaces
         self._slot_numbers = itertools.count()
         self._starts = itertools.count(1)
+
+    def start_spare(self) -> None:
+        """One worker for steps without calls can get ready while the first orders are on their way."""
+        workspace = self._workspaces.main
+        slot = Slot(workspace.workers, next(self._slot_numbers))
+        child = self._spawner.start(BecomeWorker(workspace.workers, slot.number, self.contention.path, [], {}))
+        self.step_of[WorkerProcess(child, kind_without_calls(workspace), slot)] = None
 
     def steps_to_start(self, steps: Mapping[str, ServedStep]) -> Iterator[ServedStep]:
         """A step for each task that should start now, for which the caller calls `start_task`."""
