@@ -3,8 +3,9 @@
 Submitting the DAG starts a negotiation, and the next may be a minute away. The steward adopts these jobs.
 """
 
+import signal
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.errors import RoostError
@@ -25,7 +26,7 @@ _MOST_STEPS = 64
 def queue_first_runners(run: Run, dag_job: str) -> None:
     """Whatever goes wrong here will go wrong for the steward too, which reports it."""
     pool = CondorPool(run, dag_job, prompts=False)
-    with suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
+    with _unsuspendable(), suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
         scheduler, settings = Scheduler(0, 1, 0), {}
         for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
             name, plan = str(number), inner.ready_plans[step.name]
@@ -44,6 +45,16 @@ def queue_first_runners(run: Run, dag_job: str) -> None:
             if isinstance(action, Submit):
                 open_mailboxes(run, session_of(run, dag_job))
                 pool.submit(action, settings[action.step])
+
+
+@contextmanager
+def _unsuspendable() -> Iterator[None]:
+    """Ctrl-Z has to wait, or the steward would find its lock taken."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _first_steps(run: Run) -> Iterator[tuple[Run, Step]]:
