@@ -47,6 +47,10 @@ class Progress:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
+    def hasten(self) -> None:
+        """Make the next count due at once."""
+        self._due = time.monotonic()
+
     def write(self, **facts: Any) -> None:
         began = time.monotonic()
         if any(self.facts.get(key) != value for key, value in facts.items()) or not self._due:

@@ -152,6 +152,7 @@ class Steps:
         step.phase = Phase.RUNNING
         if step.name not in self.open:
             self.open[step.name] = step
+            step.progress.hasten()
             self._tell(step.opened())
             self._expect_no_longer(step.node)
         self._tell(events.TasksAdded(step.name, tasks))
