@@ -45,8 +45,8 @@ class WorkerPool:
     def start_spare(self) -> None:
         """One worker for steps without calls can get ready while the first orders are on their way."""
         workspace = self._workspaces.main
-        slot = Slot(workspace.workers, next(self._slot_numbers))
-        child = self._spawner.start(BecomeWorker(workspace.workers, slot.number, self.contention.path, [], {}))
+        slot = Slot(workspace.folder, next(self._slot_numbers))
+        child = self._spawner.start(BecomeWorker(workspace.folder, slot.number, self.contention.path, [], {}))
         self.step_of[WorkerProcess(child, kind_without_calls(workspace), slot)] = None
 
     def steps_to_start(self, steps: Mapping[str, ServedStep]) -> Iterator[ServedStep]:
@@ -113,7 +113,7 @@ class WorkerPool:
         self._clear_gpus(gpus, step)
         kind = step.environment.worker_kind(step.python, gpus)
         spare = self._spare_of(kind, step)
-        worker = spare or self._spawn(step, kind, Slot(step.workspace.workers, next(self._slot_numbers)), gpus)
+        worker = spare or self._spawn(step, kind, Slot(step.workspace.folder, next(self._slot_numbers)), gpus)
         self._join(worker, step, gpus)
         return worker
 
@@ -146,7 +146,7 @@ class WorkerPool:
 
     def _spawn(self, step: ServedStep, kind: Hashable, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
         environment = step.environment_of(slot, gpus) if step.python else {}
-        command = BecomeWorker(step.workspace.workers, slot.number, self.contention.path, step.python, environment)
+        command = BecomeWorker(step.workspace.folder, slot.number, self.contention.path, step.python, environment)
         return WorkerProcess(self._spawner.start(command), kind, slot)
 
     def _join(self, worker: WorkerProcess, step: ServedStep, gpus: Sequence[str]) -> None:

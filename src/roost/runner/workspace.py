@@ -41,7 +41,6 @@ class Workspace:
         self.kept_folder = kept_folder  # where scratch folders can outlive the runner
         self.programs = f"{self.folder}/bin"
         self.home = f"{self.folder}/home"  # for tasks on a host that gives them none
-        self.workers = f"{self.folder}/workers"
         self.full_mark = f"{self.folder}/disk-was-full"  # its date says when a worker last found that
         self._steps = 0
         os.makedirs(self.folder, 0o700, exist_ok=True)  # an earlier step may have got half way
