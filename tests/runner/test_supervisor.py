@@ -203,12 +203,13 @@ def test_closing_ends_a_steps_processes_and_folder_and_it_can_open_again(start, 
     until((tmp_path / "pwd").exists)
     folder = Path((tmp_path / "pwd").read_text().strip())
     assert folder.is_relative_to(tmp_path / "scratch")
+    (step_folder,) = folder.parents[1].glob("step-*")
     pids = [(tmp_path / name).read_text() for name in ("other", "setup", "task")]
     assert list(map(is_alive, pids)) == [True, True, True]
     steward.send(CloseStep("a"))
     assert list(steward.roll_call()) == ["other"]
     assert list(map(is_alive, pids)) == [True, False, False]
-    until(lambda: not folder.exists() and not list(tmp_path.glob("scratch/**/step-*")))
+    until(lambda: not folder.exists() and not step_folder.exists())
     assert steward.run("a", "echo again") == "again"
     assert list(steward.rows["a"]) == [2]
 
