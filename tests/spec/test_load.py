@@ -8,6 +8,7 @@ import pytest
 
 from roost.errors import RoostError
 from roost.spec import load_dict, load_file
+from roost.spec.document import storable
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds, Stage
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
@@ -167,13 +168,13 @@ def test_python_data_loads_and_survives_json(folder):
     spec = load_dict(data, folder.path, {}, Snapshot())
     points = sweep_points(spec, spec.steps["a"], folder.results).points
     assert points == [f"i=i{i}\0k=i1\0m=sa\0p=sa/b\0x=f0.00002" for i in (1, 3, 5)]
-    again = load_dict(json.loads(json.dumps(spec.source.document, allow_nan=False)), folder.path, {}, Snapshot())
+    again = load_dict(json.loads(json.dumps(storable(spec.source.data), allow_nan=False)), folder.path, {}, Snapshot())
     assert (again.steps, again.vars) == (spec.steps, spec.vars)
 
 
 def test_a_files_document_keeps_spellings(folder):
     spec, _ = folder.step("sweep.x = [1.10, 1e3, 0.5, 2024-03-01]")
-    again = load_dict(json.loads(json.dumps(spec.source.document)), folder.path, {}, Snapshot())
+    again = load_dict(json.loads(json.dumps(storable(spec.source.data))), folder.path, {}, Snapshot())
     assert again.steps == spec.steps
 
 

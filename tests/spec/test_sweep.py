@@ -210,7 +210,7 @@ def test_bad_proposals(folder, row, words):
 
 def test_printed_proposals(folder):
     loaded = folder.step(ROUNDS)
-    assert proposed_csv(*loaded, "x\n1.10\n0\n4\n4\n").points == ["x=f1.10", "x=i4"]
-    assert proposed_csv(*loaded, "\n").points == proposed_csv(*loaded, "x\n").points == []
-    assert "output:2" in folder.refusal(proposed_csv, *loaded, "x\n1,2\n")
-    assert "could not fit" in folder.refusal(proposed_csv, *loaded, "could not fit\n")
+    assert proposed_csv(*loaded, b"x\n1.10\n0\n4\n4\n").points == ["x=f1.10", "x=i4"]
+    assert proposed_csv(*loaded, b"\n").points == proposed_csv(*loaded, b"x\n").points == []
+    assert "output:2" in folder.refusal(proposed_csv, *loaded, b"x\n1,2\n")
+    assert "could not fit" in folder.refusal(proposed_csv, *loaded, b"could not fit\n")

@@ -18,6 +18,7 @@ from roost.plan.identity import take_folder
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.warnings import warnings_about
 from roost.spec import load_dict, load_file
+from roost.spec.document import storable
 from roost.spec.limits import MAX_NESTING
 from roost.spec.model import Spec, Step
 from roost.spec.snapshot import Snapshot
@@ -198,7 +199,7 @@ class Run:
         if self.context.on_pool:
             origin = self.origin._replace(file=self.origin.file and os.path.abspath(self.origin.file))
             if not origin.file:
-                origin = origin._replace(document=self.spec.source.document)
+                origin = origin._replace(document=storable(self.spec.source.data))
             stored = {"origin": origin, "options": self.options, "context": self.context}
             reads = dict(self.spec.snapshot.reads)
             secrets = {key: reads.pop(key) for key in list(reads) if key.startswith(SECRETS_READ)}

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import tomllib
 
-from roost.spec.source import KeyPath
+_Path = tuple[str | int, ...]  # a key, in parts
 
 _STRING = r'''"""(?:[^\\]|\\.)*?"{3,5}|\'\'\'.*?'{3,5}|"(?:[^"\\]|\\.)*"|'[^']*\''''
 _TOKEN = re.compile(rf"""\#[^\n]*|{_STRING}|[\[\]{{}},=\n]|[^\[\]{{}},=\s"'\#]+""", re.DOTALL)
 
 
-def key_lines(text: str) -> dict[KeyPath, int]:
+def key_lines(text: str) -> dict[_Path, int]:
     """The first line of every key and list item in a valid TOML text."""
     return _Scanner(text).scan()
 
@@ -19,14 +19,14 @@ def key_lines(text: str) -> dict[KeyPath, int]:
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._tokens = (found[0] for found in _TOKEN.finditer(text) if found[0][0] != "#")
-        self._lines: dict[KeyPath, int] = {}
+        self._lines: dict[_Path, int] = {}
         self._line = 1
         self._token = ""
         self._advance()
 
-    def scan(self) -> dict[KeyPath, int]:
-        table: KeyPath = ()
-        lengths: dict[KeyPath, int] = {}  # of each [[list of tables]] so far
+    def scan(self) -> dict[_Path, int]:
+        table: _Path = ()
+        lengths: dict[_Path, int] = {}  # of each [[list of tables]] so far
         while self._token:
             if self._token == "\n":
                 self._advance()
@@ -53,11 +53,11 @@ class _Scanner:
         self._line += self._token.count("\n")
         self._token = next(self._tokens, "")
 
-    def _note(self, path: KeyPath) -> None:
+    def _note(self, path: _Path) -> None:
         for length in range(1, len(path) + 1):
             self._lines.setdefault(path[:length], self._line)
 
-    def _key(self, end: str) -> KeyPath:
+    def _key(self, end: str) -> _Path:
         parts: list[str] = []
         while self._token not in (end, ""):
             if self._token[0] in "\"'":
@@ -68,7 +68,7 @@ class _Scanner:
         self._advance()
         return tuple(parts)
 
-    def _value(self, path: KeyPath) -> None:
+    def _value(self, path: _Path) -> None:
         self._note(path)
         closer = {"[": "]", "{": "}"}.get(self._token)
         if not closer:

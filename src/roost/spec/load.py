@@ -161,7 +161,7 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], 
     if step.table and (step.skip or step.table.startswith("@")):
         complete = False
     elif step.table:
-        from roost.spec.tables.step_table import load_table, table_names
+        from roost.spec.step_table import load_table, table_names
 
         table = table_names(spec, step)
         if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can

@@ -30,9 +30,9 @@ def proposed_points(spec: Spec, step: Step, rows: Iterable[Mapping[str, Any]]) -
     return _proposed(spec, step, proposals)
 
 
-def proposed_csv(spec: Spec, step: Step, text: str | bytes) -> Points:
+def proposed_csv(spec: Spec, step: Step, output: bytes) -> Points:
     """The same for a table that a proposer printed. Printing nothing proposes nothing."""
-    if not text.strip():
+    if not output.strip():
         return Points((), [])
     from roost.spec.tables.model import Reading
     from roost.spec.tables.options import TableOptions
@@ -40,7 +40,7 @@ def proposed_csv(spec: Spec, step: Step, text: str | bytes) -> Points:
 
     reading = Reading("the proposer's output", TableOptions(), "proposals")
     try:
-        sheet = sheet_of(text if isinstance(text, str) else unpacked(text, reading), reading)
+        sheet = sheet_of(unpacked(output, reading), reading)
         table = table_in(sheet, reading)
     except RoostError as error:
         raise spec.error(step, "rounds", str(error)) from None

@@ -31,13 +31,6 @@ class Source:
         self.path = path  # absolute
         self.text = text
 
-    @property
-    def document(self) -> dict[str, Any]:
-        """The experiment in a form that JSON can hold, and from which `load_dict` makes the same steps."""
-        from roost.spec.document import storable
-
-        return {key: storable(value) for key, value in self.data.items()}
-
     def error(self, keypath: Key, problem: str) -> RoostError:
         return RoostError(self.message(keypath, problem))
 

@@ -53,7 +53,7 @@ def sweep_points(
     check_size(spec, step, sizes)
     table = None
     if step.table:
-        from roost.spec.tables.step_table import load_table
+        from roost.spec.step_table import load_table
 
         table = load_table(spec, step, results, rows_of_step)
     check_size(spec, step, [*sizes, len(table.lines) if table else 1])

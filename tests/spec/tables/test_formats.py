@@ -16,6 +16,7 @@ import xlsxwriter
 
 from roost.common.values import objects_in, values_in
 from roost.spec import load_dict
+from roost.spec.document import storable
 from roost.spec.limits import MAX_WORKBOOK_BYTES
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
@@ -26,7 +27,7 @@ def points_of(table):
     snapshot = Snapshot()
     spec = load_dict({"steps": {"a": {"table": table, "run": "true"}}}, Path(), {}, snapshot)
     points = sweep_points(spec, spec.steps["a"], Path())
-    document, reads = json.loads(json.dumps([spec.source.document, snapshot.reads]))
+    document, reads = json.loads(json.dumps([storable(spec.source.data), snapshot.reads]))
     stored = load_dict(document, Path("elsewhere"), {}, Snapshot(reads))
     assert sweep_points(stored, stored.steps["a"], Path()) == points
     return points
