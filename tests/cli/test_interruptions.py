@@ -24,8 +24,8 @@ def test_a_signal_loses_no_finished_task_and_leaves_nothing_running(here, number
 def test_a_runner_that_is_killed_is_replaced(here):
     process = start_gated(here)
     eventually(lambda: here.status("a")["done"] == 6)
-    [nursery] = children(process.pid)
-    os.kill(children(nursery)[0], signal.SIGKILL)
+    [fork_server] = children(process.pid)
+    os.kill(children(fork_server)[0], signal.SIGKILL)
     eventually(lambda: here.records("release"))
     (here.shared / "open").touch()
     here.finish(process)
