@@ -10,7 +10,7 @@ def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
     if step.hosts.banned or step.bad_hosts.trials:
         _take_back_from_bad_hosts(step)
     _stop_avoiding(step)
-    if step.hosts.are_listed:
+    if step.hosts.are_known:
         _give_up_on_absent_hosts(step)
     if cause := _why_hopeless(step, fleet):
         for place in list(step.backlog.queues):
@@ -49,7 +49,7 @@ def _give_up_on_absent_hosts(step: StepTasks) -> None:
 
 
 def _why_hopeless(step: StepTasks, fleet: Fleet) -> str | None:
-    given_up, hosts = step.fruitless.reason_to_give_up(), step.hosts
+    given_up, hosts = step.fruitless.reason_to_give_up() or step.refusals.reason_to_give_up(), step.hosts
     has_no_host = hosts.are_listed and not hosts.usable and step.backlog.may_run_anywhere()
     if not step.backlog.size or step.ledger.held or not (given_up or has_no_host):
         return None
@@ -58,4 +58,6 @@ def _why_hopeless(step: StepTasks, fleet: Fleet) -> str | None:
     if given_up:
         return given_up
     has_waited = hosts.absent_for("", step.context.now) >= step.policy.host_wait
+    if hosts.unlisted:  # its jobs stay queued, as plain ones would
+        return hosts.why_none() if has_waited and hosts.are_all_banned() else None
     return hosts.why_none() if has_waited or hosts.are_all_banned() else None

@@ -60,6 +60,7 @@ class JobsSubmitted(NamedTuple):
     submit: Submit
     jobs: Sequence[str]
     refusal: str = ""
+    is_final: bool = False  # the refusal is of the job itself, so waiting won't help
 
 
 class HostsListed(NamedTuple):

@@ -26,6 +26,7 @@ class QueuedJob:
         self.dismissed_at: float | None = None
         self.runner: str | None = None
         self.host = ""
+        self.why_idle = ""  # in the pool's words
         self.has_spoken = False
 
     @property
@@ -41,7 +42,6 @@ class Fleet:
         self.runners: dict[str, Runner] = {}
         self.jobs: dict[str, QueuedJob] = {}
         self.being_submitted: Counter[JobRequest] = Counter()
-        self.needs_waves = False
         self.gone: set[str] = set()  # runners
         self._removed: set[str] = set()  # jobs, of which the pool may tell once more
 
@@ -94,13 +94,15 @@ class Fleet:
 
     def _measure(self, runner: Runner, job: QueuedJob) -> None:
         runner.request = job.request or runner.request
+        if runner.is_serving and runner.request and not runner.request.profile.is_local:
+            self._context.chirp.works_somewhere = True
         for step in self._steps.values():
             step.take_measure(runner)
 
     def on_farewell(self, runner: Runner, report: Report) -> None:
         if report.fault:
             self._ban(runner.request, runner.host, report.fault)
-            self._count_fruitless(runner.request, runner, f"on {runner.host}, {report.fault}")
+            self._count_bad_host(runner.request, runner, runner.host, report.fault)
         elif runner.state is RunnerState.WAVE and not any(share.finished for share in runner.shares.values()):
             self._count_fruitless(None, runner, f"on {runner.host}, {report.left}")
         # A site may stop a job gently for using too much memory, which only the job's own news will tell.
@@ -118,10 +120,10 @@ class Fleet:
             )
             if submit.wave and submit.wave.runner in self.gone:
                 self.remove(name, "its wave was given up while it was being submitted")
+        for step in self._steps_of(submit.request, None):
+            step.refusals.on_submitted(event, now)
         if event.refusal:
-            self._count_fruitless(submit.request, None, event.refusal)
-            for step in self._steps_of(submit.request, None):
-                step.fruitless.retry_at = now + 2 * step.fruitless.count
+            self._context.actions.append(Note("jobs refused", event.refusal, submit.step))
         if submit.wave and not event.jobs and submit.wave.runner in self.runners:
             self.lose(self.runners[submit.wave.runner], Loss(event.refusal))
 
@@ -130,7 +132,9 @@ class Fleet:
         job = self.jobs.setdefault(news.id, QueuedJob(None, self._context.now))
         job.request = job.request or news.request
         if news.wave:
-            self.needs_waves, job.runner = True, news.wave
+            job.runner = news.wave
+            if job.request and not job.request.host:
+                self._context.chirp.stop_looking()
         runner = self.runners.get(job.runner or "")
         if runner and news.wave and runner.state is RunnerState.ADOPTED:
             runner.become(RunnerState.WAVE)
@@ -147,7 +151,7 @@ class Fleet:
         runner = self.runners.get(job.runner or "")
         if news.state in (JobState.HELD, JobState.GONE):
             return self._on_job_ended(news, job, runner)
-        job.host = news.host
+        job.host, job.why_idle = news.host, news.cause
         job.started_at = None if news.state is JobState.IDLE else job.started_at or now
         job.suspended_at = (job.suspended_at or now) if news.state is JobState.SUSPENDED else None
         if runner and runner.state is RunnerState.STOPPED and news.state is JobState.IDLE:
@@ -161,8 +165,10 @@ class Fleet:
             self.remove(news.id, cause)
         self.jobs.pop(news.id, None)
         if cause == NO_CHIRP:
-            self.needs_waves = True
-            self._context.actions.append(Note("waves begun", cause, host=news.host, job=news.id))
+            self._context.chirp.on_lack(news.host, self._context.now)
+            self._context.actions.append(Note("job lost", cause, host=news.host, job=news.id))
+            for step in self._steps.values():
+                step.ban_hosts_without_chirp()
             return
         is_explained = job.dismissed_at is not None or news.out_of_memory
         if news.fault or (
@@ -170,7 +176,9 @@ class Fleet:
         ):
             self._ban(job.request, news.host, cause)
         died = bool(runner and runner.state is not RunnerState.STOPPED)
-        if not is_explained and (died or not job.has_spoken):
+        if news.host and not (is_explained or died or job.has_spoken):
+            self._count_bad_host(job.request, runner, news.host, cause)
+        elif not is_explained and (died or not job.has_spoken):
             self._count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
         if runner:
             self.lose(runner, Loss(cause, news.out_of_memory or (died and not news.fault), news.out_of_memory))
@@ -240,7 +248,7 @@ class Fleet:
         """A wave can't speak, so it is taken to live as long as its job and its host do."""
         has_job = runner.job in self.jobs or (not runner.job and runner.request in self.being_submitted)
         steps = [self._steps[name] for name in runner.shares]
-        return has_job and (not runner.host or any(runner.host in step.hosts.usable for step in steps))
+        return has_job and (not runner.host or any(step.hosts.may_be_alive(runner.host) for step in steps))
 
     def _bear_suspension(self, runner: Runner, since: float) -> None:
         """Its tasks move, blameless, once the wait has cost more than starting them again would."""
@@ -275,6 +283,12 @@ class Fleet:
     def _count_fruitless(self, request: JobRequest | None, runner: Runner | None, cause: str) -> None:
         for step in self._steps_of(request, runner):
             step.fruitless.add(cause, self._context.now)
+
+    def _count_bad_host(self, request: JobRequest | None, runner: Runner | None, host: str, cause: str) -> None:
+        if request and host in request.avoid:  # the site overrules requirements, so avoiding the host won't help
+            return self._count_fruitless(request, runner, f"on {host}, {cause}")
+        for step in self._steps_of(request, runner):
+            step.fruitless.add_bad_host(host, cause, self._context.now)
 
     def _note(self, what: str, reason: str, runner: Runner) -> None:
         self._context.actions.append(Note(what, reason, host=runner.host, job=runner.job))

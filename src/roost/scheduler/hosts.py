@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from roost.common.hosts import aliases
 from roost.humanize import duration, listed
-from roost.scheduler.model import JobRequest, PoolSnapshot
+from roost.scheduler.model import NO_LIST, JobRequest, PoolSnapshot
 from roost.scheduler.sizing import shortfall, slots_in
 
 _STRIKES_TO_BAN = 3
@@ -52,7 +52,9 @@ class SharedHosts:
 class StepHosts:
     def __init__(self, shared: SharedHosts, request: JobRequest) -> None:
         self.shared = shared
-        self.are_listed = False
+        self.are_listed = False  # or else the list has been waited for long enough
+        self.are_known = False  # whether the pool has really given a list
+        self.unlisted = ""  # why jobs may run on other machines than these
         self.may_grow = False
         self.usable: dict[str, HostRoom] = {}
         self.banned = dict(shared.banned[request.profile.kind])  # with the cause
@@ -67,6 +69,7 @@ class StepHosts:
 
     def on_snapshot(self, snapshot: PoolSnapshot) -> None:
         self.are_listed, self.may_grow = True, snapshot.may_grow
+        self.are_known, self.unlisted = snapshot is not NO_LIST, snapshot.unlisted
         self._matching, self._others = {}, dict(snapshot.others)
         for host, machine in snapshot.machines.items():
             fitting = [(tasks, slot) for slot in machine.slots if (tasks := slots_in(slot.total, self._request))]
@@ -123,7 +126,14 @@ class StepHosts:
         return any(name in aliases(host) for host in self.banned)
 
     def are_all_banned(self) -> bool:
+        """Of those that the pool has listed."""
+        if self.unlisted and not self._ever_matched:
+            return False
         return bool(self.banned) and self._ever_matched <= self.banned.keys()
+
+    def may_be_alive(self, host: str) -> bool:
+        """A host that was never in the list can't be missed from it."""
+        return host in self.usable or (bool(self.unlisted) and host not in self._ever_matched)
 
     def trouble_with(self, name: str, now: float) -> str:
         for host, cause in self.banned.items():
@@ -132,6 +142,8 @@ class StepHosts:
         for host, cause in self._others.items():
             if name in aliases(host):
                 return f"{host} doesn't match the step: {cause}"
+        if not self.are_known:
+            return f"tasks wait for {name}, and {self.unlisted}"
         absent = self.absent_for(name, now)
         return f"{name} has been absent for {duration(absent)}" if absent >= 1 else f"{name} is absent"
 
@@ -142,7 +154,8 @@ class StepHosts:
         if not hosts_by_cause:
             return "the pool shows no machine"
         commonest = sorted(hosts_by_cause.items(), key=lambda item: -len(item[1]))[:3]
-        return "no machine can run it: " + "; ".join(f"{cause} ({listed(hosts, 3)})" for cause, hosts in commonest)
+        causes = "; ".join(f"{cause} ({listed(hosts, 3)})" for cause, hosts in commonest)
+        return f"no {'listed ' if self.unlisted else ''}machine can run it: {causes}"
 
 
 def hosts_for(request: JobRequest, snapshot: PoolSnapshot) -> StepHosts:

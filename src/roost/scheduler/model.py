@@ -38,6 +38,7 @@ class Policy(NamedTuple):
     host_wait: float = 300.0
     has_rounds: bool = False  # so more tasks may follow these
     relays: bool = False  # its runners fetch inputs from each other
+    needs_chirp: bool = False  # so it can't run in waves
 
 
 class TaskPlaces(Protocol):
@@ -80,7 +81,7 @@ class JobNews(NamedTuple):
     id: str
     state: JobState
     host: str = ""
-    cause: str = ""  # why it is held, or what it said as it went
+    cause: str = ""  # why it is idle or held, or what it said as it went
     fault: bool = False  # its host can't run runners
     out_of_memory: bool = False
     wave: str = ""  # the runner whose bunch it carries
@@ -103,3 +104,7 @@ class PoolSnapshot(NamedTuple):
     machines: Mapping[str, Machine]  # those that meet a profile's requirements, whatever their size
     others: Mapping[str, str] = {}  # why each of the rest doesn't
     may_grow: bool = True  # whether idle jobs might bring more machines
+    unlisted: str = ""  # why jobs may well run on machines that the list lacks
+
+
+NO_LIST = PoolSnapshot({}, unlisted="the pool hasn't listed its machines")

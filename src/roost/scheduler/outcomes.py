@@ -53,6 +53,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
     if final:
         step.record({"is": "results", "runner": runner.id, "host": runner.host, "skew": skew, "rows": final}, "ended")
         step.fruitless.count = 0
+        step.fruitless.bad_hosts.clear()
     if succeeded:
         step.hosts.strikes.pop(runner.host, None)
         step.context.hosts.strikes.pop(runner.host, None)

@@ -58,16 +58,24 @@ class Provisioning:
                 continue
             needed, room = sum(want.jobs for want in wants), max(want.room for want in wants)
             jobs = min(needed, room, _MOST_QUEUED) - awaited[request]
+            jobs = min(jobs, self._jobs_unrefused(wants))
             if request is not LOCAL_REQUEST:
                 jobs = min(jobs, allowance)
                 allowance -= max(0, jobs)
-            if jobs > 0 and self._fleet.needs_waves and request is not LOCAL_REQUEST:
+            if jobs > 0 and self._context.chirp.needs_wave(request):
                 self._send_waves(wants, jobs)
             elif jobs > 0:
                 tasks = [want.tasks for want in wants]
                 slots = 1 if request.alone else sum(tasks) if needed > room else max(tasks)
                 reason = f"{counted(sum(tasks), 'task')} had no slot"
                 self._submit(Submit(wants[0].step.name, request, jobs, slots, reason))
+
+    def _jobs_unrefused(self, wants: list[Want]) -> int:
+        """After a refusal, each submission waits for the answer to the last."""
+        refusals = [want.step.refusals for want in wants]
+        if self._fleet.being_submitted and any(each.cause for each in refusals):
+            return 0
+        return min(each.jobs_allowed(self._context.now) for each in refusals)
 
     def _submit(self, submit: Submit) -> None:
         self._fleet.being_submitted[submit.request] += submit.jobs
@@ -112,13 +120,16 @@ class Provisioning:
     def _want(self, step: StepTasks, demand: Demand, tasks: int, taken: dict[str, list[int]]) -> Want | None:
         hosts = step.hosts
         rooms: dict[str, HostRoom]
-        if demand.host is None:
+        if (named := demand.host) is None:
             shunned = {*demand.avoid, *step.bad_hosts.trials.values(), *filter(hosts.shared.is_draining, hosts.usable)}
             avoid = frozenset(shunned if hosts.usable.keys() - shunned else demand.avoid).union(hosts.banned)
+            avoid |= self._context.chirp.to_avoid(hosts, self._context.now)
             rooms = {host: room for host, room in hosts.usable.items() if host not in avoid}
             demand = demand._replace(avoid=avoid)
-        elif host := hosts.find(demand.host):
+        elif host := hosts.find(named):
             rooms, demand = {host: hosts.usable[host]}, demand._replace(host=host)
+        elif hosts.unlisted and not hosts.is_banned(named):
+            rooms = {named: HostRoom(1, 1, 0)}
         else:
             return None
         request = JobRequest(step.profile, step.policy.inputs, *demand)
@@ -128,7 +139,9 @@ class Provisioning:
         room = sum(_jobs_fitting(each, taken.get(host, [])) for host, each in rooms.items())
         if demand.host is None:
             room -= len(taken.get("", ()))
-            if hosts.may_grow and (self._context.now > step.opened_at + _PRESSURE_AFTER or not rooms):
+            if hosts.unlisted:
+                room = NO_LIMIT
+            elif hosts.may_grow and (self._context.now > step.opened_at + _PRESSURE_AFTER or not rooms):
                 room = max(room, _PRESSURE)
         width = sum(each.tasks for each in rooms.values()) / offered if offered else 1
         return Want(step, request, tasks, math.ceil(tasks / width), room) if room > 0 else None
@@ -144,16 +157,15 @@ class Provisioning:
         """Count the jobs that have yet to bring a runner, and remove those that are no longer wanted."""
         now = self._context.now
         awaited: Counter[JobRequest | None] = Counter()
-        if not self._fleet.needs_waves:
-            awaited.update(self._fleet.being_submitted)
-        awaited[LOCAL_REQUEST] = self._fleet.being_submitted[LOCAL_REQUEST]
+        needs_wave = self._context.chirp.needs_wave
+        awaited.update({each: jobs for each, jobs in self._fleet.being_submitted.items() if not needs_wave(each)})
         for name, job in list(self._fleet.jobs.items()):
             if not job.is_awaited:
                 continue
             if job.request in wanted:
                 job.wanted_at = now
             is_plain = job.request and job.request == JobRequest(job.request.profile, job.request.inputs)
-            is_for_later = is_plain and not wanted and not self._fleet.needs_waves
+            is_for_later = is_plain and not wanted and not (job.request and needs_wave(job.request))
             patience = self._wait_for_later_tasks(job.request) if is_for_later else _LINGER
             if job.started_at is None and now > job.wanted_at + patience:
                 self._fleet.remove(name, "no task needed it any longer")

@@ -74,9 +74,8 @@ class Scheduler:
         known = self._fleet.runners.get(runner)
         return known.job if known else None
 
-    @property
-    def uses_waves(self) -> bool:
-        return self._fleet.needs_waves
+    def has_used_waves(self, name: str) -> bool:
+        return self._steps[name].wave_pace is not None
 
     # Steps
 
@@ -84,6 +83,7 @@ class Scheduler:
         # It starts level with the others, so that it has no claim to make up for the time before it opened.
         step.core_seconds = min((other.core_seconds for other in self._steps.values()), default=0.0)
         self._steps[step.name] = step
+        step.ban_hosts_without_chirp()
         if snapshot := self._listings.snapshots.get(step.profile):
             step.hosts.on_snapshot(snapshot)
         for runner in self._fleet.runners.values():
@@ -147,6 +147,8 @@ class Scheduler:
 
     def _on_step_report(self, step: StepTasks, runner: Runner, part: StepReport, skew: float) -> None:
         share, now = step.share_of(runner), self._context.now
+        if part.ready and not (share.is_ready or part.fault):
+            step.fruitless.bad_hosts.clear()
         share.is_ready = part.ready
         share.running = {attempt: now - age for attempt, age in part.running}
         if part.rows:
@@ -156,7 +158,7 @@ class Scheduler:
             step.release(share, part.returned, "moved", reason)
         if part.fault:
             step.ban(runner.host, part.fault)
-            step.fruitless.add(f"on {runner.host}, {part.fault}", now)
+            step.fruitless.add_bad_host(runner.host, part.fault, now)
             requeue_lost(step, share, Loss(part.fault))
             step.drop_share(runner)
 
@@ -179,7 +181,7 @@ class Scheduler:
             fleet.check_timeouts()
             for step in active:
                 check_deadlines(step, fleet)
-                self._listings.ask_if_due(step, fleet.needs_waves and not step.profile.is_local)
+                self._listings.ask_if_due(step)
         if now >= self._assign_at:
             # A pass looks at every runner, so a large fleet gets it less often. Each has work in hand meanwhile.
             self._assign_at = now + min(0.5, (len(fleet.runners) - 20) / 4000)

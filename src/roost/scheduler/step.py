@@ -7,19 +7,22 @@ from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.hosts import aliases
 from roost.common.resources import Resources
+from roost.protocol.config import NO_CHIRP
 from roost.scheduler.actions import Action, Assign, Note, TakeBack, Write
 from roost.scheduler.backlog import Backlog, Place
 from roost.scheduler.bad_hosts import BadHostDetector
+from roost.scheduler.chirp_hosts import ChirpHosts
 from roost.scheduler.events import StepOpened
 from roost.scheduler.hosts import SharedHosts, StepHosts
 from roost.scheduler.model import JobRequest
+from roost.scheduler.refusals import Refusals
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.sizing import runner_slots
 from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
 
 NO_LIMIT = 10**9
 _ANYWHERE = Place()
-_MOST_FRUITLESS = 10
+_MOST_FRUITLESS, _MOST_BAD_HOSTS = 10, 100
 _SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
 _MOST_FILES_NAMED = 20
 
@@ -32,6 +35,7 @@ class Context:
         self.silence = silence  # after which a runner is taken for lost
         self.actions: list[Action] = []
         self.hosts = SharedHosts()
+        self.chirp = ChirpHosts(patience=2 * silence)
 
 
 class FruitlessJobs:
@@ -40,6 +44,7 @@ class FruitlessJobs:
     def __init__(self) -> None:
         self.count = 0
         self.last_cause = ""
+        self.bad_hosts: set[str] = set()  # met since a runner was last ready for the step's tasks
         self.retry_at = 0.0  # when more jobs may be asked for
         self._counted_at = -_SAME_TROUBLE
 
@@ -48,7 +53,14 @@ class FruitlessJobs:
             self.count, self._counted_at = self.count + 1, now
         self.last_cause, self.retry_at = cause, now + 0.25
 
+    def add_bad_host(self, host: str, cause: str, now: float) -> None:
+        """Such a host is soon avoided, so the next job has a better chance."""
+        self.bad_hosts.add(host)
+        self.last_cause, self.retry_at = f"on {host}, {cause}", now + 0.25
+
     def reason_to_give_up(self) -> str | None:
+        if len(self.bad_hosts) >= _MOST_BAD_HOSTS:
+            return f"{len(self.bad_hosts)} hosts in a row couldn't start a task. The last: {self.last_cause}"
         if self.count < _MOST_FRUITLESS:
             return None
         return f"{self.count} times in a row, jobs ended before any task did. The last: {self.last_cause}"
@@ -72,6 +84,7 @@ class StepTasks:
         self.hosts = StepHosts(context.hosts, self.request)
         self.bad_hosts = BadHostDetector()
         self.fruitless = FruitlessJobs()
+        self.refusals = Refusals()
         self.shares: dict[str, Share] = {}  # by runner
         self.core_seconds = 0.0  # that its finished tasks have used
         self.avoiding_since: dict[Place, float] = {}
@@ -125,6 +138,11 @@ class StepTasks:
         if host not in self.hosts.banned:
             self.hosts.ban(host, cause)
             self.context.actions.append(Note("host avoided", cause, self.name, host))
+
+    def ban_hosts_without_chirp(self) -> None:
+        if self.policy.needs_chirp and not self.profile.is_local:
+            for host in sorted(self.context.chirp.lacking):
+                self.ban(host, f"{NO_CHIRP}, which turnstiles and roost-cp need")
 
     def take_back(self, share: Share, count: int, reason: str) -> None:
         if count and not share.taking_back_for:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from roost.common.hosts import aliases
 from roost.humanize import counted, duration, listed
+from roost.protocol.config import NO_CHIRP
 from roost.scheduler.fleet import Fleet, QueuedJob
 from roost.scheduler.runner import RunnerState
 from roost.scheduler.step import StepTasks
@@ -30,14 +31,21 @@ def view_of(step: StepTasks, fleet: Fleet) -> StepView:
             running[runner.host] += share.active()
     waits = [*_waits_for_hosts(step), *_waits_for_runners(step, fleet), *_waits_for_jobs(step, fleet)]
     needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
-    return StepView(step.unfinished, dict(running), waits, dict(step.hosts.banned), needed)
+    return StepView(step.unfinished, dict(running), waits, _avoided(step), needed)
+
+
+def _avoided(step: StepTasks) -> dict[str, str]:
+    if step.profile.is_local or not step.places.uniform:
+        return dict(step.hosts.banned)
+    without_chirp = step.context.chirp.to_avoid(step.hosts, step.context.now)
+    return dict.fromkeys(sorted(without_chirp), NO_CHIRP) | step.hosts.banned
 
 
 def _waits_for_hosts(step: StepTasks) -> Iterator[str]:
     if step.hosts.are_listed:
         for name in sorted(step.absent_hosts())[:5]:
             yield step.hosts.trouble_with(name, step.context.now)
-        if step.backlog.size and not step.hosts.usable:
+        if step.backlog.size and step.hosts.are_known and not step.hosts.usable:
             yield step.hosts.why_none()
     if suspected := set(step.bad_hosts.trials.values()):
         yield f"tasks keep failing on {listed(suspected)}; trying one elsewhere"
@@ -68,10 +76,18 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
     queued = {name: job for name, job in queued.items() if job.dismissed_at is None}
     has_runner = any(share.runner.state is not RunnerState.WAVE for share in step.shares.values())
     limit = step.policy.max_runners
-    if queued and step.hosts.usable and (step.backlog.size or not has_runner):
+    if queued and (step.hosts.usable or step.hosts.unlisted) and (step.backlog.size or not has_runner):
         yield _why_queued(step, queued)
     elif step.backlog.size and limit and not step.profile.is_local and max(len(own), len(step.ledger.held)) >= limit:
         yield f"max_runners allows no more than {counted(limit, 'job')}"
+    starting = [job.host for job in own.values() if job.is_awaited and job.started_at and not job.suspended_at]
+    if starting and step.backlog.size and not step.profile.is_local:
+        yield f"HTCondor is starting its jobs on {listed(set(starting))}"
+    if step.refusals.cause and step.backlog.size:
+        yield f"the pool isn't taking {'more' if own else 'its'} jobs: {step.refusals.cause}"
+    if step.fruitless.bad_hosts and not step.fruitless.count:
+        hosts_tried = counted(len(step.fruitless.bad_hosts), "host")
+        yield f"{hosts_tried} couldn't start a task; the last: {step.fruitless.last_cause}"
     if step.fruitless.count:
         yield f"jobs have ended early {counted(step.fruitless.count, 'time')}; the last: {step.fruitless.last_cause}"
 
@@ -80,6 +96,10 @@ def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
     oldest, job = min(queued.items(), key=lambda item: item[1].queued_at)
     request, age, usable = job.request or step.request, step.context.now - job.queued_at, step.hosts.usable
     jobs = f"{counted(len(queued), 'job')} queued for {duration(age)}"
+    if job.why_idle:
+        return f"{jobs}; HTCondor says: {job.why_idle}"
+    if step.hosts.unlisted and not usable:
+        return f"{jobs}, for machines that aren't listed: {step.hosts.unlisted}"
     allowed = [host for host in usable if request.host in (None, host) and host not in request.avoid]
     if (roomy := [host for host in allowed if usable[host].has_room]) and age > 3 * step.context.silence:
         cause = f"a START policy or a quota may keep it out (`condor_q -better-analyze {oldest}` tells)"

@@ -202,7 +202,7 @@ class Loop:
         step.progress.facts.update(self._lasting_facts(step, self._scheduler.view(step.name).avoided))
 
     def _lasting_facts(self, step: TaskStep, avoided: dict[str, str]) -> dict[str, object]:
-        uses_waves = self._scheduler.uses_waves and not step.policy.profile.is_local
+        uses_waves = self._scheduler.has_used_waves(step.name)
         return {"avoided": avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of)}
 
     def _write_status(self, step: TaskStep) -> None:

@@ -1,5 +1,6 @@
 """A step and its plan, as the scheduler sees them."""
 
+import re
 from functools import cache
 
 from roost.common.manifest import Entry, bytes_in
@@ -60,7 +61,12 @@ def policy_of(run: Run, step: Step, inputs: InputSizes) -> Policy:
         host_wait=0 if profile.is_local else step.host_wait,
         has_rounds=bool(step.rounds),
         relays=inputs.are_worth_relaying and not profile.is_local,
+        needs_chirp=needs_chirp(step),
     )
+
+
+def needs_chirp(step: Step) -> bool:
+    return any(stage.turnstile or re.search(r"\broost-cp\b", stage.shell or "") for stage in step.stages)
 
 
 class PlanPlaces:

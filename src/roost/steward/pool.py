@@ -12,6 +12,10 @@ class Refused(Exception):
     """The pool wouldn't take a job, or couldn't answer."""
 
 
+class RefusedForGood(Refused):
+    """The job is against the pool's rules, so waiting won't help."""
+
+
 class JobSettings(NamedTuple):
     """What a profile's kind stands for."""
 

@@ -7,7 +7,7 @@ from roost.scheduler.actions import ListHosts, Submit
 from roost.scheduler.events import Event, HostsListed, JobsChanged, JobsSubmitted
 from roost.scheduler.model import JobNews
 from roost.steward.background import Background, Lane
-from roost.steward.pool import JobSettings, Pool, Refused
+from roost.steward.pool import JobSettings, Pool, Refused, RefusedForGood
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class PoolCalls:
             try:
                 return JobsSubmitted(action, self.pool.submit(action, settings))
             except Refused as error:
-                return JobsSubmitted(action, [], str(error))
+                return JobsSubmitted(action, [], str(error), isinstance(error, RefusedForGood))
 
         self._call(Lane.QUEUE, ask, self._tell)
 
