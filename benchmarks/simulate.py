@@ -1,7 +1,7 @@
 """Run the real steward on a simulated pool: many schedules of faults, or one very large run.
 
 python -m benchmarks.simulate faults [--schedules 10000]
-python -m benchmarks.simulate scale [--runners 1000] [--tasks 1000000]
+python -m benchmarks.simulate scale [--runners 5000] [--tasks 1000000]
 """
 
 import argparse
@@ -14,6 +14,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from roost.protocol.config import Timing
 from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
 
 _FILE_EVENTS = frozenset(["open", "os.rename", "os.remove", "os.listdir", "os.mkdir"])
@@ -52,13 +53,12 @@ def scale(options: argparse.Namespace) -> int:
                 frame = frame.f_back
             operations["runners" if frame.f_code.co_name == "advance" else "steward"] += 1
 
-    hosts = {f"h{number}.sim": (8, options.seconds * (1 + number % 3) / 2) for number in range(options.runners)}
+    hosts = {f"h{number}.sim": (1, options.seconds * (1 + number % 3) / 2) for number in range(options.runners)}
+    schedule = Schedule(1, [SimulatedStep("s", options.tasks)], hosts, tick=0.05, polls=True)
     with tempfile.TemporaryDirectory() as folder:
         sys.addaudithook(count)
         began = time.process_time()
-        outcome = run_schedule(
-            Schedule(1, [SimulatedStep("s", options.tasks)], hosts, tick=0.05), Path(folder), check=False
-        )
+        outcome = run_schedule(schedule, Path(folder), check=False)
         cpu, counted = time.process_time() - began - outcome.world_cpu_seconds, dict(operations)
         with Path(folder, "results/s/results.csv").open() as table:
             assert sum(1 for _ in table) == options.tasks + 1, "rows are missing"
@@ -67,9 +67,11 @@ def scale(options: argparse.Namespace) -> int:
     print(f"{options.tasks:,} tasks on {options.runners:,} runners: {seconds:.0f} simulated s (ideal {ideal:.0f} s)")
     print(f"steward CPU: {cpu:.0f} s, {cpu / seconds:.0%} of a core")
     print(f"peak memory, simulator included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB")
-    for who, total in counted.items():
-        print(f"file operations by the {who}: {total / seconds:,.0f} a second")
-    print("Real runners also look in their mailboxes about once a second each.")
+    polling = outcome.looks + options.runners * seconds / Timing().heartbeat
+    loads = {"the steward": counted["steward"], "runners' mail": counted["runners"], "runners' polling": polling}
+    print(f"file operations on the access point: {sum(loads.values()) / seconds:,.0f} a second")
+    for what, total in loads.items():
+        print(f"  {what}: {total / seconds:,.0f}")
     return 0
 
 
@@ -82,7 +84,7 @@ def main() -> int:
     many.add_argument("--jobs", type=int, default=os.cpu_count())
     many.set_defaults(run=faults)
     large = verbs.add_parser("scale")
-    large.add_argument("--runners", type=int, default=1000, help="of 8 cores each")
+    large.add_argument("--runners", type=int, default=5000, help="of one core each")
     large.add_argument("--tasks", type=int, default=1_000_000)
     large.add_argument("--seconds", type=float, default=10, help="that a task takes on the middling hosts")
     large.set_defaults(run=scale)

@@ -13,13 +13,13 @@ from roost.common.values import objects_in
 from roost.protocol import orders
 from roost.protocol.config import Timing
 from roost.protocol.mailbox import LocalFiles, Mailbox
+from roost.protocol.polling import Polling, gathering_time
 from roost.protocol.reports import OutputPiece, Report, StepReport
 from simulator.schedule import TURNSTILE, SimulatedStep
 
 if TYPE_CHECKING:
     from simulator.world import SimulatedJob, World
 
-_GATHER = 0.25
 _NEVER = float("inf")
 
 
@@ -56,14 +56,16 @@ class SimulatedRunner:
         self.steps: dict[str, OpenStep] = {}
         self._notes: list[tuple[dict[str, Any], StepReport | None]] = [({}, None)]
         self._posted_at = world.now
+        self._polling = Polling(Timing())
         self._posted_tickets: list[dict[str, str]] = []
 
     def next_event(self) -> float:
-        if self.has_mail or self._notes:
+        if self._notes or self._is_time_to_look():
             return self.world.now
         has_results = any(each.results for each in self.steps.values()) and not self.job.wave
         times = [min(task.ends, task.lease) for each in self.steps.values() for task in each.running]
-        return min([self._posted_at + (_GATHER if has_results else Timing().heartbeat), *times])
+        quiet = gathering_time(self._polling.runners) if has_results else Timing().heartbeat
+        return min([self._posted_at + quiet, *times])
 
     def inside_turnstile(self) -> int:
         tasks = [task for each in self.steps.values() if each.step.has_turnstile for task in each.running]
@@ -71,10 +73,8 @@ class SimulatedRunner:
 
     def work(self, connected: bool) -> None:
         now = self.world.now
-        if connected and self.has_mail:
-            self.has_mail = False
-            for order in self.mailbox.collect():
-                self._obey(order)
+        if connected and self._is_time_to_look():
+            self._look()
         self._fill(now)
         while not self.stopped and (ended := self._next_to_end()) and (at := min(ended[1].ends, ended[1].lease)) <= now:
             self._finish(*ended)
@@ -83,7 +83,10 @@ class SimulatedRunner:
             if not (self.stopped or self._next_to_end()):
                 self.leave()
         elif connected and not self.stopped:
-            if not self._notes and self._has_something_to_say(now - self._posted_at):
+            if self._notes or self._has_something_to_say(now - self._posted_at):
+                self._polling.on_report(now, self._is_hungry())
+                self._notes = self._notes or [({}, None)]
+            elif now - self._posted_at >= Timing().heartbeat:
                 self._notes.append(({}, None))
             while self._notes:
                 self._post(*self._notes.pop(0))
@@ -94,11 +97,28 @@ class SimulatedRunner:
             self._post(*self._notes.pop(0))
         self._post({"left": "it was told to stop"}, None)
 
+    def _is_time_to_look(self) -> bool:
+        return self.world.now >= self._polling.due_at if self.world.schedule.polls else self.has_mail
+
+    def _look(self) -> None:
+        if self.has_mail:
+            self.has_mail = False
+            for order in self.mailbox.collect():
+                self._obey(order)
+        else:
+            self.world.looks += 1  # which spares the simulator the time
+        if self.world.schedule.polls:
+            self._polling.runners = len(self.world.queue)
+            self._polling.on_look(self.world.now, self._is_hungry())
+
+    def _is_hungry(self) -> bool:
+        return not any(each.queue for each in self.steps.values())
+
     def _has_something_to_say(self, quiet: float) -> bool:
-        steps = self.steps.values()
-        is_urgent = any(each.results and (len(each.results) >= len(each.queue) or quiet >= _GATHER) for each in steps)
+        steps, gather = self.steps.values(), gathering_time(self._polling.runners)
+        is_urgent = any(each.results and (len(each.results) >= len(each.queue) or quiet >= gather) for each in steps)
         tickets = [self._tickets(each) for each in steps if each.step.has_turnstile and each.running]
-        return is_urgent or quiet >= Timing().heartbeat or tickets != self._posted_tickets
+        return is_urgent or tickets != self._posted_tickets
 
     def _obey(self, order: orders.Order) -> None:
         opened = self.steps.get(getattr(order, "step", ""))

@@ -64,6 +64,7 @@ class Schedule:
     chirp: bool = True
     negotiation: float = 2.0  # seconds between two
     tick: float | None = None  # fixed steps of time, in place of jumps from event to event
+    polls: bool = False  # runners find their orders only as soon as real ones would. It needs `tick`
 
     def step(self, name: str) -> SimulatedStep:
         return next(step for step in self.steps if step.name == name)

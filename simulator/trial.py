@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
     jobs: int  # that started
     negotiations: int  # that started any
     world_cpu_seconds: float  # spent imitating the pool, which is none of the steward's
+    looks: int  # by runners in empty mailboxes, if the schedule has them poll
 
 
 def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcome:
@@ -66,7 +67,7 @@ def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcom
                 world.advance(world.chance.choice([1, 1, 20, 70]) if layout.jobs.exists() else 0)
     if inspector:
         inspector.check_the_end(stewards)
-    return Outcome(world.now - began, stewards, world.jobs_started, world.negotiations_used, spent[0])
+    return Outcome(world.now - began, stewards, world.jobs_started, world.negotiations_used, spent[0], world.looks)
 
 
 def _conduct(run: Run, world: World) -> None:

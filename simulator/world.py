@@ -63,6 +63,7 @@ class World:
         self.power_cut_due = False
         self.starts: Counter[tuple[str, int]] = Counter()  # of each step's tasks
         self.jobs_started = 0
+        self.looks = 0  # by runners, in empty mailboxes
         self.negotiations_used = 0
         self.watch: Callable[[], None] = lambda: None  # called whenever time has passed
         self._runners: dict[str, SimulatedRunner] = {}
@@ -121,7 +122,7 @@ class World:
         return []
 
     def on_mail(self, name: str) -> None:
-        """Spares the runners their polling."""
+        """Spares the runners their polling, unless the schedule has them poll."""
         if runner := self._runners.get(name):
             runner.has_mail = True
 

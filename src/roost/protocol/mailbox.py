@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from roost.protocol.config import RunnerConfig, Timing
 from roost.protocol.envelope import seal, unseal
@@ -20,6 +20,14 @@ class Files(Protocol):
     def rename(self, source: str, target: str, /) -> None: ...
     def unlink(self, path: str) -> None: ...
     def listdir(self, path: str) -> list[str]: ...
+
+
+class Heartbeat(NamedTuple):
+    token: bytes = b""  # changes as long as the steward lives
+    runners: int = 0  # that it has lately heard from
+
+    def encoded(self) -> bytes:
+        return b"%s %d" % self
 
 
 class LocalFiles:
@@ -62,9 +70,9 @@ class Mailbox:
         config = RunnerConfig(*fields)
         return config._replace(timing=Timing(*config.timing))
 
-    def heartbeat(self) -> bytes:
-        """Changes as long as the steward lives."""
-        return self.files.get(f"{self.folder}/heartbeat")
+    def heartbeat(self) -> Heartbeat:
+        token, _, runners = self.files.get(f"{self.folder}/heartbeat").partition(b" ")
+        return Heartbeat(token, int(runners) if runners.isdigit() else 0)
 
     def post(self, report: Report, body: bytes) -> None:
         """After an OSError, post the same message again: it keeps its number."""

@@ -13,6 +13,7 @@ from roost.protocol.rows import Result
 from roost.runner.allocation import Allocation
 from roost.runner.background import Callbacks
 from roost.runner.environment import StepFault
+from roost.runner.job_folders import JobFolders
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.served_step import ServedStep, StepState
@@ -46,6 +47,7 @@ class OpenSteps:
         self._mail = mail
         self._callbacks = callbacks
         self._outboxes: dict[str, Outbox] = {}
+        self._job_folders = JobFolders(allocation.sandbox, workspaces.main.home, f"{workspaces.main.folder}/not-litter")
 
     def __iter__(self) -> Iterator[ServedStep]:
         return iter(list(self.by_name.values()))
@@ -57,10 +59,14 @@ class OpenSteps:
             return self._mail.report_now()
         if name in self.faults:
             return self._mail.send(Note([self._absent(name)]))
+        if order.config["setup"] or order.config["scratch_dir"] or order.config["cache_dir"]:
+            self._job_folders.begin_preparing(name)
         try:
             workspace = self._workspaces.under(order.config["scratch_dir"])
+            self._job_folders.add_home(workspace.home)
             step = ServedStep(order, self._allocation, workspace, self._fetcher.inputs_of(order), self.tickets)
         except OSError as error:
+            self._job_folders.end_preparing(name)
             self.faults[name] = Redactor(order.config["secrets"].values()).text(str(error))
             return self._mail.send(Note([self._absent(name)]))
         self.by_name[name] = step
@@ -158,7 +164,8 @@ class OpenSteps:
         step.state = StepState.SETTING_UP
 
     def _become_ready(self, step: ServedStep) -> None:
-        step.become_ready()
+        self._job_folders.end_preparing(step.name)
+        step.become_ready(self._job_folders)
         self._mail.report_now()
 
     def _shut(self, step: ServedStep) -> None:
@@ -169,6 +176,7 @@ class OpenSteps:
             if step.state is StepState.SETTING_UP:
                 step.setup.close_pipes()
         step.close()
+        self._job_folders.end_preparing(step.name)
 
 
 def _on_own_inputs(step: ServedStep, task: QueuedTask) -> None:

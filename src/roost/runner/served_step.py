@@ -14,6 +14,7 @@ from roost.protocol.reports import StepReport
 from roost.protocol.rows import ATTEMPT, Result
 from roost.runner.allocation import Allocation
 from roost.runner.environment import TaskEnvironment
+from roost.runner.job_folders import JobFolders
 from roost.runner.result_filter import ResultFilter
 from roost.runner.sharing import Demand
 from roost.runner.slot import Slot
@@ -71,15 +72,18 @@ class ServedStep:
         """How many of its tasks can run at once."""
         return min(self._fitting, self.slots or self._fitting)
 
-    def become_ready(self) -> None:
+    def become_ready(self, job_folders: JobFolders) -> None:
         self.python = self.environment.python()
         kept_folder = self.workspace.kept_folder
+        runs_alone = self._need.cpus == self._room.cpus
         config: WorkerConfig = {
             **self.config,
             "blobs": self.inputs.folder,
             "task_env": self.environment.per_task,
             "kept_folder": f"{kept_folder}/{self.name}" if kept_folder else None,
             "full_mark": self.workspace.full_mark,
+            "emptied": [*job_folders.temporary, self.workspace.home] if runs_alone and not self.reuses else [],
+            "not_litter": job_folders.kept_list,
         }
         with open(f"{self.folder}/config", "wb") as file:
             file.write(marshalled(config))

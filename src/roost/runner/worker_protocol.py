@@ -38,6 +38,8 @@ class WorkerConfig(StepConfig):
     task_env: dict[str, str]  # `env` templates that only a task can fill in
     kept_folder: Optional[str]
     full_mark: str  # see `Workspace`
+    emptied: list[str]  # folders, after each task
+    not_litter: str  # see `JobFolders`
 
 
 class RunSetup(NamedTuple):

@@ -81,7 +81,7 @@ class Assignment:
             return
         if runner.is_exclusive or self._context.hosts.is_draining(runner.host) or self._should_yield(step, runner):
             return
-        count = top_up(share, self._left[step], self._total_rate(step), self._context.now)
+        count = top_up(share, self._left[step], self._total_rate(step), self._context.now, len(self._runners))
         if tasks := self._pick(step, runner, count, is_busy=True):
             self._assign(step, runner, tasks, "it would run out before its next report was answered")
 

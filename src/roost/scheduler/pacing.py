@@ -2,9 +2,10 @@
 
 import math
 
+from roost.protocol.polling import gathering_time
 from roost.scheduler.runner import Share
 
-_BUNCH_SECONDS = 1.5
+_REPORTS_A_BUNCH = 6
 _REPORTING_LAG = 0.5
 _LARGEST_BUNCH = 20_000
 _GROWTH = 16  # a bunch is at most this many times what the runner has done, in case later tasks are longer
@@ -27,12 +28,13 @@ def rate_of(share: Share, now: float) -> float:
     return slots / max(share.pace, overdue - _REPORTING_LAG)
 
 
-def top_up(share: Share, left: int, total_rate: float, now: float) -> int:
+def top_up(share: Share, left: int, total_rate: float, now: float, runners: int) -> int:
     """How many tasks to give it to keep in hand. `left` counts the step's unfinished tasks."""
     rate, slots = rate_of(share, now), share.slots
     if not rate:
         return 0
-    bunch = max(slots, min(int(rate * _BUNCH_SECONDS), _GROWTH * share.finished, _LARGEST_BUNCH))
+    seconds = _REPORTS_A_BUNCH * gathering_time(runners)
+    bunch = max(slots, min(int(rate * seconds), _GROWTH * share.finished, _LARGEST_BUNCH))
     # Whole turns of its slots, so that none begins a task that would end after everyone else's.
     fair_part = slots * math.floor(left * rate / max(total_rate, rate) / slots + 1e-6)
     wanted = min(slots + bunch, fair_part) - len(share.held)

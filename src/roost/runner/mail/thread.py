@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import math
 import threading
 import time
 from collections import deque
@@ -11,14 +12,13 @@ from typing import NamedTuple
 
 from roost.protocol.config import Timing
 from roost.protocol.envelope import Damaged
-from roost.protocol.mailbox import Mailbox
+from roost.protocol.mailbox import Heartbeat, Mailbox
 from roost.protocol.orders import Order
+from roost.protocol.polling import Polling, gathering_time
 from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import Result
 from roost.runner.mail.outbox import BODY_LIMIT, Outbox
 
-_FIRST_POLL, _HUNGRY_POLL, _BUSY_POLL = 0.004, 0.4, 1.0
-_GATHER = 0.25  # how long results may wait to be sent with others
 _FAREWELL_PATIENCE = 10.0  # how long a runner that is leaving waits for each of its last reports to go
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EIO)  # Chirp has no code for a quota
 
@@ -59,8 +59,11 @@ class MailThread(threading.Thread):
         self._due = True  # a report should go now; the first one introduces the runner
         self._has_results = False
         self._farewell: Note | None = None
-        self._posted_at = self._progress_at = self._heartbeat_read_at = self._heartbeat_changed_at = time.monotonic()
-        self._heartbeat = b""
+        self._posted_at = self._progress_at = self._heartbeat_changed_at = time.monotonic()
+        self._read_heartbeat_at = 0.0
+        self._heartbeat = Heartbeat()
+        self._polling = Polling(timing)
+        self._has_mail = False
 
     def add_outbox(self, outbox: Outbox, cached: Sequence[str]) -> None:
         """The steward learns what is cached no later than it first hears of the step."""
@@ -95,6 +98,7 @@ class MailThread(threading.Thread):
         self._wake.set()
 
     def look_for_orders(self) -> None:
+        self._has_mail = True
         self._wake.set()
 
     def say_farewell(self, note: Note) -> None:
@@ -114,28 +118,36 @@ class MailThread(threading.Thread):
             self._on_cut_off("" if has_no_room else f"its messages can't be exchanged with the submit side: {error}")
 
     def _serve(self) -> None:
-        pause = _FIRST_POLL
         while True:
             self._wake.clear()
             farewell = self._farewell
-            quiet = time.monotonic() - self._posted_at
-            if self._notes or self._due or (self._has_results and (farewell or quiet >= _GATHER)):
+            if self._notes or self._due or (self._has_results and (farewell or time.monotonic() >= self._report_at())):
                 self._post()
-                pause = _FIRST_POLL if self.hungry else _GATHER / 8
+                self._polling.on_report(time.monotonic(), self.hungry)
             elif farewell:
                 self.send(farewell)
                 return self._post()
-            elif self.has_steward and quiet >= self._timing.heartbeat:
+            elif time.monotonic() >= self._report_at():
                 self._post()
-            if orders := self._mailbox.collect():
-                self._on_orders(orders)
+            if self._has_mail or time.monotonic() >= self._polling.due_at:
+                self._collect()
             self._check_heartbeat()
             while self._discarded:
                 self._discarded.pop().dispose()
             if not (self._notes or self._due or farewell):
-                self._wake.wait(min(pause, _GATHER / 2) if self._has_results else pause)
-                longest = min(_HUNGRY_POLL, 0.02 + quiet / 25) if self.hungry else _BUSY_POLL
-                pause = min(pause * 1.6, longest)
+                self._wake.wait(min(self._polling.due_at, self._report_at()) - time.monotonic())
+
+    def _report_at(self) -> float:
+        """When the next report is due, if nothing urgent comes up."""
+        if self._has_results:
+            return self._posted_at + min(gathering_time(self._polling.runners), self._timing.heartbeat)
+        return self._posted_at + self._timing.heartbeat if self.has_steward else math.inf
+
+    def _collect(self) -> None:
+        self._has_mail = False
+        if orders := self._mailbox.collect():
+            self._on_orders(orders)
+        self._polling.on_look(time.monotonic(), self.hungry)
 
     def _post(self) -> None:
         self._due = self._has_results = False
@@ -184,14 +196,15 @@ class MailThread(threading.Thread):
 
     def _check_heartbeat(self) -> None:
         now = time.monotonic()
-        if not self.has_steward or now < self._heartbeat_read_at + self._timing.heartbeat:
+        if not self.has_steward or now < self._read_heartbeat_at:
             return
-        self._heartbeat_read_at = now
+        self._read_heartbeat_at = now + self._timing.heartbeat
         try:
             heartbeat = self._mailbox.heartbeat()
         except OSError:
             heartbeat = self._heartbeat
         if heartbeat != self._heartbeat:
             self._heartbeat, self._heartbeat_changed_at = heartbeat, now
+            self._polling.runners = heartbeat.runners
         elif now > self._heartbeat_changed_at + self._timing.steward_silence:
             raise TimeoutError("the steward has been silent for too long")

@@ -14,6 +14,7 @@ from roost.common.folders import remove
 from roost.common.manifest import Entry, entries_from, plain_entries
 from roost.common.values import record_of
 from roost.protocol.rows import RowExtra
+from roost.runner.job_folders import remove_litter
 from roost.runner.work.effects import copied_mark
 from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
@@ -86,6 +87,7 @@ class Worker:
             extra["altered"] = True
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
+        remove_litter(self.config["emptied"], self.config["not_litter"])
         self.report(task, extra)
 
     def begin(self, task: Task) -> None:
@@ -94,6 +96,8 @@ class Worker:
             self.inputs = inputs
             self.scratch.prepare(inputs)
         self.scratch.ready = False
+        if self.renewals < 0:  # a task that ended with its worker has cleared nothing up
+            remove_litter(self.config["emptied"], self.config["not_litter"])
         self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
             self.renewals = self.scratch.renewals

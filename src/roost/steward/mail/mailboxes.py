@@ -11,7 +11,7 @@ from pathlib import Path
 from roost.files import read_json, write_json
 from roost.protocol.config import RunnerConfig
 from roost.protocol.envelope import Damaged, seal
-from roost.protocol.mailbox import LocalFiles, Mailbox, deliver
+from roost.protocol.mailbox import Heartbeat, LocalFiles, Mailbox, deliver
 from roost.protocol.orders import Order, encode_orders
 from roost.store.layout import Layout
 
@@ -31,6 +31,8 @@ class Mailboxes:
         self._expected: dict[str, int] = {}
         self._gaps: set[str] = set()
         self._read: list[str] = []
+        self._heard: set[str] = set()  # runners, since the last heartbeat
+        self._heard_before: set[str] = set()
         self._closed = threading.Event()
 
     def session(self) -> str | None:
@@ -98,6 +100,7 @@ class Mailboxes:
             self._gaps.discard(name)
             self._expected[runner] = max(number + 1, self._expected.get(runner, 0))
             self._read.append(name)
+            self._heard.add(runner)
             yield runner, data
 
     def is_empty(self) -> bool:
@@ -109,7 +112,9 @@ class Mailboxes:
                 os.unlink(f"{self._up}/{self._read.pop()}")
 
     def _beat(self) -> None:
-        deliver(self._files, str(self.folder), "heartbeat", os.urandom(8))
+        heartbeat = Heartbeat(os.urandom(8).hex().encode(), max(len(self._heard), len(self._heard_before)))
+        self._heard_before, self._heard = self._heard, set()
+        deliver(self._files, str(self.folder), "heartbeat", heartbeat.encoded())
 
     def _keep_beating(self, period: float) -> None:
         while not self._closed.wait(period):
