@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     digest: str = ""
     modified: int = 0  # nanoseconds since 1970; 0 if it has no date of its own
     pieces: Sequence[Piece] = ()  # where an input's contents are stored
-    target: str = ""  # of a link
+    target: str = ""  # of a link; or the name of a file that hosts hold, which then has no pieces
 
 
 def entries_from(plain: Iterable[Sequence[Any]]) -> list[Entry]:

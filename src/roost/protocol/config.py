@@ -25,6 +25,7 @@ class RunnerConfig(NamedTuple):
     experiment: str  # tells its kept folders from other experiments' on a host
     timing: Timing
     pem: Optional[str]  # the key by which runners know each other; without one they don't relay
+    home: str = ""  # the submit side's folder for held files
 
 
 class StageConfig(TypedDict):
@@ -56,6 +57,8 @@ class StepConfig(TypedDict):
     relays: bool  # whether its inputs are large enough to fetch from peers
     blobs: str  # their folder on the submit side
     outputs: Sequence[str]
+    intermediates: Sequence[str]
+    holds_outputs: bool  # whether later steps may read its outputs where they were made
     best: Optional[tuple[str, bool, int]]  # the column, whether the highest wins, and how many do
     keep_scratch: str
     scratch_dir: Optional[str]

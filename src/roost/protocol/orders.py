@@ -1,7 +1,7 @@
 """What the steward tells a runner. One message holds a list of orders, and any order may arrive twice."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Optional, TypedDict, Union
+from typing import Any, NamedTuple, Optional, TypedDict, Union, get_args
 
 from roost.protocol.config import Manifest, StepConfig
 
@@ -71,14 +71,32 @@ class RollCall(NamedTuple):
     epoch: int
 
 
+class Source(NamedTuple):
+    address: Address
+    folders: Sequence[str] = ()  # where it keeps held files, if it is on the same host
+
+
+class FetchFiles(NamedTuple):
+    names: Sequence[str]  # of held files
+    source: Optional[Source]  # None for the submit side
+
+
+class SendHome(NamedTuple):
+    names: Sequence[str]
+
+
+class DropFiles(NamedTuple):
+    """Tasks that wait for any of them are given back."""
+
+    names: Sequence[str]
+
+
 class Stop(NamedTuple):
     reason: str
 
 
-Order = Union[OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop]
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop)
-}
+Order = Union[FetchFiles, SendHome, DropFiles, OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop]
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Order)}
 
 
 def encode_orders(orders: Sequence[Order]) -> list[tuple[str, Order]]:

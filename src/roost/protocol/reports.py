@@ -9,6 +9,14 @@ from typing import Any, NamedTuple, Optional
 from roost.common.resources import Resources
 from roost.protocol.orders import Address
 
+# News of a held file
+HELD = "held"
+WANTED = "wanted"  # a task waits for it, and it isn't being fetched
+SENT_HOME = "sent home"
+SPOILT = "spoilt"  # the runner's copy had gone or been altered, or couldn't be sent home
+LACKED, UNREACHED, NO_ROOM = "lacked", "unreached", "no room"  # why a fetch failed
+FILE_NEWS = (HELD, WANTED, SENT_HOME, SPOILT, LACKED, UNREACHED, NO_ROOM)
+
 
 class OutputPiece(NamedTuple):
     attempt: int
@@ -45,6 +53,9 @@ class Report(NamedTuple):
     closing: bool = False  # it starts no more tasks
     relay: Optional[Address] = None  # where peers can fetch from it
     cached: Sequence[str] = ()  # the starts of the names of blobs that its host holds; told once, and at a roll call
+    files: Sequence[tuple[str, str]] = ()  # news of held files, in order, each with the file's name
+    held_in: Sequence[str] = ()  # the folders that it keeps them in
+    free_disk: int = 0  # there
     roll_call: Optional[int] = None  # the epoch that it answers
     left: Optional[str] = None  # why this is its last report
     fault: Optional[str] = None  # why no runner can work on its host

@@ -20,12 +20,15 @@ EXTRA: Final = 7  # None for most rows
 class RowExtra(TypedDict, total=False):
     error: TaskError
     parcel: list[tuple[Any, ...]]  # the manifest of the files that are sent home
+    intermediates: list[tuple[Any, ...]]  # the manifest of those that stay on the host
     dropped: bool  # its outputs aren't among them, as it has lost to `best`'s leaders
     kept: str  # where its scratch folder stays on the host
     recovered: bool  # an `on_error` handler saved it
     copied: bool  # it used roost-cp
     scratch_bytes: int
     altered: bool  # a cached input was found altered; the supervisor removes this key
+    spoilt: str  # likewise, a held file that was
+    held_outputs: list[str]  # likewise, the names under which copies of outputs stay
 
 
 Row = tuple[int, int, int, int, str, int, int, Optional[RowExtra]]

@@ -86,8 +86,10 @@ def _work(identity: Identity, mailbox: Mailbox, spawner: Spawner) -> Farewell:
     mode, _, config, allocation = identity
     if mode == CHIRP:
         origin = Origin(_connect(mode, mailbox.folder), is_remote=True)  # a second link, so that mail needn't wait
+    elif mode == WAVE:
+        origin = Origin(LocalFiles(), False, f"{mailbox.folder}/blobs", f"{mailbox.folder}/up")
     else:
-        origin = Origin(LocalFiles(), is_remote=False, folder=f"{mailbox.folder}/blobs" if mode == WAVE else None)
+        origin = Origin(LocalFiles(), is_remote=False)
     workspaces = Workspaces(allocation.sandbox, mailbox.runner, config.experiment)
     fetcher = Fetcher(config, allocation.address, workspaces.main.folder, origin)
     try:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from roost.common.manifest import blobs_in, entries_from
 from roost.common.redaction import Redactor
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
@@ -13,6 +14,7 @@ from roost.protocol.rows import Result
 from roost.runner.allocation import Allocation
 from roost.runner.background import Callbacks
 from roost.runner.environment import StepFault
+from roost.runner.held_supply import HeldSupply, TaskCalls
 from roost.runner.job_folders import JobFolders
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note
@@ -47,6 +49,8 @@ class OpenSteps:
         self._mail = mail
         self._callbacks = callbacks
         self._outboxes: dict[str, Outbox] = {}
+        calls = TaskCalls(self._fetch_own_inputs, self._give_back_unfetched, self._fail, mail.report_now)
+        self.held = HeldSupply(fetcher, callbacks, workspaces.main.held, calls)
         self._job_folders = JobFolders(allocation.sandbox, workspaces.main.home, f"{workspaces.main.folder}/not-litter")
 
     def __iter__(self) -> Iterator[ServedStep]:
@@ -70,6 +74,7 @@ class OpenSteps:
             self.faults[name] = Redactor(order.config["secrets"].values()).text(str(error))
             return self._mail.send(Note([self._absent(name)]))
         self.by_name[name] = step
+        self.held.files.use_folder(workspace.held)
         dispose = partial(self._workspaces.discard, step.folder)
         self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
         self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
@@ -88,11 +93,25 @@ class OpenSteps:
             attempts = None if bunch.step in self.faults else list(range(bunch.first, bunch.first + len(bunch.points)))
             return self._mail.send(Note([self._absent(bunch.step)._replace(returned=attempts)]))
         with self.guard(step):
-            for task in step.accept(bunch):
-                attempt, _, details = task
-                is_wanted = partial(step.unfetched.__contains__, attempt)
-                done = self._when_fetched(step, partial(_on_own_inputs, step, task))
-                step.inputs.hold_own(details.get("inputs", ()) if details else (), is_wanted, done)
+            self.held.admit(step, step.accept(bunch))
+
+    def _fetch_own_inputs(self, step: ServedStep, tasks: Sequence[QueuedTask]) -> None:
+        ready = []
+        for task in tasks:
+            attempt, _, details = task
+            manifest = details.get("inputs", ()) if details else ()
+            if step.inputs.at_hand or not blobs_in(entries_from(manifest)):
+                ready.append(step.unfetched.pop(attempt))
+                continue
+            is_wanted = partial(step.unfetched.__contains__, attempt)
+            step.inputs.hold_own(manifest, is_wanted, self._when_fetched(step, partial(_on_own_inputs, step, task)))
+        if ready:
+            with self.guard(step):
+                step.enqueue(ready)
+
+    def _give_back_unfetched(self, step: ServedStep, attempts: list[int]) -> None:
+        step.give_back_unfetched(attempts)
+        self._mail.send(Note([StepReport(step.name, returned=attempts)]))
 
     def give_back(self, name: str, count: int) -> None:
         step = self.by_name.get(name)
@@ -100,6 +119,7 @@ class OpenSteps:
         self._mail.send(Note([report]))
 
     def answer_roll_call(self, epoch: int) -> None:
+        self.held.answer_roll_call()
         reports = []
         for name, outbox in self._outboxes.items():
             if name in self.by_name:
@@ -114,6 +134,7 @@ class OpenSteps:
                 self.pool.start_task(step)
 
     def send_results(self, step: ServedStep, results: list[Result]) -> None:
+        self.held.take_in(step, results)
         self._mail.send_results(self._outboxes[step.name], *step.finish(results))
 
     def on_setup_ended(self, step: ServedStep) -> None:
@@ -136,6 +157,10 @@ class OpenSteps:
         try:
             yield
         except (StepFault, OSError) as error:
+            self._fail(step, error)
+
+    def _fail(self, step: ServedStep, error: Exception) -> None:
+        if step.state is not StepState.CLOSED:
             self._shut(step)
             self.faults[step.name] = self._outboxes[step.name].fault = step.redactor.text(str(error))
             self._mail.report_now()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import islice
 from typing import cast
 
 from roost.common.redaction import Redactor
@@ -81,6 +82,7 @@ class ServedStep:
             "blobs": self.inputs.folder,
             "task_env": self.environment.per_task,
             "kept_folder": f"{kept_folder}/{self.name}" if kept_folder else None,
+            "held_folder": self.workspace.held,
             "full_mark": self.workspace.full_mark,
             "emptied": [*job_folders.temporary, self.workspace.home] if runs_alone and not self.reuses else [],
             "not_litter": job_folders.kept_list,
@@ -107,7 +109,7 @@ class ServedStep:
                 if "inputs" in sent:
                     self.details[attempt]["inputs"] = bunch.input_sets[sent["inputs"]]
         tasks = list(zip(attempts, bunch.points, map(self.details.get, attempts)))
-        if bunch.input_sets and not self.inputs.at_hand:
+        if bunch.input_sets:
             self.unfetched.update(zip(attempts, tasks))
             return tasks
         self.enqueue(tasks)
@@ -156,15 +158,19 @@ class ServedStep:
 
     def give_back(self, count: int) -> list[int]:
         """Give up unstarted tasks, those furthest from starting first. Returns their attempts."""
-        unfetched = [self.unfetched.popitem()[0] for _ in range(min(count, len(self.unfetched)))]
-        for attempt in unfetched:
-            self.details.pop(attempt, None)
+        unfetched = list(islice(reversed(self.unfetched), count))
+        self.give_back_unfetched(unfetched)
         fetched = self.queue.take_back(count - len(unfetched))
         while self._unusual and len(unfetched) + len(fetched) < count:
             fetched.append(self._unusual.popitem()[0])
         self._forget(fetched)
-        self.unfinished.difference_update(unfetched)
         return unfetched + fetched
+
+    def give_back_unfetched(self, attempts: Sequence[int]) -> None:
+        for attempt in attempts:
+            del self.unfetched[attempt]
+            self.details.pop(attempt, None)
+        self.unfinished.difference_update(attempts)
 
     def finish(self, results: list[Result]) -> tuple[list[Result], bool]:
         """Returns the results as they are to be sent, and whether that is urgent.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import select
 import signal
@@ -13,7 +14,19 @@ from typing import NamedTuple
 
 from roost.protocol.config import LOCAL, WAVE, RunnerConfig
 from roost.protocol.mailbox import Mailbox
-from roost.protocol.orders import Bunch, CloseStep, Grants, OpenStep, Order, RollCall, Stop, TakeBack
+from roost.protocol.orders import (
+    Bunch,
+    CloseStep,
+    DropFiles,
+    FetchFiles,
+    Grants,
+    OpenStep,
+    Order,
+    RollCall,
+    SendHome,
+    Stop,
+    TakeBack,
+)
 from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import EXTRA
 from roost.runner import processes
@@ -29,6 +42,7 @@ from roost.runner.worker_process import WorkerProcess
 from roost.runner.workspace import Workspaces
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
+_HAND_ON_SECONDS = 5.0  # for a runner that has been told to stop; its job may be killed soon after
 _DOORBELL = 0  # a local runner's standard input, which its steward writes to after posting orders
 
 
@@ -71,6 +85,7 @@ class Supervisor:
         self._mail.has_steward = self._mode != WAVE
         self._steps = OpenSteps(self._allocation, workspaces, spawner, fetcher, self._mail, self._callbacks)
         self._tickets = self._steps.tickets
+        self._files = self._steps.held.files
         self._limits = Limits(self._allocation.memory, self._tickets)
         self._has_had_tasks = False
         self._began = self._renewed_at = self._checked_at = self._tidied_at = time.monotonic()
@@ -93,6 +108,7 @@ class Supervisor:
             processes.kill_children()
         if self._farewell.reason:
             self._tickets.wanted = {}
+            self._files.hand_on(math.inf if self._mode == WAVE else _HAND_ON_SECONDS)
             self._mail.say_farewell(Note(left=self._farewell.reason, fault=self._farewell.fault))
         return self._farewell
 
@@ -157,6 +173,9 @@ class Supervisor:
             stamp=time.monotonic(),
             closing=bool(self._closing_reason),
             relay=self._fetcher.address,
+            files=self._files.take_news(),
+            held_in=self._files.folders,
+            free_disk=self._files.free_disk(),
         )
 
     def _on_doorbell(self) -> None:
@@ -206,10 +225,13 @@ class Supervisor:
                 self._steps.answer_roll_call(order.epoch)
             elif isinstance(order, Stop):
                 self._leave(Farewell())
+            elif isinstance(order, (FetchFiles, SendHome, DropFiles)):
+                self._steps.held.obey(order)
             elif isinstance(order, Grants):
                 self._answer_tickets(order)
             elif step := self._steps.by_name.get(order.step):
                 step.followed.setdefault(order.attempt, [])
+        self._steps.held.ask_for_absent()
 
     def _answer_tickets(self, grants: Grants) -> None:
         for ticket in grants.granted:
@@ -247,7 +269,7 @@ class Supervisor:
         if not self._busy_steps():
             if self._mode == WAVE and self._has_had_tasks:
                 self._leave(Farewell("its wave is done"))
-            elif self._state is RunnerState.CLOSING:
+            elif self._state is RunnerState.CLOSING and not self._files.paths:  # else the steward moves them first
                 self._leave(Farewell(self._closing_reason))
 
     def _has_expired(self, now: float) -> bool:

@@ -41,6 +41,7 @@ class Workspace:
         self.kept_folder = kept_folder  # where scratch folders can outlive the runner
         self.programs = f"{self.folder}/bin"
         self.home = f"{self.folder}/home"  # for tasks on a host that gives them none
+        self.held = f"{self.folder}/held"  # files for later steps
         self.full_mark = f"{self.folder}/disk-was-full"  # its date says when a worker last found that
         self._steps = 0
         os.makedirs(self.folder, 0o700, exist_ok=True)  # an earlier step may have got half way
@@ -49,6 +50,7 @@ class Workspace:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             os.makedirs(self.programs, exist_ok=True)
             os.makedirs(self.home, exist_ok=True)
+            os.makedirs(self.held, exist_ok=True)
             os.close(os.open(self.full_mark, os.O_CREAT, 0o600))
             os.utime(self.full_mark, (0, 0))
             self._install_roost_cp()

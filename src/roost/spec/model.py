@@ -88,6 +88,7 @@ class Step(NamedTuple):
     stages: tuple[Stage, ...] = ()
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    intermediates: tuple[str, ...] = ()
     env: Mapping[str, str] = _EMPTY
     pass_env: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()  # like pass_env, but no part of a signature

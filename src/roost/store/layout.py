@@ -28,6 +28,7 @@ class Layout:
         self.snapshot = self.state / "snapshot.json"
         self.secrets = self.state / "secrets.json"  # only while a run on a pool lasts
         self.blobs = self.state / "blobs"
+        self.intermediates = self.state / "intermediates"  # those that have had to come here, while they are wanted
         self.dag = self.state / "dag"
         self.steps = self.state / "steps"
         self.drains = self.state / "drains"

@@ -27,6 +27,7 @@ class Extra(TypedDict, total=False):
     error: Error
     folder: str  # of its outputs, within the step's
     outputs: list[list[Any]] | None  # the fields of each `Output`, as JSON gives them back
+    intermediates: Sequence[Sequence[Any]]  # their manifest; hosts hold the files, or once did
     dropped: bool  # it lost under `best`, and has no outputs
     retired: bool  # format 1 has moved its outputs
     recovered: bool  # a handler recovered a stage

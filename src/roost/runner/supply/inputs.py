@@ -14,6 +14,7 @@ from roost.protocol.config import Manifest, RunnerConfig
 from roost.protocol.mailbox import Files
 from roost.protocol.orders import Address, OpenStep
 from roost.runner.background import BackgroundThread
+from roost.runner.supply.home import Home
 from roost.runner.workspace import CACHE, user_folder
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Origin(NamedTuple):
     files: Files
     is_remote: bool
     folder: str | None = None  # in place of the one that a step names
+    outgoing: str | None = None  # for a wave: the folder that goes home with its job
 
 
 class Fetcher:
@@ -68,6 +70,7 @@ class Fetcher:
         self.address: Address | None = None
         self._private_folder = f"{workspace}/{CACHE}"
         self._origin = origin
+        self.home = Home(origin.files, origin.folder or config.home, origin.outgoing or config.home, not config.pem)
         self._patience = config.timing.steward_silence
         self._caches: dict[str, Cache] = {}
         self._unadvertised: list[Cache] = []

@@ -28,7 +28,7 @@ class BlobRequest(NamedTuple):
 
 class Relay:
     def __init__(self, pem: str, folder: str, address: str) -> None:
-        serving, self._context = wire.contexts(pem, folder)
+        serving, self.calling = wire.contexts(pem, folder)
         self._server = Server(serving, address)
         self.port = self._server.port
         self._addresses: list[tuple[str, int]] = []
@@ -40,6 +40,10 @@ class Relay:
     def share(self, cache: Cache) -> None:
         """Let peers fetch from this cache."""
         self._server.caches.append(cache)
+
+    def share_files(self, paths: Mapping[str, str]) -> None:
+        """Let peers fetch whatever held files this has, by name, now or later."""
+        self._server.files = paths
 
     def expect(self, digests: Iterable[str]) -> None:
         """Make peers that ask for these blobs wait for them, until an `obtain` of them ends."""
@@ -106,7 +110,7 @@ class Relay:
                 self._peers.pop(address).hang_up()
         for address in addresses:
             if address not in self._peers:
-                self._peers[address] = Peer(address, self._context)
+                self._peers[address] = Peer(address, self.calling)
         return [self._peers[address] for address in addresses]
 
     def _choose(self, order: _Order) -> Peer | None:

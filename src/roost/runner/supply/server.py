@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import socket
 import ssl
 import struct
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from roost.common.held import size_of_held
 from roost.runner.supply import wire
 from roost.runner.supply.cache import Cache
+
+_LONGEST_NAME = 80
+_CHUNK = 1 << 20
 
 
 class Server:
@@ -20,6 +25,7 @@ class Server:
     def __init__(self, context: ssl.SSLContext, address: str) -> None:
         self._context = context
         self.caches: list[Cache] = []
+        self.files: Mapping[str, str] = {}  # the paths of held files
         self._listener = socket.create_server(
             (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET
         )
@@ -72,6 +78,10 @@ class Server:
             with link.makefile("rb") as requests:
                 while True:
                     kind, count = wire.HEADER.unpack(requests.read(wire.HEADER.size))
+                    if kind == wire.FILES and count <= wire.BATCH * _LONGEST_NAME:
+                        for name in requests.read(count).decode(errors="replace").split():
+                            self._send_file(link, name)
+                        continue
                     if kind not in (wire.ASK, wire.GET) or count > wire.BATCH:
                         return
                     digests = [raw.hex() for raw in struct.unpack("32s" * count, requests.read(32 * count))]
@@ -85,6 +95,17 @@ class Server:
             with self._changed:
                 self._links.discard(link)
                 link.close()
+
+    def _send_file(self, link: ssl.SSLSocket, name: str) -> None:
+        try:
+            file = open(self.files[name], "rb", buffering=0)  # noqa: SIM115
+        except (KeyError, OSError):
+            return link.sendall(wire.HEADER.pack(wire.SORRY, 0))
+        with file:
+            is_whole = os.fstat(file.fileno()).st_size == size_of_held(name)
+            link.sendall(wire.HEADER.pack(wire.BLOB if is_whole else wire.SORRY, 0))
+            while is_whole and (data := file.read(_CHUNK)):
+                link.sendall(data)
 
     def _coming(self, digest: str) -> bool:
         return digest in self._expected

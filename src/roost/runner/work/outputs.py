@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 
 from roost.common.failure import OUTPUTS, Failure
@@ -67,6 +67,7 @@ class OutputManifest:
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.entries: list[Entry] = []
+        self.taken: Container[str] = ()  # paths to pass over, as another manifest has them
         self._moves: list[tuple[str, str]] = []
 
     def add(self, path: str, under: str, move: bool, lenient: bool = False) -> None:
@@ -80,6 +81,8 @@ class OutputManifest:
 
     def _add(self, path: str, top: str, under: str, move: bool, lenient: bool, links: int) -> None:
         name = os.path.normpath(f"{under}/{path}")
+        if path in self.taken:
+            return
         found = os.lstat(path)
         if stat.S_ISLNK(found.st_mode):
             if path != top and not links and link_stays_inside(path, top):

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from roost.common.folders import remove, size_of
 from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
 from roost.runner.work.changes import Changes
+from roost.runner.work.holding import copy_held
 
 _MANY = 100  # inputs, beyond which it pays to be told of changes
 _COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
@@ -184,6 +185,8 @@ class Scratch:
         if entry.kind == LINK:
             os.symlink(entry.target, path)
             return
+        if entry.target:
+            return copy_held(entry, path)
         with open(path, "xb") as file:
             for blob, offset, length in entry.pieces:
                 file.write(memoryview(self._blob(blob))[offset : offset + length])

@@ -183,7 +183,7 @@ class Stages:
             self.slot.enter(index, False)
             os.chdir(self.environment["PWD"])
             task.peak = max(task.peak, self.reused.take_peak())
-            if self.config["outputs"] or index + 1 < len(self.stages):
+            if self.config["outputs"] or self.config["intermediates"] or index + 1 < len(self.stages):
                 self.reused.flush_files((f"{self._scratch.folder}/", f"{self.environment.get('TMPDIR')}/"))
             if self.children.has_leftovers():
                 self.is_spent = True
@@ -205,7 +205,8 @@ class Stages:
             if index + 1 < len(self.stages):
                 return True
             texts = self.parameters.whole_environment(task)
-            return is_output(os.path.relpath(path, self._scratch.folder), self.config["outputs"], texts)
+            patterns = [*self.config["outputs"], *self.config["intermediates"]]
+            return is_output(os.path.relpath(path, self._scratch.folder), patterns, texts)
 
         stopped = leftovers.end_stage(self.children, matters, task.logs)
         if stopped and not task.cut_short:

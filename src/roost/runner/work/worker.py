@@ -16,6 +16,7 @@ from roost.common.values import record_of
 from roost.protocol.rows import RowExtra
 from roost.runner.job_folders import remove_litter
 from roost.runner.work.effects import copied_mark
+from roost.runner.work.holding import SpoiltFile, hold_files
 from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
 from roost.runner.work.stages import Stages, Toolkit
@@ -46,7 +47,8 @@ class Worker:
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY | os.O_NONBLOCK)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
         self.stages = Stages(config, toolkit, join.environment, self.scratch)
-        self.writes_files = self.config["outputs"] or any(stage["shell"] for stage in self.config["stages"])
+        self.leaves_files = bool(config["outputs"] or config["intermediates"])
+        self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
         self.full_mark = config["full_mark"]
         self.copied_mark = copied_mark(self.stages.environment)
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
@@ -76,12 +78,15 @@ class Worker:
             # Many programs ignore a failed write, so success on a full disk means nothing.
             if (task.failure or self.writes_files) and self.disk_filled_since(task.started):
                 task.failure = Failure(failure.DISK, "the disk that holds its scratch folder is full")
-            if task.failure or self.config["outputs"] or self.config["keep_scratch"] == "always":
+            if task.failure or self.leaves_files or self.config["keep_scratch"] == "always":
                 self.pack(task, extra)
             if cleared := self.scratch.prepare(self.inputs):
                 extra["scratch_bytes"] = cleared
         except Failure as failed:
             task.failure = failed
+        except SpoiltFile as error:
+            task.failure = Failure(failure.INTERRUPTED, str(error))
+            extra["spoilt"] = error.name
         except AlteredBlob as error:
             task.failure = Failure(failure.INTERRUPTED, str(error))
             extra["altered"] = True
@@ -130,9 +135,10 @@ class Worker:
             if not task.failure:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
                 texts = self.stages.parameters.whole_environment(task)
+                staying = find_outputs(self.config["intermediates"], texts, self.scratch.is_untouched)
                 for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched):
                     manifest.add(path, "outputs", move=not keep_always)
-                manifest.close()
+                hold_files(self.config, task.point, staying, manifest, extra)
         except Failure as failed:
             task.failure = failed
         except (KeyError, PermissionError, FileNotFoundError) as error:

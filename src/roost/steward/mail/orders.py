@@ -31,7 +31,7 @@ def runner_config(run: Run, session: str) -> RunnerConfig:
         from roost.steward.mail.keys import make_pem
 
         pem = make_pem()
-    return RunnerConfig(session, run.top.fingerprint(), timing(), pem)
+    return RunnerConfig(session, run.top.fingerprint(), timing(), pem, str(run.top.intermediates))
 
 
 def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: bool) -> StepConfig:
@@ -52,6 +52,8 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         relays=relays,
         blobs=str(run.layout.blobs),
         outputs=step.outputs,
+        intermediates=step.intermediates,
+        holds_outputs=False,
         best=step.best,
         keep_scratch="always" if run.options.keep_scratch else step.keep_scratch,
         scratch_dir=folders["scratch_dir"],

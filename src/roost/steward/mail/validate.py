@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from roost.common.held import is_held_name
 from roost.common.manifest import DROPPED, FILE, FOLDER, LINK
 from roost.common.resources import Resources
 from roost.common.values import FLOAT, INTEGER, objects_in
 from roost.protocol.envelope import Damaged, unseal
-from roost.protocol.reports import OutputPiece, Report, StepReport
+from roost.protocol.reports import FILE_NEWS, OutputPiece, Report, StepReport
 from roost.protocol.rows import EXTRA, STDERR, STDOUT
 
 Check = Callable[[Any], object]
@@ -72,11 +73,21 @@ _entry = _tuple_of(
     lambda pieces: pieces == [],
     _text,
 )
+
+
+def _intermediate(entry: Any) -> bool:
+    if not _entry(entry):
+        return False
+    path, kind, *_, target = entry
+    return {"", ".", ".."}.isdisjoint(path.split("/")) and (kind != FILE or bool(is_held_name(target)))
+
+
 _extra = _fields(
     {},
     {
         "error": _fields({"kind": _text, "message": _text, "exit_code": _is(int), "stage": _text}, {}),
         "parcel": _list_of(_entry),
+        "intermediates": _list_of(_intermediate),
         "dropped": _is(bool),
         "recovered": _is(bool),
         "copied": _is(bool),
@@ -127,6 +138,9 @@ _REPORT: dict[str, Check] = {
     "closing": _is(bool),
     "relay": _optional(_tuple_of(_text, _count)),
     "cached": _list_of(_text),
+    "files": _list_of(_tuple_of(FILE_NEWS.__contains__, lambda name: _text(name) and is_held_name(name))),
+    "held_in": _list_of(_text),
+    "free_disk": _count,
     "roll_call": _optional(_count),
     "left": _optional(_text),
     "fault": _optional(_text),

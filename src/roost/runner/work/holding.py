@@ -1,0 +1,63 @@
+"""A worker's part in held files: putting a task's there, and copying them into a later task's scratch folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from roost.common.held import held_name, name_of_copy
+from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, SMALL_FILE, Entry, digest_of_blobs, plain_entries
+from roost.protocol.rows import RowExtra
+from roost.runner.work.outputs import OutputManifest
+from roost.runner.worker_protocol import WorkerConfig
+
+
+class SpoiltFile(OSError):
+    """A held file has gone, or isn't what its name says."""
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(f"the host's copy of {entry.path} was lost or altered")
+        self.name = os.path.basename(entry.target)
+
+
+def hold_files(
+    config: WorkerConfig, point: str, paths: Sequence[str], outputs: OutputManifest, extra: RowExtra
+) -> None:
+    """Take a task's intermediates from these paths, and close the manifest of its outputs. Those win any overlap."""
+    manifest = OutputManifest(f"{outputs.prefix}-held")
+    manifest.taken = {entry.path.removeprefix("outputs/") for entry in outputs.entries if entry.kind != FOLDER}
+    for path in paths:
+        manifest.add(path, ".", move=config["keep_scratch"] != "always")
+    outputs.close()
+    manifest.close()
+    for number, entry in enumerate(manifest.entries):
+        if entry.kind == FILE:
+            name = held_name(config["step"], point, entry)
+            manifest.entries[number] = entry._replace(target=name)
+            os.rename(f"{manifest.prefix}.{number}", f"{config['held_folder']}/{name}")
+    if manifest.entries:
+        extra["intermediates"] = plain_entries(manifest.entries)
+    for number, entry in enumerate(outputs.entries):
+        if config["holds_outputs"] and (name := name_of_copy(config["step"], entry)):
+            with suppress(OSError):  # its readers can do without
+                os.link(f"{outputs.prefix}.{number}", f"{config['held_folder']}/{name}")
+                extra.setdefault("held_outputs", []).append(name)
+
+
+def copy_held(entry: Entry, path: str) -> None:
+    import hashlib
+
+    digests = []
+    try:
+        source = open(entry.target, "rb", buffering=0)  # noqa: SIM115
+    except FileNotFoundError:
+        raise SpoiltFile(entry) from None
+    with source, open(path, "xb") as file:
+        buffer = memoryview(bytearray(min(entry.size + 1, BLOB_SIZE)))
+        while count := source.readinto(buffer):
+            digests.append(hashlib.sha256(buffer[:count]).hexdigest())
+            file.write(buffer[:count])
+    whole = digest_of_blobs(digests) if entry.size > SMALL_FILE else "".join(digests) or hashlib.sha256().hexdigest()
+    if whole != entry.digest:
+        raise SpoiltFile(entry)

@@ -1,0 +1,39 @@
+"""What results say of their intermediates, and the folder for those that have come to the submit side."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from roost.common.held import is_held, is_held_name
+from roost.common.manifest import Entry
+from roost.store.ledger import Result
+
+
+def entries_of(result: Result, under: str) -> list[Entry]:
+    """As inputs, below a folder."""
+    return [Entry(f"{under}/{path}", *fields) for path, *fields in result.get("intermediates") or ()]
+
+
+def names_in(entries: Iterable[Entry]) -> list[str]:
+    return list(dict.fromkeys(entry.target for entry in entries if is_held(entry)))
+
+
+def names_at_home(folder: Path) -> list[str]:
+    return list(filter(is_held_name, os.listdir(folder))) if folder.is_dir() else []
+
+
+def parts_at_home(folder: Path, name: str) -> Iterator[Path]:
+    """See `runner.supply.home`."""
+    later = (folder / f"{name}.{number}" for number in itertools.count(1))
+    return itertools.takewhile(Path.exists, itertools.chain([folder / name], later))
+
+
+def remove_at_home(folder: Path, names: Iterable[str]) -> None:
+    for name in names:
+        with suppress(OSError):
+            for part in parts_at_home(folder, name):
+                part.unlink()
