@@ -3,11 +3,15 @@
 import itertools
 import os
 import shutil
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import pytest
 
 import roost
+from roost.plan.adoption import adopt
+from roost.plan.plan import Plan
+from roost.plan.run import Options, Origin, Run, new_context
 from roost.store import archive, journal
 from roost.store.layout import Layout
 from roost.store.superseded import superseded_bytes
@@ -51,6 +55,15 @@ def test_a_run_with_nothing_to_do_reads_no_history(here):
     assert ran(here) == []
     assert "roost clean" in here.go("--set", "k=3", expect=1).text
     assert ran(here) == []
+
+
+def test_a_newer_archive_is_refused(here):
+    here.experiment(FILE)
+    here.go("--set", "k=2")
+    here.go()
+    with closing(sqlite3.connect(Layout(here.results).step("a").archive)) as database:
+        database.execute("PRAGMA user_version = 3")
+    assert "newer roost" in here.go("--set", "k=2", expect=1).text
 
 
 def test_rerun_stops_older_successes_from_coming_back(here):
@@ -162,7 +175,15 @@ def test_an_undo_may_be_killed_at_any_write(here, monkeypatch, following):
         with monkeypatch.context() as patch, suppress(Killed):
             for owner, name in ((journal.Journal, "write"), (archive.Archive, "keep"), (os, "rename")):
                 patch.setattr(owner, name, mortal(getattr(owner, name), writes, last))
-            experiment.run()
+            run = Run(
+                Origin(str(experiment.file), str(here.folder)),
+                here.results,
+                Options(),
+                new_context(here.results, False),
+            )
+            with closing(journal.Journal(run.layout.step("a").journal)) as opened:
+                opened.start(run.id)
+                adopt(run, Plan(run, run.steps[0], list), opened)
         experiment.run(set={"k": following})
         assert here.tree() == trees[following] and here.tally() == []
         if next(writes) <= last:

@@ -13,7 +13,7 @@ def test_reruns_do_not_make_a_journal_grow_or_forget(tmp_path):
     (tmp_path / "m.py").write_text("def f(i, scale): return i * scale")
 
     def experiment(last):
-        step = {"sweep": {"i": range(1, last + 1)}, "run": {"call": "m.py:f"}}
+        step = {"sweep": {"i": range(1, last + 1)}, "run": {"call": "m.py:f", "reuse": True}}
         return roost.Experiment({"vars": {"scale": 1}, "steps": {"a": step}}, folder=tmp_path)
 
     path = tmp_path / "experiment.results/.roost/steps/a/journal"

@@ -79,7 +79,8 @@ def test_a_file_in_an_outputs_way_is_set_aside(here):
     here.experiment(FILE)
     here.go("--limit", "1")
     here.write("exp.results/a/i=2/d/f", "mine")
-    here.go()
+    assert "were moved to .retired/a/displaced@" in here.go().text
+    here.roost("clean", "exp.toml")
     assert [path.read_text() for path in here.results.glob(".retired/a/displaced@*/f")] == ["mine"]
     assert (here.results / "a/i=2/d/f").read_text() == "12\n"
 

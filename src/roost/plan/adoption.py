@@ -20,6 +20,7 @@ from roost.spec.parameters import declared_columns
 from roost.store.archive import Archive
 from roost.store.integrity import stamped
 from roost.store.journal import Journal
+from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger, Result
 from roost.store.outputs import Outputs
 from roost.store.records import Extra, Notes, plan_record
@@ -72,6 +73,12 @@ def adopt_added(run: Run, plan: Plan, journal: Journal, tasks: range) -> Decisio
 def remark(ledger: Ledger) -> str | None:
     """What this run's adoption has to tell the user, for the step's status."""
     return ledger.notes.get("remark")
+
+
+def displacement(layout: StepLayout) -> str | None:
+    """Where the files are that lay in roost's way, for the step's status."""
+    folders = [os.path.relpath(folder, layout.results.parent) for folder in Outputs(layout).displaced()]
+    return f"files that lay in roost's way were moved to {listed(folders, most=3)}" if folders else None
 
 
 def _is_new_plan(decision: Decision) -> bool:

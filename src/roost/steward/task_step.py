@@ -8,7 +8,7 @@ from enum import Enum
 from roost.common.folders import remove
 from roost.errors import Interrupted, StepFailed
 from roost.files import read_json, write_json
-from roost.plan.adoption import adopt, remark
+from roost.plan.adoption import adopt, displacement, remark
 from roost.plan.decision import Decision
 from roost.plan.plan import Plan
 from roost.protocol.orders import Bunch
@@ -84,7 +84,7 @@ class TaskStep:
         is_cut_short = self.held_back or self._rounds_ending == states.CUT_SHORT
         state = self._conclusion.conclude(whole=not (is_cut_short or states.follows_a_trial(run.layout, step)))
         self.journal.sync()
-        notes = filter(None, [remark(self.ledger), self._conclusion.note()])
+        notes = filter(None, [remark(self.ledger), displacement(self.layout), self._conclusion.note()])
         self.progress.write(state=state, waits=[], note="; ".join(notes) or None)
         self._close()
         return state

@@ -19,7 +19,8 @@ from roost.store.ledger import Result
 if TYPE_CHECKING:
     import sqlite3
 
-_SCHEMA = """
+_FORMAT = 2
+_SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS past (
     texts BLOB, point BLOB, signature TEXT, limits TEXT, last_attempt INTEGER, result TEXT,
@@ -27,7 +28,7 @@ CREATE TABLE IF NOT EXISTS past (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS definitions (digest TEXT PRIMARY KEY, parts TEXT);
 CREATE TABLE IF NOT EXISTS proposals (key TEXT, variant TEXT, proposal TEXT, UNIQUE (key, variant));
-PRAGMA user_version = 2;
+PRAGMA user_version = {_FORMAT};
 COMMIT;
 """
 _KEEP = """
@@ -141,7 +142,10 @@ class Archive:
             import sqlite3
 
             self._database = sqlite3.connect(self._path, _PATIENCE)
-            if not self._database.execute("PRAGMA user_version").fetchone()[0]:
+            version = self._database.execute("PRAGMA user_version").fetchone()[0]
+            if version > _FORMAT:
+                raise StepFailed(f"{self._path} was written by a newer roost. Upgrade roost to read it.")
+            if not version:
                 self._database.executescript(_SCHEMA)
             self._database.execute("BEGIN")  # or each query would lock the file anew
         return self._database

@@ -86,6 +86,7 @@ class StepLayout:
         self.state = experiment.steps / name
         self.journal = self.state / "journal"
         self.archive = self.state / "archive.db"
+        self.displaced_mark = self.state / "has_displaced"
         self.retired_bytes = self.state / "retired_bytes.json"
         self.logs = self.state / "logs"
         self.status = self.state / "status.json"

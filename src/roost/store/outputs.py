@@ -23,6 +23,7 @@ from roost.store.records import NO_FILE, Extra, Output
 __all__ = ["BadParcel", "Outputs", "UnusableOutput", "folder_name", "is_intact", "top_level"]
 
 _LONGEST_NAME = 200
+_DISPLACED = "displaced@"
 
 
 class UnusableOutput(Exception):
@@ -125,20 +126,29 @@ class Outputs:
                 self._uncounted -= self._move(source, self.place_of(point, result), result.outputs)
         self._count_retired()
 
-    def set_aside(self, path: Path | str) -> str:
-        """Retire something that is in roost's way. Returns where it now is."""
-        target = f"{self.layout.retired}/displaced@{os.urandom(6).hex()}/{os.path.basename(path)}"
-        os.makedirs(os.path.dirname(target))
-        os.rename(path, target)
-        self._uncounted += size_of(target)
-        self._count_retired()
-        return target
+    def set_aside(self, path: Path | str) -> None:
+        """Move something that is in roost's way. It isn't roost's, so `clean` leaves it."""
+        folder = self.layout.retired / f"{_DISPLACED}{os.urandom(6).hex()}"
+        folder.mkdir(parents=True)
+        os.rename(path, folder / os.path.basename(path))
+        self.layout.displaced_mark.touch()
+
+    def displaced(self) -> list[Path]:
+        if not self.layout.displaced_mark.exists():  # which spares listing a long history
+            return []
+        return [self.layout.retired / name for name in self._retired_names() if name.startswith(_DISPLACED)]
+
+    def retired_folders(self) -> list[str]:
+        return [f"{self.layout.retired}/{name}" for name in self._retired_names() if not name.startswith(_DISPLACED)]
+
+    def _retired_names(self) -> list[str]:
+        return os.listdir(self.layout.retired) if self.layout.retired.is_dir() else []
 
     def retired_bytes(self) -> int:
         counted: int | None = read_json(self.layout.retired_bytes)
         if not self.layout.retired.exists():
             return 0
-        return size_of(str(self.layout.retired)) if counted is None else counted
+        return sum(map(size_of, self.retired_folders())) if counted is None else counted
 
     def _count_retired(self) -> None:
         """Keep a total, so that `retired_bytes` need not walk the folder."""

@@ -60,9 +60,13 @@ def superseded_bytes(layout: StepLayout) -> int:
 
 def free_superseded(layout: StepLayout) -> int:
     """Returns the bytes freed. No steward may be running."""
-    freed = sum(size_of(str(path)) for path in (layout.archive, layout.retired) if path.exists())
+    folders = Outputs(layout).retired_folders()
+    freed = sum(map(size_of, folders)) + (layout.archive.stat().st_size if layout.archive.exists() else 0)
     with Archive(layout) as archive:
         archive.forget_all()
-    remove(str(layout.retired))
+    for folder in folders:
+        remove(folder)
+    with suppress(OSError):  # it may hold displaced files
+        layout.retired.rmdir()
     layout.retired_bytes.unlink(missing_ok=True)
     return freed
