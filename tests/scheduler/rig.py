@@ -22,12 +22,15 @@ def profile(kind="usual", cpus=1, gpus=0, memory=0):
 
 
 class Places:
-    def __init__(self, homes, large_inputs):
-        self._homes, self._large_inputs = homes, large_inputs
-        self.uniform = not (homes or large_inputs)
+    def __init__(self, homes, large_inputs, held):
+        self._homes, self._large_inputs, self._held = homes, large_inputs, held
+        self.uniform = not (homes or large_inputs or held)
 
     def homes(self, task):
         return frozenset(self._homes[task]) if self._homes else None
+
+    def held_files(self, task):
+        return self._held[task] if self._held else ()
 
     def large_input(self, task):
         return self._large_inputs[task] if self._large_inputs else ""
@@ -51,13 +54,15 @@ class Rig:
     def ledger(self):
         return self.steps["s"].ledger
 
-    def open(self, tasks, step="s", homes=(), large_inputs=(), kind="usual", cpus=1, gpus=0, memory=0, **policy):
+    def open(
+        self, tasks, step="s", homes=(), large_inputs=(), held=(), kind="usual", cpus=1, gpus=0, memory=0, **policy
+    ):
         ledger = Ledger()
         ledger.apply(start_record(1, "session"))
         plan = {"names": ["i"], "labels": ["i"], "points": [f"i=i{i}" for i in range(tasks)], "signatures": "x"}
         ledger.apply({"is": "plan", "epoch": 1, "round_starts": [0], "digest": "x", "definition": {}, **plan})
         policy = Policy(profile(kind, cpus, gpus, memory), **policy)
-        self.steps[step] = events.StepOpened(step, ledger, policy, Places(homes, large_inputs))
+        self.steps[step] = events.StepOpened(step, ledger, policy, Places(homes, large_inputs, held))
         self.tell(self.steps[step])
         self.tell(events.TasksAdded(step, range(tasks)))
         self.wait(0.6)

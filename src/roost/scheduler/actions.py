@@ -31,6 +31,7 @@ class Assign(NamedTuple):
     first: int  # attempt
     tasks: list[int]
     reason: str
+    copies: frozenset[str] = frozenset()  # of outputs, which its tasks are to read as held files
 
 
 class TakeBack(NamedTuple):
@@ -43,6 +44,25 @@ class TakeBack(NamedTuple):
 class Close(NamedTuple):
     step: str
     runner: str
+    reason: str
+
+
+class FetchFiles(NamedTuple):
+    runner: str
+    source: str  # a runner, or HOME
+    names: list[str]
+    reason: str
+
+
+class SendHome(NamedTuple):
+    runner: str
+    names: list[str]
+    reason: str
+
+
+class DropFiles(NamedTuple):
+    runner: str  # or HOME
+    names: list[str]
     reason: str
 
 
@@ -95,4 +115,20 @@ class Note(NamedTuple):
     tasks: Sequence[int] = ()
 
 
-Action = Write | Open | Assign | TakeBack | Close | CallRoll | Dismiss | Submit | Remove | ListHosts | Settled | Note
+Action = (
+    FetchFiles
+    | SendHome
+    | DropFiles
+    | Write
+    | Open
+    | Assign
+    | TakeBack
+    | Close
+    | CallRoll
+    | Dismiss
+    | Submit
+    | Remove
+    | ListHosts
+    | Settled
+    | Note
+)

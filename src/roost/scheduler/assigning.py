@@ -8,6 +8,7 @@ from roost.common.hosts import aliases
 from roost.common.resources import Resources, tasks_fitting
 from roost.scheduler.actions import Open
 from roost.scheduler.backlog import Place
+from roost.scheduler.nearness import Nearness
 from roost.scheduler.pacing import rate_of, sits_out, top_up
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import Context, StepTasks
@@ -24,6 +25,7 @@ class Assignment:
         self._context = context
         self._steps = steps
         self._runners = runners
+        self._nearness = Nearness(context, steps, runners)
         self._waiting = [step for step in steps if step.backlog.size]
         self._left = {step: step.unfinished for step in steps}
         self._rates: dict[StepTasks, float] = {}
@@ -37,12 +39,22 @@ class Assignment:
         with_room = [(runner, free) for runner in self._runners if (free := runner.free()).cpus > 0]
         for runner, free in sorted(with_room, key=lambda pair: (not _is_ready(pair[0]), -pair[1].cpus)):
             self._fill(runner, free)
+        if any(step.reading and step.backlog.size for step in self._waiting):
+            self._fill_from_afar([runner for runner, _ in with_room])
         for step in self._waiting:
             for share in step.shares.values():
                 self._top_up(step, share)
         if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
             for step in self._steps:
                 self._take_back_for(idle, step)
+
+    def _fill_from_afar(self, runners: list[Runner]) -> None:
+        """Each runner has had first call on the tasks whose files it holds."""
+        self._nearness.may_move = True
+        for runner in runners:
+            if (free := runner.free()).cpus > 0:
+                self._fill(runner, free)
+        self._nearness.may_move = False
 
     def _fill(self, runner: Runner, free: Resources) -> None:
         runner.is_exclusive &= runner.is_busy()
@@ -73,7 +85,8 @@ class Assignment:
             return 0
         if not holding and free.cpus < need.cpus:  # it waits on the runner, or narrower tasks would take every core
             free = free._replace(cpus=need.cpus)
-        return min(step.capacity_on(runner) - holding, tasks_fitting(need, free))
+        room = self._nearness.room_for_makers(step, share, holding)
+        return min(step.capacity_on(runner) - holding, tasks_fitting(need, free), room)
 
     def _top_up(self, step: StepTasks, share: Share) -> None:
         runner = share.runner
@@ -82,6 +95,7 @@ class Assignment:
         if runner.is_exclusive or self._context.hosts.is_draining(runner.host) or self._should_yield(step, runner):
             return
         count = top_up(share, self._left[step], self._total_rate(step), self._context.now, len(self._runners))
+        count = min(count, self._nearness.room_for_makers(step, share, len(share.held)))
         if tasks := self._pick(step, runner, count, is_busy=True):
             self._assign(step, runner, tasks, "it would run out before its next report was answered")
 
@@ -94,14 +108,14 @@ class Assignment:
             has_fewer = self._cores[other] + other.profile.need.cpus <= after_yielding
             is_starved = not self._cores[other] and step.core_seconds > other.core_seconds + _TURN
             wants_it = (has_fewer or is_starved) and other.backlog.size and other.may_use(runner)
-            if wants_it and other.backlog.next_for(runner.host, partial(_may_run, other, runner, False)):
+            if wants_it and other.backlog.next_for(runner.host, partial(self._may_take, other, runner, False)):
                 return True
         return False
 
     def _pick(self, step: StepTasks, runner: Runner, count: int, is_busy: bool) -> list[int]:
         tasks: list[int] = []
         while len(tasks) < count:
-            place = step.backlog.next_for(runner.host, partial(_may_run, step, runner, is_busy or bool(tasks)))
+            place = step.backlog.next_for(runner.host, partial(self._may_take, step, runner, is_busy or bool(tasks)))
             if place is None:
                 break
             if place.exclusive:
@@ -110,8 +124,11 @@ class Assignment:
                 return step.backlog.take(place, min(count, fitting))
             if place.input:
                 step.backlog.note_held(runner.host, [place.input])
-            tasks += step.backlog.take(place, count - len(tasks))
+            tasks += step.backlog.take(place, count - len(tasks) if place.near in ("", runner.host) else 1)
         return tasks
+
+    def _may_take(self, step: StepTasks, runner: Runner, is_busy: bool, place: Place) -> bool:
+        return _may_run(step, runner, is_busy, place) and self._nearness.allows(step, runner, place)
 
     def _assign(self, step: StepTasks, runner: Runner, tasks: list[int], reason: str) -> None:
         if not (share := step.share_of(runner)).was_opened:
@@ -131,8 +148,11 @@ class Assignment:
             if self._room_for(step, runner, runner.free(), 0) < 1:
                 continue
             for other in reversed(laden[-_CANDIDATES:]):
-                last = step.place_of(next(reversed(other.held.values())))
+                task = next(reversed(other.held.values()))
+                last = step.place_of(task)
                 would_start_sooner = other.runner is not runner and (own or other.spare())
+                if last.near and not self._nearness.is_worth_moving(step, task, runner, other.runner.host):
+                    continue
                 if would_start_sooner and _may_run(step, runner, runner.is_busy(), last):
                     step.take_back(other, math.ceil(self._unstarted(other) / 2), f"{runner.host} had a free slot")
                     laden.remove(other)

@@ -14,6 +14,7 @@ class Place(NamedTuple):
     avoid: frozenset[str] = NOWHERE
     memory: int = 0
     alone: bool = False
+    near: str = ""  # the host that has most of their held files
 
     @property
     def exclusive(self) -> bool:
@@ -114,6 +115,8 @@ class Backlog:
             return [self._retries]
         if place.hosts is not None:
             return [(self._sole if len(place.hosts) == 1 else self._shared)[host] for host in place.hosts]
+        if place.near:
+            return [self._anywhere, self._liked[place.near]]
         holders = self._holders.get(place.input) if place.input else None
         return [self._anywhere, *([self._liked[host] for host in holders] if holders else [self._unclaimed])]
 

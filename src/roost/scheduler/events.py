@@ -41,6 +41,43 @@ class StepsExpected(NamedTuple):
     profiles: frozenset[Profile]
 
 
+class ReadersExpected(NamedTuple):
+    """The steps that may read the files that a step leaves on hosts."""
+
+    maker: str
+    readers: frozenset[str]
+    is_streamed: bool  # whether any of them can start before it ends
+
+
+class FilesClaimed(NamedTuple):
+    """A step has all the tasks that will read these."""
+
+    step: str
+    names: Sequence[str]
+
+
+class AllTasksAdded(NamedTuple):
+    step: str
+
+
+class StepsReplanned(NamedTuple):
+    """These are about to close, or have ended, and will open again."""
+
+    steps: frozenset[str]
+
+
+class FilesAtHome(NamedTuple):
+    names: Sequence[str]
+
+
+class LostFilesGivenUp(NamedTuple):
+    """These tasks' files won't be made again."""
+
+    step: str
+    tasks: Sequence[int]
+    cause: str
+
+
 class RunnerReported(NamedTuple):
     runner: str
     report: Report  # its rows are as the journal keeps them, with their outputs in place
@@ -80,6 +117,12 @@ Event = (
     | TasksAdded
     | StepClosed
     | StepsExpected
+    | ReadersExpected
+    | FilesClaimed
+    | AllTasksAdded
+    | StepsReplanned
+    | FilesAtHome
+    | LostFilesGivenUp
     | RunnerReported
     | MessageDamaged
     | JobsChanged

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from roost.humanize import duration
+from roost.humanize import counted, duration
 from roost.protocol.config import NO_CHIRP
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Dismiss, Note, Remove
@@ -211,6 +211,8 @@ class Fleet:
         del self.runners[runner.id]
         self.gone.add(runner.id)
         self._note(what, loss.cause, runner)
+        if lost := self._context.holdings.on_runner_gone(runner.id):
+            self._note("intermediates lost", f"it alone had {counted(len(lost), 'file')} that later steps want", runner)
         if (job := self.jobs.get(runner.job)) and job.runner == runner.id:
             job.runner, job.wanted_at = None, self._context.now
         if not self._others_on(runner):

@@ -8,6 +8,7 @@ from roost.common.resources import Resources
 
 NOWHERE: frozenset[str] = frozenset()
 LOCAL_KIND = "local"
+HOME = "(home)"  # the submit side, among the runners that hold a file
 
 
 class Profile(NamedTuple):
@@ -53,6 +54,9 @@ class TaskPlaces(Protocol):
 
     def large_input(self, task: int) -> str:
         """The name by which runners say that they have cached it. Empty if the task has none."""
+
+    def held_files(self, task: int) -> Sequence[str]:
+        """The names of those that it reads."""
 
     def has_urls(self, task: int) -> bool:
         """Whether any host could download its dataset files."""

@@ -51,6 +51,9 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
     succeeded = [held[row[ATTEMPT]] for row in final]
     final += [row for row in failed if not _tried_again(step, share, row)]
     if final:
+        step.successes += len(succeeded)
+        if step.reading:
+            step.reading.end([held[row[ATTEMPT]] for row in final], runner.id)
         step.record({"is": "results", "runner": runner.id, "host": runner.host, "skew": skew, "rows": final}, "ended")
         step.fruitless.count = 0
         step.fruitless.bad_hosts.clear()
@@ -134,6 +137,7 @@ def _start_another_trial(step: StepTasks, streak: Streak) -> None:
         if step.hosts.another(homes, [streak.host]):
             step.bad_hosts.trials[task] = streak.host
             _forget(step, [task], streak.host, "it is tried elsewhere, as the host has yet to finish any task")
+            step.reading.begin([task])
             step.backlog.add(Place(homes, avoid=frozenset([streak.host])), [task])
             return
 

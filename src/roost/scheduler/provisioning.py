@@ -12,6 +12,7 @@ from roost.scheduler import waves
 from roost.scheduler.actions import Submit
 from roost.scheduler.backlog import Demand
 from roost.scheduler.fleet import Fleet
+from roost.scheduler.handing_on import is_kept_for_files
 from roost.scheduler.hosts import HostRoom
 from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
 from roost.scheduler.pacing import sits_out_until
@@ -199,6 +200,7 @@ class Provisioning:
         waiting_locally = {step.profile.is_local for step in steps if step.backlog.size}
         relaying = [share for step in steps if step.policy.relays for share in step.shares.values()]
         is_relaying = any(share.runner.is_serving and not share.is_ready for share in relaying)
+        readers = [step for step in steps if step.reading and (step.backlog.size or step.reading.parked)]
         for runner in list(self._fleet.runners.values()):
             if runner.state not in (RunnerState.SERVING, RunnerState.CLOSING) or runner.is_busy():
                 runner.idle_since = None
@@ -206,7 +208,10 @@ class Provisioning:
             if runner.idle_since is None:
                 runner.idle_since = now
             tasks_wait = (runner.request == LOCAL_REQUEST) in waiting_locally
-            if now >= self._dismissal_time(runner, runner.idle_since, tasks_wait, is_relaying):
+            may_read = any(step.may_use(runner) for step in readers)
+            if now >= self._dismissal_time(runner, runner.idle_since, tasks_wait, is_relaying or may_read):
+                if is_kept_for_files(self._context, runner, steps, self._fleet.runners.values()):
+                    continue
                 self._note_refused_memory(runner)
                 self._fleet.dismiss(
                     runner, "it could run none of the waiting tasks" if tasks_wait else "it had nothing to do"

@@ -7,6 +7,7 @@ from roost.scheduler.assigning import Assignment
 from roost.scheduler.deadlines import check_deadlines
 from roost.scheduler.fleet import Fleet
 from roost.scheduler.listings import Listings
+from roost.scheduler.model import HOME
 from roost.scheduler.outcomes import Loss, on_rows, requeue_lost
 from roost.scheduler.provisioning import Provisioning
 from roost.scheduler.runner import Runner, RunnerState, Share
@@ -27,7 +28,8 @@ class Scheduler:
         self._fleet = Fleet(self._context, self._steps)
         self._listings = Listings(self._context)
         self._provisioning = Provisioning(self._context, self._steps, self._fleet)
-        self._check_at = self._assign_at = self._provision_at = now
+        self._check_at = self._assign_at = self._provision_at = self._began = now
+        self._answered: set[str] = set()  # runners, to this steward's roll call
 
     def handle(self, event: events.Event) -> list[Action]:
         match event:
@@ -58,6 +60,8 @@ class Scheduler:
                 self._check_at = self._provision_at = self._context.now
             case events.DrainChanged():
                 self._drain(event.hosts)
+            case _:
+                self._on_file_event(event)
         actions, self._context.actions = self._context.actions, []
         return actions
 
@@ -77,6 +81,47 @@ class Scheduler:
     def has_used_waves(self, name: str) -> bool:
         return self._steps[name].wave_pace is not None
 
+    def lost_files(self) -> dict[str, dict[int, list[str]]]:
+        """Of the steps that can do nothing until files are made again: each task's."""
+        stuck = [step for step in self._steps.values() if step.reading.parked and not step.can_run()]
+        return {step.name: {task: step.reading.lost(task) for task in step.reading.parked} for step in stuck}
+
+    def can_run(self, name: str) -> bool:
+        return self._steps[name].can_run()
+
+    def awaits_roll_call(self) -> bool:
+        """Whether a runner may yet say that it holds files, if this steward has taken over."""
+        unheard = any(job.started_at and job.runner not in self._answered for job in self._fleet.jobs.values())
+        return unheard and self._context.now < self._began + self._context.silence
+
+    # Held files
+
+    def _on_file_event(self, event: events.Event) -> None:
+        holdings = self._context.holdings
+        match event:
+            case events.ReadersExpected():
+                holdings.expect(event)
+            case events.FilesClaimed():
+                holdings.claim(event.step, event.names)
+            case events.AllTasksAdded():
+                holdings.on_all_added(event.step)
+            case events.StepsReplanned():
+                holdings.on_replanned(event.steps)
+            case events.FilesAtHome():
+                for name in event.names:
+                    holdings.add(HOME, name)
+            case events.LostFilesGivenUp():
+                step = self._steps[event.step]
+                step.reading.parked = sorted(set(step.reading.parked).difference(event.tasks))
+                step.fail(list(event.tasks), event.cause)
+
+    def _place_readers_again(self) -> None:
+        if self._context.holdings.has_changed:
+            self._context.holdings.has_changed = False
+            for step in self._steps.values():
+                if step.reading:
+                    step.place_again()
+
     # Steps
 
     def _open(self, step: StepTasks) -> None:
@@ -88,6 +133,8 @@ class Scheduler:
             step.hosts.on_snapshot(snapshot)
         for runner in self._fleet.runners.values():
             step.take_measure(runner)
+        if not step.places.uniform:
+            step.reading.begin(step.ledger.held_tasks())
         for name in list(step.ledger.held):
             self._adopt(step, name)
 
@@ -108,6 +155,7 @@ class Scheduler:
 
     def _close(self, step: StepTasks) -> None:
         del self._steps[step.name]
+        step.reading.end_all()
         for share in step.shares.values():
             runner = share.runner
             del runner.shares[step.name]
@@ -130,6 +178,7 @@ class Scheduler:
         report, runner = event.report, self._fleet.hear(event.runner, event.report)
         if runner is None:
             return
+        self._context.holdings.hear(runner.id, report, self._context.now)
         for key in report.cached:
             self._context.hosts.holders[key].add(runner.host)
         if report.cached:
@@ -141,6 +190,7 @@ class Scheduler:
             elif report.roll_call == self._epoch:
                 self._context.actions.append(Close(part.step, runner.id, "the step isn't running"))
         if report.roll_call == self._epoch:
+            self._answered.add(runner.id)
             self._on_roll_call(runner, {part.step: set(part.holding) for part in report.steps})
         if report.left is not None:
             self._fleet.on_farewell(runner, report)
@@ -182,6 +232,7 @@ class Scheduler:
             for step in active:
                 check_deadlines(step, fleet)
                 self._listings.ask_if_due(step)
+        self._place_readers_again()
         if now >= self._assign_at:
             # A pass looks at every runner, so a large fleet gets it less often. Each has work in hand meanwhile.
             self._assign_at = now + min(0.5, (len(fleet.runners) - 20) / 4000)
@@ -190,7 +241,8 @@ class Scheduler:
                 self._provision_at = now + _PROVISION_EVERY
                 self._provisioning.dismiss_idle_runners()
                 self._provisioning.ask_for_jobs()
+        self._context.actions += self._context.holdings.orders(now)
         for step in active:
-            if not (step.backlog.size or step.ledger.held):
+            if not (step.can_run() or step.reading.parked):
                 step.is_settled = True
                 self._context.actions.append(Settled(step.name, "every task has a result"))

@@ -13,8 +13,10 @@ from roost.scheduler.backlog import Backlog, Place
 from roost.scheduler.bad_hosts import BadHostDetector
 from roost.scheduler.chirp_hosts import ChirpHosts
 from roost.scheduler.events import StepOpened
+from roost.scheduler.holdings import Holdings
 from roost.scheduler.hosts import SharedHosts, StepHosts
 from roost.scheduler.model import JobRequest
+from roost.scheduler.reading import Reading
 from roost.scheduler.refusals import Refusals
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.sizing import runner_slots
@@ -35,6 +37,7 @@ class Context:
         self.silence = silence  # after which a runner is taken for lost
         self.actions: list[Action] = []
         self.hosts = SharedHosts()
+        self.holdings = Holdings()
         self.chirp = ChirpHosts(patience=2 * silence)
 
 
@@ -82,6 +85,8 @@ class StepTasks:
         self.is_settled = True
         self.backlog = Backlog(context.hosts.holders)
         self.hosts = StepHosts(context.hosts, self.request)
+        self.reading = Reading(context.holdings, self.places)
+        self.successes = 0
         self.bad_hosts = BadHostDetector()
         self.fruitless = FruitlessJobs()
         self.refusals = Refusals()
@@ -94,7 +99,11 @@ class StepTasks:
 
     @property
     def unfinished(self) -> int:
-        return self.backlog.size + sum(map(len, self.ledger.held.values()))
+        return self.backlog.size + len(self.reading.parked) + sum(map(len, self.ledger.held.values()))
+
+    def can_run(self) -> bool:
+        """Whether it has unfinished tasks besides those whose files are lost."""
+        return bool(self.backlog.size or self.ledger.held)
 
     # Runners
 
@@ -158,7 +167,8 @@ class StepTasks:
     def assign(self, runner: Runner, tasks: list[int], reason: str) -> Assign:
         first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
         self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks}, reason)
-        return Assign(self.name, runner.id, runner.host, first, tasks, reason)
+        copies = self.reading.bring(tasks, runner.id, self.context.now) if self.reading else frozenset()
+        return Assign(self.name, runner.id, runner.host, first, tasks, reason, copies)
 
     def release(
         self, share: Share, attempts: Iterable[int], what: str, reason: str, retry: RetryState | None = None
@@ -190,6 +200,7 @@ class StepTasks:
     def _fail(self, record: FailRecord) -> None:
         for task in self.bad_hosts.trials.keys() & record["tasks"]:
             self.bad_hosts.clear(task)
+        self.reading.end(record["tasks"])
         self.record(record, record["error"]["message"])
         self.context.actions.append(Note("given up", record["error"]["message"], self.name, tasks=record["tasks"]))
 
@@ -198,14 +209,23 @@ class StepTasks:
             if tasks:
                 self.backlog.add(_ANYWHERE, tasks, first)
             return
-        for place, alike in groupby(tasks, self.place_of):
+        for place, alike in groupby(self.reading.admit(tasks), self.place_of):
             if place.hosts is not None and not place.hosts:
                 self.reroute(place, list(alike), give_up=True)
             else:
                 self.backlog.add(place, list(alike), first)
 
+    def place_again(self) -> None:
+        """Held files have been lost, or found."""
+        tasks, self.reading.parked = self.reading.parked, []
+        for place in [place for place in self.backlog.queues if not place.avoid]:
+            tasks += self.backlog.take(place)
+        self.queue(sorted(tasks), first=True)
+
     def place_of(self, task: int) -> Place:
         homes, retry = self.places.homes(task), self.ledger.retries.get(task)
+        if retry is None and homes is None and self.reading and (hosts := self.reading.best_hosts(task)):
+            return Place(near=hosts[task % len(hosts)])
         if retry is None:
             return Place(homes) if homes is not None else Place(input=self.places.large_input(task))
         if homes is not None:

@@ -19,6 +19,7 @@ class StepView(NamedTuple):
     waits: list[str]
     avoided: dict[str, str]  # hosts, with the cause
     needed: dict[str, bool]  # for each host that is being drained
+    read: dict[str, int] = {}  # noqa: RUF012 (bytes of held files, by how they came)
 
 
 def view_of(step: StepTasks, fleet: Fleet) -> StepView:
@@ -29,9 +30,14 @@ def view_of(step: StepTasks, fleet: Fleet) -> StepView:
             running[runner.host] += min(len(share.held), expected_slots(step, runner.request or step.request))
         elif runner.host:
             running[runner.host] += share.active()
-    waits = [*_waits_for_hosts(step), *_waits_for_runners(step, fleet), *_waits_for_jobs(step, fleet)]
+    waits = [
+        *_waits_for_files(step),
+        *_waits_for_hosts(step),
+        *_waits_for_runners(step, fleet),
+        *_waits_for_jobs(step, fleet),
+    ]
     needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
-    return StepView(step.unfinished, dict(running), waits, _avoided(step), needed)
+    return StepView(step.unfinished, dict(running), waits, _avoided(step), needed, dict(step.reading.counts))
 
 
 def _avoided(step: StepTasks) -> dict[str, str]:
@@ -39,6 +45,16 @@ def _avoided(step: StepTasks) -> dict[str, str]:
         return dict(step.hosts.banned)
     without_chirp = step.context.chirp.to_avoid(step.hosts, step.context.now)
     return dict.fromkeys(sorted(without_chirp), NO_CHIRP) | step.hosts.banned
+
+
+def _waits_for_files(step: StepTasks) -> Iterator[str]:
+    if step.reading.parked:
+        tasks, when = counted(len(step.reading.parked), "task"), " once its others have run" if step.can_run() else ""
+        yield f"the intermediates for {tasks} are gone, and will be made again{when}"
+    holders = step.context.holdings.holders
+    fetching = [share.runner for share in step.shares.values() if share.held and not share.running]
+    if hosts := {runner.host for runner in fetching if runner.is_serving and holders[runner.id].awaited}:
+        yield f"earlier steps' files are being fetched on {listed(hosts)}"
 
 
 def _waits_for_hosts(step: StepTasks) -> Iterator[str]:
@@ -112,6 +128,8 @@ def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
 def _needs_host(step: StepTasks, name: str) -> bool:
     """Whether work is under way there, or waits that no other host can do."""
     busy = [share.runner.host for share in step.shares.values() if share.held]
+    holdings = step.context.holdings
+    busy += [each.host for runner, each in holdings.holders.items() if each.host and holdings.only_on(runner)]
     if any(name in aliases(host) or not host for host in busy):
         return True
     host = step.hosts.find(name) or name

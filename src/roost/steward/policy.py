@@ -11,6 +11,7 @@ from roost.plan.run import Run
 from roost.scheduler.model import LOCAL_KIND, InputDisk, Policy, Profile
 from roost.spec.model import Step
 from roost.steward.pool import JobSettings
+from roost.store.intermediates import names_in
 
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
 _WORTH_RELAYING = 1 << 20
@@ -86,6 +87,12 @@ class PlanPlaces:
     def large_input(self, task: int) -> str:
         return self._large_input(self._plan.input_set_of[task]) if self._plan.input_set_of else ""
 
+    def held_files(self, task: int) -> list[str]:
+        if not self._plan.input_set_of:
+            return []
+        entries = self._plan.input_sets[self._plan.input_set_of[task]]
+        return names_in(entries)
+
     def has_urls(self, task: int) -> bool:
         return bool(self._plan.files) and all(file.url for file in self._plan.files[task])
 
@@ -96,4 +103,4 @@ class PlanPlaces:
 def _largest_blob(entries: list[Entry]) -> str:
     """The start of the name of the largest file's first blob, as runners list what they have cached."""
     largest = max(entries, key=lambda entry: entry.size, default=None)
-    return largest.pieces[0].blob[:12] if largest and largest.size > _WORTH_FOLLOWING else ""
+    return largest.pieces[0].blob[:12] if largest and largest.pieces and largest.size > _WORTH_FOLLOWING else ""

@@ -1,0 +1,80 @@
+"""One step's dealings with held files: which its tasks read, where those tasks had best run, and room for new ones."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from roost.common.held import size_of_held
+from roost.scheduler.holdings import Holdings
+from roost.scheduler.model import TaskPlaces
+
+LINK_RATE = 25e6  # bytes a second that are assumed between hosts
+
+
+class Reading:
+    def __init__(self, holdings: Holdings, places: TaskPlaces) -> None:
+        self.parked: list[int] = []  # tasks whose files no one holds
+        self.counts: Counter[str] = Counter()  # bytes read, by how they came
+        self._holdings = holdings
+        self._places = places
+        self._names: dict[int, Sequence[str]] = {}  # of each unfinished task that reads any
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    def begin(self, tasks: Iterable[int]) -> None:
+        for task in tasks:
+            if task not in self._names and (names := self._places.held_files(task)):
+                self._names[task] = names
+                self._holdings.use(names)
+
+    def admit(self, tasks: list[int]) -> list[int]:
+        """Returns those that can run, and parks the others."""
+        self.begin(tasks)
+        if parked := [task for task in tasks if task in self._names and self.lost(task)]:
+            self.parked += parked
+            return sorted(set(tasks).difference(parked))
+        return tasks
+
+    def end(self, tasks: Iterable[int], runner: str | None = None) -> None:
+        for task in tasks:
+            if names := self._names.pop(task, None):
+                if runner:
+                    self._holdings.count_read(runner, names, self.counts)
+                self._holdings.release(names)
+
+    def end_all(self) -> None:
+        self.end(list(self._names))
+
+    def lost(self, task: int) -> list[str]:
+        files = self._holdings.files
+        return [name for name in self._names.get(task, ()) if not (files[name].holders or files[name].is_spare)]
+
+    def best_hosts(self, task: int) -> list[str]:
+        """Those that have most of its bytes."""
+        amounts = self._bytes_by_host(task)
+        most = max(amounts.values(), default=0)
+        return sorted(host for host, amount in amounts.items() if amount == most)
+
+    def seconds_to_fetch(self, task: int, host: str) -> float:
+        files, hosts_with = self._holdings.files, self._holdings.hosts_with
+        absent = [name for name in self._names.get(task, ()) if files[name].holders and host not in hosts_with(name)]
+        return sum(map(size_of_held, absent)) / LINK_RATE
+
+    def bring(self, tasks: Iterable[int], runner: str, now: float) -> frozenset[str]:
+        """Have their files sent to a runner. Returns those that are copies of outputs."""
+        holdings, spares = self._holdings, set()
+        for task in tasks:
+            for name in self._names.get(task, ()):
+                if not holdings.files[name].is_spare:
+                    holdings.bring(runner, name)
+                elif holdings.can_pass(name, runner, now):
+                    holdings.bring(runner, name)
+                    spares.add(name)
+        return frozenset(spares)
+
+    def _bytes_by_host(self, task: int) -> dict[str, int]:
+        amounts: dict[str, int] = {}
+        for name in self._names.get(task, ()):
+            for host in self._holdings.hosts_with(name):
+                amounts[host] = amounts.get(host, 0) + size_of_held(name)
+        return amounts
