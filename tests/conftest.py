@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -5,6 +7,8 @@ from testpool.release import SUITES
 from tests.lab import Lab, PoolLab
 
 pytest_plugins = ["tests.pools"]
+
+os.environ["XDG_CONFIG_HOME"] = os.devnull  # so that no test reads the developer's own roost/config.toml
 
 # A busy machine is no reason to fail. CI tries the same examples each time; other runs look for new ones.
 settings.register_profile("default", deadline=None, suppress_health_check=list(HealthCheck))

@@ -88,11 +88,17 @@ class Experiment:
             return run_here(self._origin_to_run(), self._layout, _options(options), jobs, fork_server, progress, _warn)
 
     @seldom_collected()
-    def submit(self, wait: bool = False, progress: Watcher | None = None, **options: Unpack[RunOptions]) -> Status:
-        """Run on the pool. The run goes on without this process."""
+    def submit(
+        self, wait: bool = False, progress: Watcher | None = None, attached: bool = False, **options: Unpack[RunOptions]
+    ) -> Status:
+        """Run on the pool. The run goes on without this process, unless its steward is `attached` to it."""
         from roost.control.launch import submit
         from roost.control.waiting import wait_for
 
+        if attached:
+            from roost.control.attached import submit_attached
+
+            return submit_attached(self._origin_to_run(), self._layout, _options(options), progress, _warn)
         submit(self._origin_to_run(), self._layout, _options(options), _warn)
         return wait_for(self._layout, progress) if wait else self.status()
 

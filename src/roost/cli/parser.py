@@ -80,7 +80,11 @@ _VERBS = {
     ),
     "submit": Verb(
         "run on the HTCondor pool; you may log out",
-        (*_RUN_FLAGS, _switch("--wait", help="show progress until the run ends")),
+        (
+            *_RUN_FLAGS,
+            _switch("--wait", help="show progress until the run ends"),
+            _switch("--attached", help="keep the steward in this terminal, which must stay open"),
+        ),
         ("exp.toml", "exp.toml --wait --rerun plot"),
     ),
     "compile": Verb(

@@ -11,6 +11,8 @@ from typing import TextIO
 
 from roost.view.summary import Status, Watcher, status_text
 
+STOPPED = "Stopped. Finished tasks are kept; the same command resumes."
+
 
 def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"

@@ -31,13 +31,14 @@ def cancel(layout: Layout) -> bool:
     run = read_run(layout)
     if not (run and run["on_pool"]):
         return was_here
-    from roost.backends.condor.submission import jobs_of, remove_run
+    from roost.backends.condor.run_queue import RunQueue
 
-    if not jobs_of(run["id"]):
+    queue = RunQueue(layout, run["id"])
+    if not queue.jobs():
         return was_here
-    is_active = presence_of(layout).active  # else it is about to leave the queue by itself
+    is_active = queue.record.is_attached or presence_of(layout).active  # else it is about to leave the queue by itself
     if is_active:
-        remove_run(run["id"])
+        queue.remove_run()
     with holding(layout), as_steward(layout):
         if is_active:
             salvage(layout)

@@ -12,9 +12,7 @@ from typing import Any
 
 from roost.backends.condor.paths import own_folder
 from roost.common.values import texts_in
-from roost.control.cancel import cancel
-from roost.control.launch import submit
-from roost.control.waiting import wait_for
+from roost.control.attached import submit_attached
 from roost.errors import StepFailed
 from roost.plan.run import Options, Origin
 from roost.store.journal import replay
@@ -22,26 +20,21 @@ from roost.store.layout import Layout
 
 
 @contextmanager
-def submitted(steps: Mapping[str, Any], files: Sequence[Path]) -> Iterator[Layout]:
-    """The results folder of an experiment on the pool, which is stopped and deleted afterwards."""
+def temporary_experiment(steps: Mapping[str, Any], files: Sequence[Path]) -> Iterator[tuple[Origin, Layout]]:
+    """In the user's own folder, which the schedd's host must see."""
     own_folder().mkdir(0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="job-", dir=own_folder().resolve()) as folder:
+    with tempfile.TemporaryDirectory(prefix="job-", dir=own_folder().resolve(), ignore_cleanup_errors=True) as folder:
         for file in files:
             shutil.copy(file, folder)
-        layout = Layout(Path(folder, "experiment.results"))
-        try:
-            submit(Origin(None, folder, {"steps": steps}), layout, Options(), lambda warning: None)
-            yield layout
-        finally:
-            cancel(layout)
+        yield Origin(None, folder, {"steps": steps}), Layout(Path(folder, "experiment.results"))
 
 
 def on_every_host(script: Path, arguments: Sequence[str]) -> dict[str, str]:
     """What a Python script prints on each host."""
     command = shlex.join(["python3", script.name, *arguments]) + " > printed"
     step = {"each_host": True, "inputs": [script.name], "run": command, "outputs": ["printed"], "host_wait": "1m"}
-    with submitted({"job": step}, [script]) as layout:
-        status = wait_for(layout, None)
+    with temporary_experiment({"job": step}, [script]) as (origin, layout):
+        status = submit_attached(origin, layout, Options(), None, lambda warning: None)
         if not status.ok:
             raise StepFailed(f"Not every host could be reached, so nothing was recorded.\n{status!r}")
         job = layout.step("job")

@@ -6,9 +6,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
@@ -20,6 +21,7 @@ from roost.plan.run import Options, Origin, Run, new_context
 from roost.steward.background import share_one_heap_if_limited
 from roost.steward.history import History
 from roost.steward.mail.salvage import salvage
+from roost.steward.pool import DagRunner, Pool
 from roost.steward.steward import as_steward, conduct_run
 from roost.store import states
 from roost.store.layout import Layout
@@ -28,8 +30,12 @@ from roost.store.retirement import remove_if_empty, with_nested
 from roost.view.status import Presence, presence_of, read_run, read_status
 from roost.view.summary import Status, Watcher
 
+if TYPE_CHECKING:
+    from roost.backends.condor.machines import Collector
+
 Warn = Callable[[str], None]
 
+AFS = "/afs"
 _LONGEST_LEAVING = 90.0
 
 
@@ -51,6 +57,10 @@ def holding(layout: Layout) -> Iterator[None]:
         if presence.active:
             doubt = f" ({presence.doubt})" if presence.doubt else ""
             raise RoostError(f"Another run holds {layout.results}{doubt}. Wait for it, or stop it with `roost cancel`.")
+        if earlier and earlier["on_pool"]:
+            from roost.backends.condor.run_queue import RunQueue
+
+            RunQueue(layout, earlier["id"]).remove_orphans()
         yield
 
 
@@ -83,6 +93,10 @@ def _begun(
                     salvage(layout)
             run.freeze(warn)
             check(run)
+            if layout.results.is_relative_to(AFS):
+                from roost.control.afs import prepare_afs
+
+                prepare_afs(run)
             run.begin()
         except (RoostError, OSError) as error:
             if not (had_state or owner):
@@ -135,7 +149,14 @@ def run_here(
         return read_status(layout, Presence(False))
 
 
-def conduct(run: Run, cores: int | None, fork_server: ForkServer, watcher: Watcher | None) -> None:
+def conduct(
+    run: Run,
+    cores: int | None,
+    fork_server: ForkServer,
+    watcher: Watcher | None,
+    remote: Pool | None = None,
+    dags: DagRunner | None = None,
+) -> None:
     """The steward gets a thread, so that Ctrl-C finds this one waiting."""
     from roost.backends.local.pool import LocalPool, usable_cores
 
@@ -145,7 +166,7 @@ def conduct(run: Run, cores: int | None, fork_server: ForkServer, watcher: Watch
 
     def work() -> None:
         try:
-            conduct_run(run, run.id, local, stop=stop)
+            conduct_run(run, run.id, local, remote, dags, stop)
         except BaseException as error:
             errors.append(error)
         finished.set()
@@ -170,21 +191,31 @@ def compile_dag(origin: Origin, layout: Layout, options: Options, warn: Warn) ->
         return write_dag(run)
 
 
-def submit(origin: Origin, layout: Layout, options: Options, warn: Warn) -> None:
+def begun_on_pool(
+    origin: Origin, layout: Layout, options: Options, warn: Warn, collector: Collector
+) -> AbstractContextManager[Run]:
     from roost.backends.condor import submission, tools
-    from roost.backends.condor.dag import write_dag
-    from roost.backends.condor.first_runners import queue_first_runners
 
     def check(run: Run) -> None:
         tools.require()
-        for warning in submission.preflight(run):
+        for warning in submission.preflight(run, collector):
             warn(warning)
         if not layout.run.exists() and submission.remove_runs_of(layout):
             warn(f"A run was still going on in {layout.results} when that was deleted. It has been stopped.")
 
-    with (
-        _begun(origin, layout, options, True, warn, check) as run,
-        submission.submitting_dag(write_dag(run), f"roost-{layout.results.stem}") as dag_job,
-    ):
+    return _begun(origin, layout, options, True, warn, check)
+
+
+def submit(origin: Origin, layout: Layout, options: Options, warn: Warn) -> None:
+    from roost.backends.condor.dag import write_dag
+    from roost.backends.condor.first_runners import queue_first_runners
+    from roost.backends.condor.machines import Collector
+    from roost.backends.condor.run_queue import RunQueue
+    from roost.backends.condor.submission import submitting_dag
+
+    collector = Collector(keep=60)
+    with begun_on_pool(origin, layout, options, warn, collector) as run, submitting_dag(run, write_dag(run)) as dag_job:
+        queue = RunQueue(layout, run.id)
+        queue.remember_schedd()
         if dag_job:
-            queue_first_runners(run, dag_job)
+            queue_first_runners(run, dag_job, queue, collector)

@@ -31,6 +31,7 @@ from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
 from roost.spec.sweep import check_size
 from roost.spec.text import read_text
+from roost.spec.user_config import under, user_defaults
 from roost.spec.variables import computed, overridden, passed_down
 
 
@@ -93,8 +94,9 @@ def _build(
     turnstiles = keys.get("turnstiles", {})
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
+    defaults = under(keys.get("defaults", {}), user_defaults(snapshot))
     steps = {
-        name: StepBuilder(source, folder, snapshot, name, own, keys.get("defaults", {})).build(
+        name: StepBuilder(source, folder, snapshot, name, own, defaults).build(
             keys["steps"], {*turnstiles, *outer_turnstiles}
         )
         for name, own in keys["steps"].items()

@@ -1,7 +1,7 @@
 """How a run stands, from the small files that its stewards keep."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,23 +26,27 @@ class Presence(NamedTuple):
     holds: dict[str, list[str]] = {}  # noqa: RUF012 (reasons, by step; "" for the DAG itself)
     doubt: str = ""
     is_leaving: bool = False  # its results are final, and its jobs have yet to leave the queue
+    waits: Sequence[str] = ()  # why its steward isn't running
 
 
 def presence_of(layout: Layout) -> Presence:
     run = read_run(layout)
     if not (run and run["on_pool"]):
         return Presence(is_locked(layout.lock))
-    from roost.backends.condor import tools
-    from roost.backends.condor.submission import jobs_of
+    from roost.backends.condor import dag_waits, tools
+    from roost.backends.condor.run_queue import RunQueue
 
+    queue = RunQueue(layout, run["id"])
+    if queue.record.is_attached:
+        return Presence(is_locked(layout.steward_lock))
     try:
-        jobs = jobs_of(run["id"])
+        jobs = queue.jobs(*dag_waits.ATTRIBUTES, where="RoostRunner =?= undefined")  # runners are the steward's affair
     except tools.NoCondor:
         return Presence(is_locked(layout.steward_lock) and not layout.ended.exists())
     except tools.CondorError as error:
         unfinished = read_status(layout, Presence(True)).state == states.RUNNING
-        return Presence(unfinished, doubt=f"the queue can't be read: {error}")
-    jobs = [job for job in jobs if "RoostRunner" not in job]  # the steward deals with its own runners
+        mend = f" If {queue.record.schedd} has gone for good, delete {queue.file}." if queue.record.schedd else ""
+        return Presence(unfinished, doubt=f"the queue can't be read: {error}{mend}")
     dag_job = next((job["ClusterId"] for job in jobs if "RoostDag" not in job and "RoostSteward" not in job), None)
     ended = read_json(layout.ended) or ""
     if jobs and ended.startswith(run["id"]) and (dag_job is None or ended == f"{run['id']}.{dag_job}"):
@@ -52,13 +56,18 @@ def presence_of(layout: Layout) -> Presence:
         if job["JobStatus"] == tools.HELD:
             hold = f"its job is held ({job.get('HoldReason')}); `condor_release {tools.job_id(job)}` lets it go on"
             holds.setdefault(job.get("RoostDag", ""), []).append(hold)
-    return Presence(bool(jobs), holds)
+    return Presence(bool(jobs), holds, waits=list(dag_waits.why_idle(jobs, layout.dag_folder(run["id"]))))
 
 
 def _stewards_last_words(layout: Layout, run: dict[str, Any]) -> str | None:
-    """Why a steward on a pool ended before it could say so in any step's status."""
+    """Why a steward on a pool never started, or ended before it could say so in any step's status."""
+    if not run["on_pool"]:
+        return None
+    from roost.backends.condor.dag_waits import log_tail, stewards_refusal
+
+    folder = layout.dag_folder(run["id"])
     with suppress(OSError):
-        return (layout.dag_folder(run["id"]) / "steward.err").read_text(errors="replace")[-2000:].strip() or None
+        return log_tail(folder / "steward.err")[-2000:].strip() or stewards_refusal(folder)
     return None
 
 
@@ -129,7 +138,7 @@ def _with_waits(step: StepStatus, earlier: dict[str, str], presence: Presence) -
     if broken := [name for name, state in earlier.items() if state in (states.FAILED, states.BLOCKED)]:
         return step._replace(state=states.BLOCKED, waits=[f"{broken[0]} didn't succeed"])
     holds = [*presence.holds.get(step.name, ()), *presence.holds.get("", ())]
-    waits = [*holds, *filter(None, [presence.doubt]), *step.waits]
+    waits = [*holds, *presence.waits, *filter(None, [presence.doubt]), *step.waits]
     if step.state == states.WAITING and presence.active:
         if unfinished := [name for name, state in earlier.items() if state not in states.LET_OTHERS_START]:
             waits.append(f"it comes after {', '.join(unfinished)}")

@@ -3,11 +3,15 @@
 Submitting the DAG starts a negotiation, and the next may be a minute away. The steward adopts these jobs.
 """
 
+import getpass
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from roost.backends.condor import tools
+from roost.backends.condor.machines import BRIEFLY, Collector
 from roost.backends.condor.pool import CondorPool, session_of
+from roost.backends.condor.run_queue import RunQueue
 from roost.errors import RoostError
 from roost.plan.decision import foresee
 from roost.plan.run import Run
@@ -21,11 +25,12 @@ from roost.steward.steward import as_steward, open_mailboxes
 from roost.store.ledger import Ledger
 
 _MOST_STEPS = 64
+_NO_CAP = 100_000  # the default of MAX_JOBS_PER_OWNER
 
 
-def queue_first_runners(run: Run, dag_job: str) -> None:
+def queue_first_runners(run: Run, dag_job: str, queue: RunQueue, collector: Collector) -> None:
     """Whatever goes wrong here will go wrong for the steward too, which reports it."""
-    pool = CondorPool(run, dag_job, prompts=False)
+    pool = CondorPool(run, dag_job, queue, prompts=False)
     with _unsuspendable(), suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
         scheduler, settings = Scheduler(0, 1, 0), {}
         for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
@@ -38,13 +43,26 @@ def queue_first_runners(run: Run, dag_job: str) -> None:
                 scheduler.handle(events.TasksAdded(name, tasks))
         for action in scheduler.handle(events.DecisionDue()):
             if isinstance(action, ListHosts):
-                scheduler.handle(
-                    events.HostsListed(action.profile, pool.snapshot(action.profile, settings[action.step]))
-                )
-        for action in scheduler.handle(events.DecisionDue()):
-            if isinstance(action, Submit):
+                snapshot = None
+                with suppress(tools.CondorError):
+                    snapshot = collector.snapshot(action.profile.need, settings[action.step].condor, BRIEFLY)
+                scheduler.handle(events.HostsListed(action.profile, snapshot))
+        submits = [action for action in scheduler.handle(events.DecisionDue()) if isinstance(action, Submit)]
+        room = _room_in_queue(queue) if submits else 0
+        for submit in submits:
+            if (jobs := min(submit.jobs, room)) > 0:
+                room -= jobs
                 open_mailboxes(run, session_of(run, dag_job))
-                pool.submit(action, settings[action.step])
+                pool.submit(submit._replace(jobs=jobs), settings[submit.step])
+
+
+def _room_in_queue(queue: RunQueue) -> int:
+    """One place is left for the steward's job."""
+    cap = tools.schedd_setting("MAX_JOBS_PER_OWNER", queue.record.schedd)
+    if not cap.isdigit() or int(cap) >= _NO_CAP:
+        return _NO_CAP
+    own = tools.queued(f"Owner == {tools.literal(getpass.getuser())}", schedd=queue.record.schedd)
+    return int(cap) - len(own) - 1
 
 
 @contextmanager

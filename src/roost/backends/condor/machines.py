@@ -3,16 +3,18 @@
 import re
 import time
 from collections.abc import Mapping
+from functools import cached_property
 
-from roost.backends.condor.tools import Ad, ads
+from roost.backends.condor.tools import Ad, CondorError, ads, schedd_setting
 from roost.common.resources import Resources
 from roost.scheduler.model import Machine, PoolSnapshot, Slot
 
+BRIEFLY = 3.0  # seconds that `roost submit` waits for the collector
 _UNITS = {"Cpus": 1, "GPUs": 1, "Memory": 1 << 20, "Disk": 1 << 10}
 _ATTRIBUTES = (
     "Machine",
     "Name",
-    "DynamicSlot",
+    "GLIDEIN_Site",
     "LastHeardFrom",
     "State",
     *_UNITS,
@@ -21,17 +23,52 @@ _ATTRIBUTES = (
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\b(?:(TARGET|MY)\.)?([A-Za-z_]\w*)', re.IGNORECASE)
 
 
-def take_snapshot(need: Resources, condor: Mapping[str, str]) -> PoolSnapshot:
-    by_host: dict[str, list[Ad]] = {}
-    for ad in ads("condor_status", _ATTRIBUTES):
-        if not ad.get("DynamicSlot"):
+class Collector:
+    """An answer, or a failure to give one, is used again for `keep` seconds."""
+
+    def __init__(self, keep: float = 2) -> None:
+        self._keep = keep
+        self._answers: dict[str, tuple[float, list[Ad]]] = {}  # by constraint, with when each expires
+        self._failure = (0.0, "")
+
+    def snapshot(self, need: Resources, condor: Mapping[str, str], timeout: float) -> PoolSnapshot:
+        slots = self._slots("true", timeout)
+        by_host: dict[str, list[Ad]] = {}
+        for ad in slots:
             by_host.setdefault(ad["Machine"].lower(), []).append(ad)
-    others = {}
-    if requirements := condor.get("requirements"):
-        constraint = _as_constraint(requirements, need, condor)
-        wanted = {ad["Machine"].lower() for ad in ads("condor_status", ["Machine"], "-constraint", constraint)}
-        others = dict.fromkeys(by_host.keys() - wanted, f"condor.requirements is false: {requirements}")
-    return PoolSnapshot({host: _machine(slots) for host, slots in by_host.items() if host not in others}, others)
+        others = {}
+        if requirements := condor.get("requirements"):
+            matching = self._slots(_as_constraint(requirements, need, condor), timeout)
+            wanted = {ad["Machine"].lower() for ad in matching}
+            others = dict.fromkeys(by_host.keys() - wanted, f"condor.requirements is false: {requirements}")
+        machines = {host: _machine(own) for host, own in by_host.items() if host not in others}
+        return PoolSnapshot(machines, others, unlisted=self._why_partial(slots))
+
+    def _slots(self, constraint: str, timeout: float) -> list[Ad]:
+        """A dynamic slot is a running job's part of another, and a busy pool has little else."""
+        if time.monotonic() < self._failure[0]:
+            raise CondorError(self._failure[1])
+        expiry, slots = self._answers.get(constraint, (0.0, []))
+        if time.monotonic() >= expiry:
+            try:
+                where = f"DynamicSlot =!= true && ({constraint})"
+                slots = ads("condor_status", _ATTRIBUTES, "-constraint", where, timeout=timeout)
+            except CondorError as error:
+                self._failure = (time.monotonic() + self._keep, str(error))
+                raise
+            self._answers[constraint] = (time.monotonic() + self._keep, slots)
+        return slots
+
+    def _why_partial(self, slots: list[Ad]) -> str:
+        if self._flocks_to:
+            return f"jobs flock to {self._flocks_to}"
+        if any("GLIDEIN_Site" in ad for ad in slots):
+            return "the pool's machines are glideins, which come when jobs wait for them"
+        return "" if slots else "the pool shows no machine"
+
+    @cached_property
+    def _flocks_to(self) -> str:
+        return schedd_setting("FLOCK_COLLECTOR_HOSTS")
 
 
 def _machine(slots: list[Ad]) -> Machine:

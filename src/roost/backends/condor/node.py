@@ -9,11 +9,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from roost.backends.condor import tools
-from roost.backends.condor.dag import CRASHED, FAILED
 from roost.backends.condor.pool import CondorPool, session_of
+from roost.backends.condor.run_queue import RunQueue
+from roost.backends.condor.steward_script import CRASHED, FAILED
+from roost.backends.condor.submission import submit_side_cores
 from roost.backends.condor.user_dags import UserDags
 from roost.backends.local.fork_server import ForkServer
-from roost.backends.local.pool import LocalPool, usable_cores
+from roost.backends.local.pool import LocalPool
 from roost.common.folders import remove
 from roost.errors import RoostError
 from roost.gc_tuning import collect_seldom
@@ -22,27 +24,22 @@ from roost.steward.background import share_one_heap_if_limited
 from roost.steward.steward import conduct_run
 from roost.store import states
 
-_MOST_SUBMIT_CORES = 4  # the access point is shared
-
 
 def conduct(run: Run, dag_job: str) -> str:
-    signal.signal(signal.SIGTERM, lambda *_: _leave(run, dag_job))
-    cores = min(usable_cores(), max(_MOST_SUBMIT_CORES, _widest_submit_task(run)))
+    queue = RunQueue(run.layout, run.id)
+    signal.signal(signal.SIGTERM, lambda *_: _leave(run, dag_job, queue))
+    queue.remember_schedd()
     with ExitStack() as cleanup:
         fork_server = cache(lambda: cleanup.enter_context(ForkServer(run.context.environment)))
-        local = partial(LocalPool, run, cores, fork_server)
-        return conduct_run(run, session_of(run, dag_job), local, CondorPool(run, dag_job), UserDags(run, dag_job))
+        local = partial(LocalPool, run, submit_side_cores(run), fork_server)
+        pool, dags = CondorPool(run, dag_job, queue), UserDags(run, dag_job, queue)
+        return conduct_run(run, session_of(run, dag_job), local, pool, dags)
 
 
-def _widest_submit_task(run: Run) -> int:
-    own = (step.cpus for step in run.steps if step.on == "submit")
-    return max([1, *own, *map(_widest_submit_task, run.nested.values())])
-
-
-def _leave(run: Run, dag_job: str) -> None:
+def _leave(run: Run, dag_job: str, queue: RunQueue) -> None:
     """Either the DAG's removal takes the runners too, or the next steward adopts them."""
     with suppress(tools.CondorError, OSError):
-        if not tools.queued(f"ClusterId == {dag_job} && JobStatus != {tools.REMOVED}", timeout=3):
+        if not queue.jobs(where=f"ClusterId == {dag_job} && JobStatus != {tools.REMOVED}", timeout=3):
             forget_secrets(run.layout)
             for orders in (run.layout.mail / "down", *run.layout.jobs.glob("*/mail")):
                 remove(str(orders))

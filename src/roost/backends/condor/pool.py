@@ -7,13 +7,13 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 
 from roost.backends.condor import tools
 from roost.backends.condor.bundle import SOURCES, write_bundle
-from roost.backends.condor.dag import job_attributes
-from roost.backends.condor.machines import take_snapshot
+from roost.backends.condor.dag import owned_attributes, owned_by
+from roost.backends.condor.machines import Collector
 from roost.backends.condor.paths import plain
+from roost.backends.condor.run_queue import RunQueue
 from roost.backends.condor.runners import describe
 from roost.backends.condor.tools import CondorError, literal
 from roost.backends.last_words import last_words
@@ -23,15 +23,17 @@ from roost.plan.run import Run
 from roost.protocol.config import CHIRP, WAVE
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import InputDisk, JobNews, JobRequest, JobState, PoolSnapshot, Profile
-from roost.steward.pool import JobSettings, Refused
+from roost.steward.pool import JobSettings, Refused, RefusedForGood
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
 _STARTED_EVENT = b"001"
 _OUT_OF_RESOURCES, _OUT_OF_DISK, _HELD_BY_USER = 34, 104, 1
 _ATTRIBUTES = (
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastRejMatchReason"),
     *("RemoteHost", "LastRemoteHost", "RoostWave", "RoostRunner"),
 )
+# A submit requirement gives its reason after a failed commit. A full queue is refused earlier, in other words.
+_AGAINST_RULES = re.compile(r"Failed to commit job submission.*ERROR|Parse error")
 _STATES = {tools.IDLE: JobState.IDLE, tools.SUSPENDED: JobState.SUSPENDED}
 
 
@@ -44,20 +46,22 @@ class CondorPool:
 
     is_local = False
 
-    def __init__(self, run: Run, dag_job: str, prompts: bool = True) -> None:
+    def __init__(self, run: Run, dag_job: str | None, queue: RunQueue, prompts: bool = True) -> None:
         self._prompts = prompts
         self._layout = run.layout
-        self._mine = f"RoostRun == {literal(run.id)} && DAGManJobId == {dag_job} && RoostRunner =!= undefined"
-        self._attributes = {**job_attributes(run.layout, run.id), "DAGManJobId": dag_job}
+        self._queue = queue
+        self._collector = Collector()
+        self._mine = f"{owned_by(dag_job)} && RoostRunner =!= undefined"
+        self._attributes = owned_attributes(run, dag_job)
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
         self._events_read = 0
         self._asked_at = self._ask_at = self._event_at = 0.0
         self._has_adopted = False
 
-    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+    def snapshot(self, profile: Profile, settings: JobSettings, timeout: float = 60) -> PoolSnapshot:
         try:
-            return take_snapshot(profile.need, settings.condor)
+            return self._collector.snapshot(profile.need, settings.condor, timeout)
         except CondorError as error:
             raise Refused(str(error)) from None
 
@@ -82,10 +86,13 @@ class CondorPool:
             commands["transfer_output_files"] = "mail/up" if wave else '""'
         description = describe(submit, settings.condor, commands)
         try:
-            answer = tools.call("condor_submit", "-terse", "-", text=description, cwd=folder, prompts=self._prompts)
+            answer = self._queue.call(
+                "condor_submit", "-terse", "-", text=description, cwd=folder, prompts=self._prompts
+            )
         except CondorError as error:
             self._ask_at = 0  # it may have gone through all the same
-            raise Refused(str(error)) from None
+            raise (RefusedForGood if _AGAINST_RULES.search(str(error)) else Refused)(str(error)) from None
+        self._queue.remember_schedd()
         ranges = re.findall(r"^(\d+)\.(\d+) - \d+\.(\d+)", answer, re.MULTILINE)
         jobs = [f"{cluster}.{proc}" for cluster, first, last in ranges for proc in range(int(first), int(last) + 1)]
         self._tracked.update(dict.fromkeys(jobs, wave))
@@ -100,7 +107,7 @@ class CondorPool:
         now = time.monotonic()
         self._asked_at, self._ask_at = now, now + (1 if now < self._event_at + 1 else 30)  # the queue can lag the log
         try:
-            queued = tools.queued(self._mine, *_ATTRIBUTES)
+            queued = self._queue.jobs(*_ATTRIBUTES, where=self._mine)
         except CondorError:
             self._ask_at = now + 5
             return []
@@ -118,7 +125,7 @@ class CondorPool:
         for job in jobs:
             self._tracked.pop(job, None)
         with suppress(CondorError):  # `close` tries again
-            tools.call("condor_rm", *jobs)
+            self._queue.call("condor_rm", *jobs)
 
     def owns(self, job: str) -> bool:
         return job[:1].isdigit()
@@ -131,7 +138,7 @@ class CondorPool:
 
     def close(self) -> None:
         with suppress(CondorError):  # runners leave by themselves once the heartbeat has stopped
-            tools.clear_queue(self._mine, patience=5)
+            self._queue.clear(self._mine, patience=5)
 
     def _ship_runner(self) -> None:
         folder = self._layout.jobs
@@ -177,15 +184,20 @@ class CondorPool:
         remove(str(folder))
 
 
-@cache
 def _may_stall_at_start() -> bool:
     """Whether a starter that has its inputs before the shadow knows so is told to ask again in 5 s.
 
     Without a list of outputs, a starter pauses for 1 s instead. That pays for a job whose host the step must wait for.
     """
     with suppress(CondorError):
-        return tools.version()[0] >= 25
+        return tools.version() >= (25,)
     return False
+
+
+def _why_idle(ad: tools.Ad) -> str:
+    """The negotiator says "no match found" of a pool that is merely busy, too."""
+    reason = str(ad.get("LastRejMatchReason", "")).strip()
+    return "" if reason.startswith("no match found") else reason
 
 
 def _news_of(job: str, ad: tools.Ad) -> JobNews:
@@ -196,7 +208,7 @@ def _news_of(job: str, ad: tools.Ad) -> JobNews:
         job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request
     )
     if ad["JobStatus"] != tools.HELD:
-        return news._replace(host="") if news.state is JobState.IDLE else news
+        return news._replace(host="", cause=_why_idle(ad)) if news.state is JobState.IDLE else news
     code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))
     is_out_of_resources = code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK
     return news._replace(

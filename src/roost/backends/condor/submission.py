@@ -9,50 +9,63 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.backends.condor import tools
-from roost.backends.condor.machines import take_snapshot
+from roost.backends.condor.machines import BRIEFLY, Collector
 from roost.backends.condor.paths import is_plain
 from roost.backends.condor.runners import describe
+from roost.backends.condor.site_keys import appending, site_keys
 from roost.backends.condor.tools import CondorError, literal
+from roost.backends.local.pool import usable_cores
 from roost.plan.hosts import full_name
 from roost.plan.run import Run
 from roost.scheduler.actions import Submit
 from roost.scheduler.hosts import StepHosts, hosts_for
 from roost.scheduler.model import JobRequest, PoolSnapshot
 from roost.spec.model import Step
-from roost.steward.policy import profile_of
+from roost.spec.user_config import config_path
+from roost.steward.policy import needs_chirp, profile_of
 from roost.store.layout import Layout
 
 _HOSTS_ASKED = 5
+_MOST_SUBMIT_CORES = 4  # the access point is shared
 
 
-def preflight(run: Run) -> list[str]:
+def preflight(run: Run, collector: Collector) -> list[str]:
     """Refuse what can't work on this pool. Returns warnings of what would have to change for the run to finish."""
-    warnings = [warning for inner in run.nested.values() for warning in preflight(inner)]
+    warnings = [warning for inner in run.nested.values() for warning in preflight(inner, collector)]
+    tried = set()
     for step in run.steps:
         if step.dag and not (step.skip or is_plain(os.path.basename(step.dag))):
             raise run.spec.error(step, "dag", "DAGMan can't take a file name with spaces or punctuation. Rename it.")
         if step.skip or not step.stages or step.on == "submit":
             continue
-        _try_submitting(run, step)
+        request = JobRequest(profile_of(run, step))
+        if request not in tried:
+            tried.add(request)
+            _try_submitting(run, step)
         plan = run.ready_plans.get(step.name)
         names = {name for homes in set(plan.homes) for name in homes} if plan else set()
-        if not (
-            names or step.condor or step.memory or step.disk or step.gpus or step.cpus > 1 or _has_turnstiles(step)
-        ):
+        if not (names or step.condor or step.memory or step.disk or step.gpus or step.cpus > 1 or needs_chirp(step)):
             continue
         with suppress(CondorError):
-            request = JobRequest(profile_of(run, step))
-            snapshot = take_snapshot(request.profile.need, step.condor)
+            snapshot = collector.snapshot(request.profile.need, step.condor, BRIEFLY)
+            if snapshot.unlisted:  # only the queue can tell
+                continue
             hosts = hosts_for(request, snapshot)
             warnings += [f"{step.name}: {trouble}" for trouble in _troubles(hosts, snapshot, names)]
-            if _has_turnstiles(step) and hosts.usable and not any(map(has_chirp, list(hosts.usable)[:_HOSTS_ASKED])):
+            if needs_chirp(step) and 0 < len(hosts.usable) <= _HOSTS_ASKED and not any(map(has_chirp, hosts.usable)):
                 problem = "turnstiles and roost-cp need Chirp, which this pool has switched off."
                 raise run.spec.error(step, "run", f"{problem} Limit the step with max_runners instead.")
     return warnings
 
 
-def _has_turnstiles(step: Step) -> bool:
-    return any(stage.turnstile or re.search(r"\broost-cp\b", stage.shell or "") for stage in step.stages)
+def submit_side_cores(run: Run) -> int:
+    """For the steps with on = "submit"."""
+    return min(usable_cores(), max(_MOST_SUBMIT_CORES, _widest_submit_task(run)))
+
+
+def _widest_submit_task(run: Run) -> int:
+    own = (step.cpus for step in run.steps if step.on == "submit")
+    return max([1, *own, *map(_widest_submit_task, run.nested.values())])
 
 
 def has_chirp(host: str) -> bool:
@@ -81,17 +94,19 @@ def _try_submitting(run: Run, step: Step) -> None:
         except tools.NoCondor:
             raise
         except CondorError as error:
-            raise run.spec.error(step, "condor", f"{error} Correct these commands.") from None
+            also = f", or those in {config_path()}" if config_path().exists() else ""
+            raise run.spec.error(step, "condor", f"{error} Correct these commands{also}.") from None
 
 
 @contextmanager
-def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
+def submitting_dag(run: Run, dag: Path) -> Iterator[str | None]:
     """Gives the id of DAGMan's job, if it is told. The schedd is only prompted to start it afterwards.
 
     A schedd heeds one prompt every few seconds, so jobs submitted meanwhile would otherwise hold up the first node.
     """
-    batch = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
-    words = ["condor_submit_dag", "-batch-name", batch, "-insert_env", f"{tools.PROMPT}=true", str(dag)]
+    batch = re.sub(r"[^\w.-]", "_", f"roost-{run.layout.results.stem}", flags=re.ASCII)
+    words = ["condor_submit_dag", "-batch-name", batch, "-insert_env", f"{tools.PROMPT}=true"]
+    words += [*appending(site_keys(run)), str(dag)]
     cluster = tools.submitted_cluster(tools.call(*words, cwd=dag.parent, prompts=False))
     try:
         yield cluster
@@ -100,17 +115,9 @@ def submitting_dag(dag: Path, name: str) -> Iterator[str | None]:
             tools.call("condor_reschedule")
 
 
-def jobs_of(run: str) -> list[tools.Ad]:
-    return tools.queued(f"RoostRun == {literal(run)}", "HoldReason", "RoostSteward", "RoostRunner", "RoostDag")
-
-
 def remove_runs_of(layout: Layout) -> bool:
     """For a folder that has no record of any run. Returns whether there were some."""
     constraint = f"RoostFolder == {literal(layout.fingerprint())}"
     if found := bool(tools.queued(constraint)):
         tools.clear_queue(constraint, patience=20)
     return found
-
-
-def remove_run(run: str) -> None:
-    tools.clear_queue(f"RoostRun == {literal(run)}", patience=20)

@@ -1,0 +1,37 @@
+"""The submit commands that say whose a job is, which DAGMan's job and the steward's need as much as the runners do."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from roost.plan.run import Run
+from roost.spec.submit import merged_commands
+from roost.spec.user_config import user_defaults
+
+_IDENTITY = re.compile(r"accounting_group(_user)?|(use_)?x509userproxy|\+.*", re.IGNORECASE)
+# These attributes describe a task's job. A site's policy could end a steward for them.
+_OF_RUNNERS = re.compile(r"\+.*(time|duration|flavou?r|periodic|image|request|require|concurrency|rank)", re.IGNORECASE)
+
+
+def site_keys(run: Run) -> list[str]:
+    """As lines of a submit file. Where steps differ, the first one's value counts."""
+    commands = dict(user_defaults(run.spec.snapshot).get("condor", {}))
+    for table in reversed(list(_step_tables(run))):
+        commands = merged_commands(commands, dict(table))
+    return [
+        f"{name} = {value}"
+        for name, value in commands.items()
+        if _IDENTITY.fullmatch(name) and not _OF_RUNNERS.match(name)
+    ]
+
+
+def appending(lines: list[str]) -> list[str]:
+    """As options of condor_submit_dag."""
+    return [word for line in lines for word in ("-append", line)]
+
+
+def _step_tables(run: Run) -> Iterator[Mapping[str, str]]:
+    for step in run.steps:
+        if step.name in run.nested:
+            yield from _step_tables(run.nested[step.name])
+        else:
+            yield step.condor
