@@ -53,3 +53,15 @@ def test_rounds_that_bring_nothing_new_can_be_stopped(here):
     eventually(lambda: here.records("round") > 3)
     process.send_signal(signal.SIGINT)
     here.finish(process, expect=130, timeout=20)
+
+
+def test_a_merges_pipes_are_waited_for_in_a_program_that_was_started_in_the_background(here):
+    here.experiment("""
+        [steps.a]
+        sweep.i = [1, 2]
+        run = "echo $i > f"
+        merge = { file = "f", shell = 'cat "$@" > >(sleep 0.5; cat > "$out")' }
+    """)
+    script = """python -c 'import roost; roost.load("exp.toml").run()' & wait"""
+    here.finish(here.popen("bash", "-c", script))
+    assert (here.results / "a/f").read_text() == "1\n2\n"

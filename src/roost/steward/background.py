@@ -107,6 +107,8 @@ class Background:
             self._finished.append(partial(then, work()))
         except Exception as error:
             self._finished.append(partial(failed, error))
+        except BaseException as error:  # a library's SystemExit, say, which would end this thread unnoticed
+            self._finished.append(partial(failed, RuntimeError(repr(error))))
 
 
 def share_one_heap_if_limited() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,11 @@ from roost.runner.work.scratch import Scratch
 
 # The command ends when its lifeline does, so that it can't outlive a steward that is killed outright.
 _TETHER = '(read -r _ <&"$1"; kill -KILL 0) >/dev/null 2>&1 & shift; exec "$@"'
+
+
+def _heed_interrupts() -> None:
+    """Else, under a steward that was started with `&`, every process of a command would seem to have been too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Bench:
@@ -66,6 +72,7 @@ class Bench:
                 env={**self.environment, **variables},
                 pass_fds=[theirs],
                 start_new_session=True,
+                preexec_fn=_heed_interrupts if signal.getsignal(signal.SIGINT) == signal.SIG_IGN else None,
             )
             with process:
                 try:
