@@ -108,3 +108,17 @@ def test_a_table_or_merged_file_that_was_edited_is_retired(here):
     assert here.tree() == before
     retired = {path.name: path.read_text() for path in (here.results / ".retired").rglob("*") if path.is_file()}
     assert retired == {"results.csv": "edited", "out": "edited"}
+
+
+def test_a_file_that_was_set_aside_outlasts_its_nested_experiment(here):
+    here.experiment(TASKS, "inner.toml")
+    here.experiment(OTHER + NESTED)
+    here.go("--limit", "1")
+    here.write("exp.results/a/a/i=2/out", "mine")
+    here.go()
+    here.experiment(OTHER)
+    here.go()
+    here.roost("clean", "exp.toml")
+    assert [path.read_text() for path in here.results.rglob("out")] == ["mine"]
+    here.experiment(OTHER + NESTED)
+    here.go()

@@ -17,6 +17,7 @@ from roost.files import read_json
 from roost.store import superseded
 from roost.store.journal import Journal
 from roost.store.layout import KEPT, RETIRED, STATE, Layout, StepLayout
+from roost.store.outputs import Outputs
 from roost.store.step_files import StepFiles
 
 
@@ -82,6 +83,10 @@ def superseded_size(layout: Layout) -> int:
 def free_superseded(step: StepLayout) -> int:
     """Returns the bytes freed."""
     freed = superseded.free_superseded(step) if step.journal.exists() else 0
+    inner = Layout(step.retired_experiment)
+    for name in inner.step_names():
+        for folder in Outputs(inner.step(name)).displaced():  # the user's, so they outlast the experiment
+            Outputs(step).set_aside(folder)
     return freed + sum(map(delete, [*_history(step), step.retired_experiment]))
 
 
