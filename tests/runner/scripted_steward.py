@@ -88,6 +88,7 @@ class ScriptedSteward:
         config |= {"inputs": self.manifest(files or {}), "has_inputs": bool(files), "blobs": str(self.blobs)}
         config |= {"relays": False, "cache_size": 1 << 30, "cpus": 1, "gpus": 0}
         config |= dict.fromkeys(["setup", "interpreter", "best", "scratch_dir", "cache_dir", "memory", "timeout"])
+        config["checkpoint"] = None
         return OpenStep(config | keys, slots, peers)
 
     def manifest(self, files):

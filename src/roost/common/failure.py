@@ -17,6 +17,7 @@ HOST = "host"  # no host could run it; only the steward says so
 INTERRUPTED = "interrupted"
 MISSING_FILE = "missing file"  # the host lacks a dataset file
 HOST_FAULT = "host fault"  # such as no room for its inputs
+NOT_ITS_FAULT = (INTERRUPTED, MISSING_FILE, HOST_FAULT)
 
 
 class TaskError(TypedDict):

@@ -9,7 +9,9 @@ from roost.control.launch import holding
 from roost.errors import RoostError
 from roost.files import read_json
 from roost.runner.programs.cleaning import clean_host
-from roost.store.layout import KEPT, RETIRED, Layout
+from roost.store.checkpoints import Checkpoints
+from roost.store.journal import replay
+from roost.store.layout import KEPT, RETIRED, Layout, StepLayout
 from roost.store.retirement import delete, free_superseded, remove_if_empty, retire_absent, with_nested
 from roost.view.status import read_run
 
@@ -38,9 +40,18 @@ def _clean_experiment(layout: Layout) -> int:
     for step in map(layout.step, layout.step_names()):
         if step.journal.exists():
             freed += delete(step.kept)
-        freed += free_superseded(step)
+        freed += free_superseded(step) + _free_checkpoints(step)
     remove_if_empty(layout.results / KEPT, layout.results / RETIRED)
     return freed
+
+
+def _free_checkpoints(step: StepLayout) -> int:
+    """Those from which the step's unfinished tasks would go on are kept."""
+    if not step.checkpoints.exists():
+        return 0
+    ledger = replay(step.journal)
+    wanted = ledger.pending() if step.is_current() else []
+    return sum(map(delete, Checkpoints(step, ledger.points, ledger.signatures).all_but(wanted)))
 
 
 def _clean_hosts(layout: Layout) -> int:

@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 from itertools import islice
 
+from roost.common.folders import remove
 from roost.humanize import counted, listed
 from roost.plan.conditions import successes_digest
 from roost.plan.decision import Decision, decide, decide_added
@@ -18,6 +19,7 @@ from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.spec.parameters import declared_columns
 from roost.store.archive import Archive
+from roost.store.checkpoints import Checkpoints
 from roost.store.integrity import stamped
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
@@ -38,6 +40,10 @@ def adopt(run: Run, plan: Plan, journal: Journal) -> Decision:
     is_new_plan = _is_new_plan(decision)
     carried = {plan.points[task]: result for task, result in decision.carried.items()}
     leaving = _leaving(decision)
+    if decision.is_rerun:
+        spared = range(len(plan.points) if decision.limit is None else decision.limit, len(plan.points))
+        for folder in Checkpoints(layout, plan.points, plan.signatures).all_but(spared):
+            remove(str(folder))
     with Archive(layout) as archive:
         if decision.is_rerun:
             archive.forget_all()

@@ -18,6 +18,7 @@ class Timing(NamedTuple):
     steward_silence: float = 600.0  # after which a runner leaves
     lifetime: float = 3600.0  # after which a runner starts no more tasks
     lease: float = 30.0  # how long a turnstile's grant holds without renewal
+    saving: float = 60.0  # that local tasks have to exit after SIGTERM; on a pool the site decides
 
 
 class RunnerConfig(NamedTuple):
@@ -39,6 +40,12 @@ class StageConfig(TypedDict):
     always: bool
     turnstile: Optional[str]
     reuse: bool
+
+
+class CheckpointConfig(TypedDict):
+    files: Sequence[str]
+    every: Optional[float]
+    exit_code: Optional[int]
 
 
 class StepConfig(TypedDict):
@@ -68,3 +75,4 @@ class StepConfig(TypedDict):
     gpus: int
     memory: Optional[int]
     timeout: Optional[float]
+    checkpoint: Optional[CheckpointConfig]

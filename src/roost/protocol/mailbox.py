@@ -11,6 +11,8 @@ from roost.protocol.envelope import seal, unseal
 from roost.protocol.orders import Order, decode_orders
 from roost.protocol.reports import Report
 
+CANCELLED = "cancelled"  # a file that tells runners that their SIGTERM is no eviction
+
 
 class Files(Protocol):
     """The mail folder on the submit side: Chirp on a pool, a plain folder otherwise."""
@@ -73,6 +75,11 @@ class Mailbox:
     def heartbeat(self) -> Heartbeat:
         token, _, runners = self.files.get(f"{self.folder}/heartbeat").partition(b" ")
         return Heartbeat(token, int(runners) if runners.isdigit() else 0)
+
+    def is_cancelled(self) -> bool:
+        with suppress(OSError):
+            return bool(self.files.get(f"{self.folder}/{CANCELLED}"))
+        return False
 
     def post(self, report: Report, body: bytes) -> None:
         """After an OSError, post the same message again: it keeps its number."""

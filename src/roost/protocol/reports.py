@@ -17,12 +17,21 @@ SPOILT = "spoilt"  # the runner's copy had gone or been altered, or couldn't be 
 LACKED, UNREACHED, NO_ROOM = "lacked", "unreached", "no room"  # why a fetch failed
 FILE_NEWS = (HELD, WANTED, SENT_HOME, SPOILT, LACKED, UNREACHED, NO_ROOM)
 
+CHECKPOINT = 1 << 40  # as a piece's entry: it is a blob of the attempt's checkpoint
+
 
 class OutputPiece(NamedTuple):
     attempt: int
     entry: int  # its file's place in the attempt's manifest
     offset: int
     length: int
+
+
+class Saved(NamedTuple):
+    """A checkpoint that differs from its task's last. It comes in the same report as its last piece."""
+
+    attempt: int
+    blobs: Sequence[str]
 
 
 class StepReport(NamedTuple):
@@ -38,6 +47,7 @@ class StepReport(NamedTuple):
     holding: Sequence[int] = ()  # in answer to a roll call: every attempt whose row isn't in an earlier report
     live: Optional[tuple[int, str, str]] = None  # a followed attempt, and its two logs so far
     fault: Optional[str] = None  # why the step can't run here; the runner has closed it
+    saved: Sequence[Saved] = ()
 
 
 class Report(NamedTuple):

@@ -13,6 +13,7 @@ from roost.protocol.reports import StepReport
 from roost.protocol.rows import Result
 from roost.runner.allocation import Allocation
 from roost.runner.background import Callbacks
+from roost.runner.checkpoints import CheckpointCarrier
 from roost.runner.environment import StepFault
 from roost.runner.held_supply import HeldSupply, TaskCalls
 from roost.runner.job_folders import JobFolders
@@ -69,6 +70,9 @@ class OpenSteps:
             workspace = self._workspaces.under(order.config["scratch_dir"])
             self._job_folders.add_home(workspace.home)
             step = ServedStep(order, self._allocation, workspace, self._fetcher.inputs_of(order), self.tickets)
+            if order.config["checkpoint"]:
+                step.checkpoints = CheckpointCarrier(step.folder, self._fetcher.blob_from, step.unfinished)
+                step.checkpoints.is_sending = self._mail.has_steward
         except OSError as error:
             self._job_folders.end_preparing(name)
             self.faults[name] = Redactor(order.config["secrets"].values()).text(str(error))
@@ -77,6 +81,7 @@ class OpenSteps:
         self.held.files.use_folder(workspace.held)
         dispose = partial(self._workspaces.discard, step.folder)
         self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
+        self._outboxes[name].checkpoints = step.checkpoints
         self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
         step.inputs.hold_common(self._when_fetched(step, partial(self._set_up, step)))
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Container, Iterable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
+_LONGEST_PAUSING = 2.0
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -64,10 +66,46 @@ def how_it_ended(status: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"
 
 
-def kill(pids: Iterable[int]) -> None:
+def exit_code(status: int) -> int:
+    """A status from `os.wait`, as a shell gives it."""
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def survives(pid: int, number: int) -> bool:
+    """Whether the process handles or ignores a signal."""
+    lines = read_proc(f"{pid}/status").splitlines()
+    masks = [int(line.split()[1], 16) for line in lines if line.startswith((b"SigIgn:", b"SigCgt:"))]
+    return any(mask & 1 << number - 1 for mask in masks)
+
+
+@contextmanager
+def paused(find: Callable[[], list[int]]) -> Iterator[list[int] | None]:
+    """Stop the processes that `find` lists, for a while. Gives them, or None if one won't stand still."""
+    stopped: dict[int, None] = {}
+    deadline = time.monotonic() + _LONGEST_PAUSING
+    try:
+        while True:
+            all_still = all(map(_is_still, stopped))  # so that none can have started another since the listing
+            pids = find()
+            is_paused = all_still and stopped.keys() >= set(pids)
+            if is_paused or time.monotonic() > deadline:
+                break
+            stopped.update(dict.fromkeys(pids))
+            kill(pids, signal.SIGSTOP)
+            time.sleep(0.001)
+        yield pids if is_paused else None
+    finally:
+        kill(stopped, signal.SIGCONT)
+
+
+def _is_still(pid: int) -> bool:
+    return read_proc(f"{pid}/stat").rpartition(b") ")[2][:1] in b"TtZX"
+
+
+def kill(pids: Iterable[int], number: int = signal.SIGKILL) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
 
 
 def kill_children(spare: Container[int] = ()) -> None:

@@ -14,6 +14,7 @@ from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
 from roost.protocol.rows import ATTEMPT, Result
 from roost.runner.allocation import Allocation
+from roost.runner.checkpoints import CheckpointCarrier
 from roost.runner.environment import TaskEnvironment
 from roost.runner.job_folders import JobFolders
 from roost.runner.result_filter import ResultFilter
@@ -51,6 +52,7 @@ class ServedStep:
         self.python: list[str] = []  # known once it is ready
         self.reuses = any(stage["reuse"] for stage in config["stages"])  # its workers keep the user's modules
         self.setup: Child | None = None
+        self.checkpoints: CheckpointCarrier | None = None
         self.workers: list[WorkerProcess] = []
         self.filter = ResultFilter(config, f"{self.folder}/outbox")
         self.redactor = Redactor(config["secrets"].values())
@@ -101,6 +103,8 @@ class ServedStep:
         self._bunches.add(bunch.first)
         attempts = range(bunch.first, bunch.first + len(bunch.points))
         self.unfinished.update(attempts)
+        if self.checkpoints:
+            self.checkpoints.bring(bunch)
         if bunch.bar:
             self.filter.bar = (bunch.bar[0], bunch.bar[1])
         for attempt, sent in zip(attempts, bunch.details):

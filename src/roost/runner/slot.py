@@ -18,6 +18,7 @@ _CLOCK = struct.Struct("<d")
 _CLOCK_AT = 24
 _VERDICT = struct.Struct("<dB")
 _VERDICT_AT = 32
+_STOPPING_AT = 41
 _PEAK = struct.Struct("<dQ")
 _PEAK_AT = 48
 _STAGE = struct.Struct("<I?")
@@ -82,6 +83,13 @@ class Slot:
 
     def condemn(self, clock: float, kind: str) -> None:
         _VERDICT.pack_into(self._memory, _VERDICT_AT, clock, _VERDICTS.index(kind))
+
+    def is_stopping(self) -> bool:
+        """Whether the runner has been told to stop."""
+        return bool(self._memory[_STOPPING_AT])
+
+    def tell_to_stop(self) -> None:
+        self._memory[_STOPPING_AT] = True
 
     def peak(self, since: float) -> int:
         clock, size = _PEAK.unpack_from(self._memory, _PEAK_AT)

@@ -31,12 +31,13 @@ from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import EXTRA
 from roost.runner import processes
 from roost.runner.allocation import Allocation, host_is_closing
-from roost.runner.background import Callbacks
+from roost.runner.background import BackgroundThread, Callbacks
 from roost.runner.limits import Limits
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.open_steps import OpenSteps
 from roost.runner.served_step import ServedStep, StepState
 from roost.runner.spawner import Spawner, SpawnerLost
+from roost.runner.stopping import StoppingTasks
 from roost.runner.supply.inputs import Fetcher
 from roost.runner.worker_process import WorkerProcess
 from roost.runner.workspace import Workspaces
@@ -58,6 +59,10 @@ class Farewell(NamedTuple):
     complaint: str = ""  # for its job's error file, when the mail doesn't work
 
 
+_TOLD_TO_STOP = Farewell("it was told to stop")
+_STEWARD_GONE = Farewell("its steward has gone")
+
+
 class Identity(NamedTuple):
     mode: str
     job: str
@@ -74,6 +79,7 @@ class Supervisor:
         self._closing_reason = ""
         self._farewell = Farewell()
         self._fetcher = fetcher
+        self._mailbox = mailbox
         self._callbacks = Callbacks()
         self._mail = MailThread(
             mailbox,
@@ -94,12 +100,14 @@ class Supervisor:
         """Work until it is time to go."""
         signal.set_wakeup_fd(self._callbacks.ringer, warn_on_full_buffer=False)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: self._leave(Farewell("it was told to stop")))
+            signal.signal(number, self._on_signal)
         self._mail.start()
         try:
             self._steps.pool.start_spare()
             while self._state is not RunnerState.LEAVING:
                 self._cycle()
+            if self._farewell in (_TOLD_TO_STOP, _STEWARD_GONE) and self._busy_steps():
+                self._let_tasks_save()
         except SpawnerLost:
             self._leave(Farewell("the process that starts its workers was killed"))
         except OSError as error:
@@ -111,6 +119,32 @@ class Supervisor:
             self._files.hand_on(math.inf if self._mode == WAVE else _HAND_ON_SECONDS)
             self._mail.say_farewell(Note(left=self._farewell.reason, fault=self._farewell.fault))
         return self._farewell
+
+    def _on_signal(self, *_: object) -> None:
+        """A second one changes nothing: a job that has been held may be removed too while its tasks are saving."""
+        if not self._farewell.reason:
+            self._leave(_TOLD_TO_STOP)
+
+    def _let_tasks_save(self) -> None:
+        """The site ends the job when its time to save is over. The steward may do so sooner."""
+        self._state, self._closing_reason = RunnerState.CLOSING, self._farewell.reason
+        self._give_back_all()
+        tasks, timing = StoppingTasks(self._busy_steps()), self._config.timing
+        deadline = time.monotonic() + (timing.saving if self._mode == LOCAL else timing.lifetime)
+
+        def ask_why() -> None:
+            if self._mailbox.is_cancelled():
+                self._callbacks.add(tasks.spare_only_checkpoints)
+
+        if self._farewell == _STEWARD_GONE:
+            tasks.spare_only_checkpoints()
+        else:
+            BackgroundThread().add(ask_why)
+        while tasks.wait(100) and self._state is RunnerState.CLOSING and time.monotonic() < deadline:
+            self._callbacks.run()
+            self._check_tasks(time.monotonic())
+            self._tickets.refuse_waiting("its runner is leaving")
+        self._mail.report_now()  # with the last checkpoints
 
     def _cycle(self) -> None:
         handlers = self._handlers()
@@ -186,7 +220,7 @@ class Supervisor:
         if is_open:
             self._mail.look_for_orders()
         else:
-            self._leave(Farewell("its steward has gone"))
+            self._leave(_STEWARD_GONE)
 
     def _on_ticket_bell(self) -> None:
         os.read(self._tickets.bell, 4096)
@@ -256,8 +290,7 @@ class Supervisor:
     def _keep_watch(self, now: float) -> None:
         if now > self._checked_at + 0.09:
             self._checked_at = now
-            self._tend_tickets(now)
-            self._limits.check(self._busy_steps())
+            self._check_tasks(now)
         if now > self._tidied_at + 1:
             self._tidied_at = now
             self._send_live_logs()
@@ -271,6 +304,12 @@ class Supervisor:
                 self._leave(Farewell("its wave is done"))
             elif self._state is RunnerState.CLOSING and not self._files.paths:  # else the steward moves them first
                 self._leave(Farewell(self._closing_reason))
+
+    def _check_tasks(self, now: float) -> None:
+        self._tend_tickets(now)
+        self._limits.check(self._busy_steps())
+        if any(step.checkpoints and step.checkpoints.has_news() for step in self._steps):
+            self._mail.report_now()
 
     def _has_expired(self, now: float) -> bool:
         lifetime = _WAVE_SECONDS if self._mode == WAVE else self._config.timing.lifetime

@@ -76,6 +76,10 @@ class Tickets:
     def refuse(self, ticket: str, reason: str) -> None:
         self._answer(ticket, reason.encode())
 
+    def refuse_waiting(self, reason: str) -> None:
+        for ticket in self.wanted.keys() - self._expiry.keys():
+            self.refuse(ticket, reason)
+
     def wanted_by(self, slots: Container[int]) -> dict[str, str]:
         return {name: turnstile for name, turnstile in self.wanted.items() if _slot_of(name) in slots}
 

@@ -22,6 +22,7 @@ WorkerDetails = TypedDict(
         "inputs": Manifest,
         "task": int,
         "winner": bool,
+        "checkpoint": tuple[str, list[str]],
         "grouped": bool,
         "files": list[tuple[Optional[str], Optional[int], Optional[str]]],
         "arguments": Sequence[str],

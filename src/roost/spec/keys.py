@@ -9,7 +9,7 @@ from roost.spec import checked
 from roost.spec.axes import axis_of, names_in
 from roost.spec.calls import is_call
 from roost.spec.literals import tagged
-from roost.spec.model import Allowance, Best, Merge, Rounds
+from roost.spec.model import Allowance, Best, Checkpoint, Merge, Rounds
 from roost.spec.names import column_problem, label_problem, parameter_problem, variable_problem
 from roost.spec.shapes import (
     FLAG,
@@ -186,6 +186,20 @@ _ROUNDS = table(
     required=("max",),
     one_of=("call", "shell"),
 ).then(lambda rounds: Rounds(rounds.get("call"), rounds.get("shell"), rounds["max"]))
+_CHECKPOINT = either(
+    "a list of files",
+    '["state.bin"] or { files = ["state.bin"], every = "10m" }',
+    several(_OUTPUT, '["state.bin"]').then(lambda files: Checkpoint(tuple(files)) if files else None),
+    table(
+        {
+            "files": several(_OUTPUT, '["state.bin"]', empty=False).then(tuple).about("Files, folders and globs."),
+            "every": _DURATION.then(checked.positive).about("Also save this often, while the task is paused."),
+            "exit_code": whole(1, 255).about("A stage that exits with this has its files saved, and starts again."),
+        },
+        '{ files = ["state.bin"], every = "10m", exit_code = 85 }',
+        required=("files",),
+    ).then(lambda given: Checkpoint(**given)),
+)
 
 STEP_KEYS: dict[str, Shape] = {
     "sweep": mapping(_axis_problem, _AXIS, "sweep.seed = [1, 2, 3]", _step_key_below).about(
@@ -209,6 +223,7 @@ STEP_KEYS: dict[str, Shape] = {
     "columns": _COLUMNS.about("The columns of the last stage that isn't `always`."),
     "inputs": several(_PATH, '["model.py", "data/*.dat"]').about("Files, folders and globs that each task is given."),
     "outputs": several(_OUTPUT, '["figure.png"]').about("Files, folders and globs to keep from each task."),
+    "checkpoint": _CHECKPOINT.about("Files that are saved when a task is stopped, and put back when it starts."),
     "best": _BEST.about("Keep only the outputs of the tasks with the lowest or highest value in a column."),
     "merge": _MERGE.about("Combine one file from every task."),
     "publish": text("a folder or a URL", '"/shared/results"').about("Where to copy the finished step's results."),

@@ -49,6 +49,12 @@ class Rounds(NamedTuple):
     max: int
 
 
+class Checkpoint(NamedTuple):
+    files: tuple[str, ...]
+    every: float | None = None
+    exit_code: int | None = None
+
+
 class ForEach(NamedTuple):
     step: str
     winners_only: bool
@@ -92,6 +98,7 @@ class Step(NamedTuple):
     env: Mapping[str, str] = _EMPTY
     pass_env: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()  # like pass_env, but no part of a signature
+    checkpoint: Checkpoint | None = None  # no part of a signature either
     setup: str | None = None
     interpreter: str | None = None
     # What becomes of the results

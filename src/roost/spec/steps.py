@@ -58,6 +58,9 @@ class StepBuilder:
             keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])
             keys["inputs"] = _distinct([*listed, *filter(None, map(_called_input, keys["stages"]))])
             keys["outputs"] = self._outputs(keys)
+            if keys.get("checkpoint") and any(stage.reuse for stage in keys["stages"]):
+                problem = "a call with reuse has no process of its own to stop. Remove reuse, or write checkpoint = []."
+                raise self._error("checkpoint", problem)
         keys["reads"] = tuple(dict.fromkeys(self._reads(keys, known)))
         after = [self._step_named(name, self._item("after", name), known) for name in keys.get("after", ())]
         if "after" not in self._own:  # as a default, it means every other step

@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 from roost.common.manifest import blobs_in, entries_from
 from roost.files import write_json
@@ -115,6 +116,8 @@ class Exchange:
         bunch = step.bunch(wave)
         entries = [*step.plan.inputs, *(entry for each in bunch.input_sets for entry in entries_from(each))]
         blobs = [step.node.run.layout.blobs / name for name in blobs_in(entries)]
+        saved = [details["checkpoint"] for details in bunch.details if details and "checkpoint" in details]
+        blobs += [Path(folder, name) for folder, names in saved for name in names]
         self._mailboxes.pack_wave(wave.runner, [orders.OpenStep(step.config, 0), bunch], blobs)
 
     def ask_for_followed_logs(self, step: TaskStep) -> None:

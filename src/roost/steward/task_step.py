@@ -19,12 +19,13 @@ from roost.scheduler.model import JobRequest
 from roost.steward.conclusion import Conclusion
 from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
-from roost.steward.mail.orders import bunch_of, step_config
+from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
 from roost.steward.policy import InputSizes, PlanPlaces, host_folders, job_settings, policy_of, profile_of
 from roost.steward.progress import Traffic
 from roost.steward.session import Session
 from roost.store import states
+from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
 from roost.store.outputs import Outputs
 from roost.store.records import Record
@@ -196,6 +197,8 @@ class TaskStep:
         self.config = step_config(self.name, run, self.plan, inputs, self.policy.relays)
         self.intake = Intake(self.layout, self.journal, self._leaders.wants_outputs if self._leaders else None)
         self.layout.follow.mkdir(exist_ok=True)
+        if step.checkpoint:
+            self.layout.checkpoints.mkdir(exist_ok=True)  # which tells `cancel` to be patient
         on_pool = not self.policy.profile.is_local
         if folders := [[on_pool, key, folder] for key, folder in host_folders(run, step).items() if folder]:
             known = read_json(self.layout.host_folders) or []  # for `roost clean`, whatever the file says by then
@@ -214,11 +217,18 @@ class TaskStep:
 
     def bunch(self, assign: Assign) -> Bunch:
         if self._leaders:
-            return bunch_of(assign, self.plan, self.ledger, self._leaders.bar(), self._leaders.recalled)
-        return bunch_of(assign, self.plan, self.ledger, None, ())
+            bunch = bunch_of(assign, self.plan, self.ledger, self._leaders.bar(), self._leaders.recalled)
+        else:
+            bunch = bunch_of(assign, self.plan, self.ledger, None, ())
+        return with_checkpoints(bunch, assign.tasks, self._checkpoints()) if self.node.step.checkpoint else bunch
+
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.layout, self.ledger.points, self.ledger.signatures)
 
     def write(self, records: list[Record]) -> None:
         """Records that the ledger already has."""
+        if given_up := [task for record in records if record["is"] == "fail" for task in record["tasks"]]:
+            self._checkpoints().discard(given_up)
         self.journal.write(records)
         if self._leaders:
             self._leaders.drop_losers()

@@ -98,6 +98,7 @@ class StepLayout:
         self.nested_mark = self.state / "is_nested"  # it is, or has been, a nested experiment
         self.retired_experiment = self.state / "experiment"
         self.staging = self.state / "staging"  # outputs that are still arriving
+        self.checkpoints = self.state / "checkpoints"
         self.follow = self.state / "follow"  # requests for running tasks' logs, and the answers
 
     def create(self) -> None:

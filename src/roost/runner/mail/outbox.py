@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from roost.common.manifest import FILE, entries_from
-from roost.protocol.reports import OutputPiece, StepReport
+from roost.protocol.reports import OutputPiece, Saved, StepReport
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
+from roost.runner.checkpoints import CheckpointCarrier
 
 BODY_LIMIT = 2 << 20
 _PIECE_OVERHEAD, _ROW_OVERHEAD = 100, 50  # about what each adds to a report's header
@@ -25,6 +26,7 @@ class Outbox:
         self.step = step
         self.results: deque[Result] = deque()
         self.fault: str | None = None  # to report after its last result
+        self.checkpoints: CheckpointCarrier | None = None
         self.dispose = dispose
         self._folder = folder
         self._describe = describe
@@ -57,7 +59,16 @@ class Outbox:
             rows.append(row)
             logs.append(log)
             size += len(log) + len(row[COLUMNS]) + _ROW_OVERHEAD
-        report = self._describe(report)._replace(rows=rows, pieces=pieces, fault=None if self.results else fault)
+        saved: list[Saved] = []
+        while self.checkpoints and size < room and (part := self.checkpoints.next_part()):
+            pieces.append(part.piece)
+            contents.append(part.data)
+            size += len(part.data) + _PIECE_OVERHEAD
+            if part.saved:
+                saved.append(part.saved)
+        report = self._describe(report._replace(saved=saved))._replace(
+            rows=rows, pieces=pieces, fault=None if self.results else fault
+        )
         return report, b"".join(contents + logs), size
 
     def _pieces(self, attempt: int, manifest: Sequence[Sequence[Any]]) -> Iterator[tuple[OutputPiece, bytes]]:

@@ -109,6 +109,10 @@ class Fetcher:
         self._unadvertised = []
         return [digest[:_ADVERTISED_LENGTH] for cache in caches for digest in cache.digests()][:_MOST_ADVERTISED]
 
+    def blob_from(self, folder: str, name: str) -> bytes:
+        """One that no cache keeps."""
+        return self.from_submit_side(f"{self._origin.folder or folder}/{name}")
+
     def from_submit_side(self, path: str) -> bytes:
         deadline = time.monotonic() + self._patience
         while True:

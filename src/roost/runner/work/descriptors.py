@@ -7,6 +7,8 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+from roost.runner.processes import read_proc
+
 
 class OpenFile(NamedTuple):
     descriptor: int
@@ -39,3 +41,10 @@ def open_files(pid: int) -> list[OpenFile]:
                 )
             )
     return files
+
+
+def files_being_written(pid: int) -> set[str]:
+    """Through a descriptor, or through shared memory."""
+    mappings = [line.split(maxsplit=5) for line in read_proc(f"{pid}/maps").splitlines()]
+    mapped = {os.fsdecode(fields[5]) for fields in mappings if fields[1] == b"rw-s" and len(fields) > 5}
+    return mapped | {file.path for file in open_files(pid) if file.is_file and file.for_writing}

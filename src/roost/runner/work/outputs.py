@@ -20,13 +20,13 @@ def find_outputs(patterns: Sequence[str], texts: Mapping[str, str], is_input: Ca
     """
     found = set()
     for pattern in patterns:
-        matches = _matches(pattern, texts)
-        for path in matches:
+        matched = matches(pattern, texts)
+        for path in matched:
             if os.path.isabs(path) or path.split("/")[0] == "..":
                 raise Failure(OUTPUTS, f"output {path!r} lies outside the scratch folder")
-        made = [path for path in matches if not is_input(path)]
+        made = [path for path in matched if not is_input(path)]
         if not made:
-            reason = f" ({matches[0]!r} is an input that it didn't change)" if matches else ""
+            reason = f" ({matched[0]!r} is an input that it didn't change)" if matched else ""
             raise Failure(OUTPUTS, f"it left no output {expand(pattern, texts)!r}{reason}")
         found.update(made)
     if "." in found:
@@ -39,12 +39,12 @@ def is_output(path: str, patterns: Sequence[str], texts: Mapping[str, str]) -> b
     path = os.path.realpath(path)
     with suppress(KeyError):  # an unset variable fails the task later
         for pattern in patterns:
-            if any(f"{path}/".startswith(f"{os.path.realpath(match)}/") for match in _matches(pattern, texts)):
+            if any(f"{path}/".startswith(f"{os.path.realpath(match)}/") for match in matches(pattern, texts)):
                 return True
     return False
 
 
-def _matches(pattern: str, texts: Mapping[str, str]) -> list[str]:
+def matches(pattern: str, texts: Mapping[str, str]) -> list[str]:
     literal = expand(pattern, texts)
     if os.path.exists(literal):
         return [os.path.normpath(literal)]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from roost.runner import processes
 from roost.runner.slot import Slot
 from roost.runner.work.children import Children
+from roost.runner.work.eviction import Stopped
 from roost.runner.work.stages import Toolkit
 from roost.runner.work.worker import Worker, read_config
 from roost.runner.worker_protocol import Contention, JoinStep, TakeTurn, read_command, write_frame
@@ -72,7 +73,7 @@ def serve(slots: str, number: str, contention: str, commands: str, results: str)
     signal.signal(signal.SIGTERM, lambda *_: _leave(128 + signal.SIGTERM))
     processes.adopt_orphans(die_with_parent=True)
     service = _Service(Slot(slots, int(number)), Contention(contention), int(commands), int(results))
-    with suppress(EOFError, BrokenPipeError):  # the supervisor has gone
+    with suppress(EOFError, BrokenPipeError, Stopped):  # the supervisor has gone, or is going
         while True:
             service.serve_step()
     _leave(0)

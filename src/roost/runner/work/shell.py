@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from roost.runner.processes import exit_code
 from roost.runner.work.children import Children, Moves, high_pipe
 from roost.runner.work.direct import Program, direct_pipeline, expanded, find_program
 from roost.runner.work.logs import Log
@@ -33,10 +34,6 @@ class _WarmBash(NamedTuple):
 
 def quote(text: str) -> str:
     return "'" + text.replace("'", "'\\''") + "'"
-
-
-def _exit_code(status: int) -> int:
-    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
 class Shell:
@@ -114,7 +111,7 @@ class Shell:
             status, peak_kb = reap()
             os.close(exited)
             self.peak = max(self.peak, peak_kb * 1024)
-            code = code or _exit_code(status)
+            code = code or exit_code(status)
         return code
 
     def _run_warm(
@@ -127,7 +124,7 @@ class Shell:
             os.write(commands, os.fsencode(script) + b"\0")
         self._children.wait(statuses, pid, logs)
         status = os.read(statuses, 16)
-        return int(status) if status else _exit_code(self.stop_warm_bash())
+        return int(status) if status else exit_code(self.stop_warm_bash())
 
     def _start_warm(self) -> _WarmBash:
         their_commands, commands = high_pipe()

@@ -12,19 +12,22 @@ from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.redaction import Redactor
 from roost.protocol.config import StageConfig
+from roost.runner import processes
 from roost.runner.slot import Slot
 from roost.runner.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
 from roost.runner.work.children import Children
 from roost.runner.work.columns import OutputReader, returned_columns
+from roost.runner.work.eviction import Eviction, Stopped
 from roost.runner.work.outputs import is_output
 from roost.runner.work.parameters import Parameters
 from roost.runner.work.scratch import Scratch
 from roost.runner.work.shell import Shell
 from roost.runner.work.task import Task
-from roost.runner.worker_protocol import WorkerConfig
+from roost.runner.worker_protocol import JoinStep, WorkerConfig
 
 if TYPE_CHECKING:
     from roost.runner.work.calls.fresh import FreshCalls
+    from roost.runner.work.checkpoints import Checkpointer
 
 _HINTS = {
     127: " (a command wasn't found; is it in inputs?)",
@@ -43,12 +46,10 @@ class Toolkit(NamedTuple):
 
 
 class Stages:
-    def __init__(
-        self, config: WorkerConfig, toolkit: Toolkit, environment: Mapping[str, str], scratch: Scratch
-    ) -> None:
+    def __init__(self, config: WorkerConfig, toolkit: Toolkit, join: JoinStep, scratch: Scratch) -> None:
         self.config = config
         self.slot = toolkit.slot
-        self.environment = environment
+        self.environment = environment = join.environment
         self.redactor = Redactor(config["secrets"].values())
         self.stages = config["stages"]
         self.children = toolkit.children
@@ -64,6 +65,14 @@ class Stages:
         self._try = "1"
         self._reader: OutputReader | None = None  # of the stage under way
         self.fresh = toolkit.fresh
+        self.checkpointer: Checkpointer | None = None
+        if settings := config["checkpoint"]:
+            from roost.runner.work import checkpoints
+
+            texts = self.parameters.whole_environment
+            self.checkpointer = checkpoints.Checkpointer(settings, join.folder, self.slot, texts)
+        self._restart_code = settings["exit_code"] if settings else None
+        self._eviction = Eviction(self.slot, self.children, self.checkpointer)
         self.reused = None
         if targets := [stage["call"] for stage in self.stages if stage["call"] and stage["reuse"]]:
             from roost.runner.work.calls.reused import ReusedCalls
@@ -75,7 +84,9 @@ class Stages:
         for index in range(start, len(self.stages)):
             if task.failure is None or self.stages[index]["always"]:
                 try:
-                    self._run_stage(task, index)
+                    while self._run_stage(task, index):
+                        assert self.checkpointer
+                        self.checkpointer.before_restart(task)
                 except Failure as failed:
                     self._handle(task, index, failed)
 
@@ -91,17 +102,28 @@ class Stages:
         self._handle(task, index, self._condemned(task, verdict) if verdict else Failure(failure.CRASH, death, 139))
         self.run(task, index + 1)
 
-    def _run_stage(self, task: Task, index: int) -> None:
+    def _run_stage(self, task: Task, index: int) -> bool:
+        """Returns whether it has asked, by its exit code, to be started again."""
+        if self.slot.is_stopping():
+            raise Stopped
         stage = self.stages[index]
         self.slot.enter(index, False)
         self._reader = task.logs[0].listener = None
-        if not stage["turnstile"]:
-            return self._perform(task, index, stage)
         try:
-            with turnstile(self.environment[FOLDER_VARIABLE], stage["turnstile"]):
-                return self._perform(task, index, stage)
+            if stage["turnstile"]:
+                with turnstile(self.environment[FOLDER_VARIABLE], stage["turnstile"]):
+                    self._perform(task, index, stage)
+            else:
+                self._perform(task, index, stage)
         except Refused as refusal:
             raise Failure(failure.EXIT, str(refusal)) from None
+        except Failure as failed:
+            if failed.exit_code != self._restart_code or failed.kind not in (failure.EXIT, failure.EXCEPTION):
+                raise
+            if task.cut_short:
+                raise task.cut_short from None
+            return True
+        return False
 
     def _perform(self, task: Task, index: int, stage: StageConfig) -> None:
         target = stage["call"]
@@ -119,7 +141,7 @@ class Stages:
         reader = self._listen(task, stage)
         held = {HELD_VARIABLE: stage["turnstile"]} if stage["turnstile"] else {}
         code = self._shell(task, index, stage["shell"] or "", held)
-        if stage["ok_exit"] != "any" and code not in stage["ok_exit"]:
+        if code == self._restart_code or (stage["ok_exit"] != "any" and code not in stage["ok_exit"]):
             raise Failure(failure.EXIT, f"exit code {code}{_HINTS.get(code, '')}", code)
         return reader.columns() if reader and not task.cut_short else {}
 
@@ -150,7 +172,7 @@ class Stages:
             if error.errno != errno.E2BIG:
                 raise
             raise Failure(failure.EXIT, "its parameters are too long for a command line", 126) from None
-        self._end_stage(task, index, self.shell.peak)
+        self._end_stage(task, index, self.shell.peak, code)
         return code
 
     def _fresh_call(self, task: Task, index: int, stage: StageConfig, target: str) -> dict[str, str]:
@@ -163,7 +185,7 @@ class Stages:
         try:
             return self.fresh.run(call, task.logs)
         finally:
-            self._end_stage(task, index, self.fresh.peak)
+            self._end_stage(task, index, self.fresh.peak, processes.exit_code(self.fresh.status))
 
     def _reused_call(self, task: Task, index: int, stage: StageConfig, target: str) -> dict[str, str]:
         assert self.reused
@@ -187,10 +209,12 @@ class Stages:
                 self.reused.flush_files((f"{self._scratch.folder}/", f"{self.environment.get('TMPDIR')}/"))
             if self.children.has_leftovers():
                 self.is_spent = True
-                self._end_stage(task, index, 0)
+                self._end_stage(task, index, 0, 0)
                 self.reused.collect(task.logs)
 
-    def _end_stage(self, task: Task, index: int, peak: int) -> None:
+    def _end_stage(self, task: Task, index: int, peak: int, exit_code: int) -> None:
+        if self.slot.is_stopping():
+            self._eviction.end(task, exit_code)
         task.peak = max(task.peak, peak)
         if self.children.has_leftovers():
             self._settle_leftovers(task, index)
@@ -213,6 +237,8 @@ class Stages:
             task.cut_short = leftovers.failure_for(stopped, self._scratch.folder)
 
     def _handle(self, task: Task, index: int, failed: Failure) -> None:
+        if self.slot.is_stopping():
+            raise Stopped
         stage = self.stages[index]
         failed.stage = stage["name"]
         if failed.kind == failure.INTERRUPTED:
@@ -269,6 +295,10 @@ class Stages:
         if size != saved_size and time.time() > max(saved_at, self._task.started) + 0.5:
             self._saved = (time.time(), size)
             self._task.save(self.slot.saved_task, self.redactor)
+        if self.slot.is_stopping():
+            self._eviction.tell(self._task)
+        elif self.checkpointer:
+            self.checkpointer.save_if_due(self._task)
         return self.slot.verdict() is not None
 
 

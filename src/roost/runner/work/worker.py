@@ -24,7 +24,6 @@ from roost.runner.work.task import Task
 from roost.runner.worker_protocol import JoinStep, WorkerConfig, marshalled, write_frame
 
 _NEARLY_FULL = 1 << 20
-_NOT_ITS_FAULT = (failure.INTERRUPTED, failure.MISSING_FILE, failure.HOST_FAULT)
 _KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 
 
@@ -46,7 +45,7 @@ class Worker:
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY | os.O_NONBLOCK)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
-        self.stages = Stages(config, toolkit, join.environment, self.scratch)
+        self.stages = Stages(config, toolkit, join, self.scratch)
         self.leaves_files = bool(config["outputs"] or config["intermediates"])
         self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
         self.full_mark = config["full_mark"]
@@ -117,6 +116,8 @@ class Worker:
 
             remove(self.downloads)
             locate_files(task.details, self.downloads)
+        if self.stages.checkpointer:
+            self.stages.checkpointer.restore(task)
         self.slot.set_clock(time.time())
 
     def disk_filled_since(self, moment: float) -> bool:
@@ -162,6 +163,8 @@ class Worker:
 
     def report(self, task: Task, extra: RowExtra) -> None:
         self.slot.set_clock(0)
+        if self.stages.checkpointer:
+            self.stages.checkpointer.discard(task)
         if task.recovered:
             extra["recovered"] = True
         if os.access(self.copied_mark, os.F_OK):
@@ -170,7 +173,7 @@ class Worker:
         if task.failure:
             task.failure.message = self.stages.redactor.text(task.failure.message)
             extra["error"] = task.failure.as_dict()
-            if task.failure.kind in _NOT_ITS_FAULT:
+            if task.failure.kind in failure.NOT_ITS_FAULT:
                 extra.pop("parcel", None)
         may_be_cut = task.failure is not None and task.failure.kind in _KILLED
         out = task.logs[0].content(self.stages.redactor, may_be_cut)

@@ -10,8 +10,9 @@ from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.folders import remove
 from roost.common.manifest import DROPPED, Entry, entries_from
-from roost.protocol.reports import StepReport
-from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT
+from roost.protocol.reports import CHECKPOINT, StepReport
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
+from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.logs import append_logs
@@ -31,11 +32,17 @@ class Intake:
     def rows_of(self, runner: str, report: StepReport, body: memoryview) -> list[list[Any]]:
         """Those of current attempts, as the journal keeps them."""
         held = self.ledger.held.get(runner, {})
+        checkpoints = Checkpoints(self.layout, self.ledger.points, self.ledger.signatures)
         position = 0
         for piece in report.pieces:
-            if piece.attempt in held:
+            if piece.attempt in held and piece.entry == CHECKPOINT:
+                checkpoints.add_blob(held[piece.attempt], body[position : position + piece.length])
+            elif piece.attempt in held:
                 self._stage(f"{piece.attempt}.{piece.entry}", piece.offset, body[position : position + piece.length])
             position += piece.length
+        for attempt, blobs in report.saved:
+            if attempt in held:
+                checkpoints.commit(held[attempt], blobs)
         log_at = append_logs(self.layout.logs, bytes(body[position:])) if held and position < len(body) else 0
         rows = {}
         for sent in report.rows:
@@ -45,6 +52,7 @@ class Intake:
                 rows[row[ATTEMPT]] = row
                 if row[EXTRA]:
                     self._unpack(held[row[ATTEMPT]], row)
+        checkpoints.discard(held[attempt] for attempt, row in rows.items() if _is_the_tasks_doing(row))
         return list(rows.values())
 
     def _stage(self, name: str, offset: int, data: memoryview) -> None:
@@ -71,3 +79,8 @@ class Intake:
         if "outputs" not in extra:
             for number in range(len(parcel)):
                 remove(f"{self.layout.staging}/{row[ATTEMPT]}.{number}")
+
+
+def _is_the_tasks_doing(row: list[Any]) -> bool:
+    """Whether it succeeded or failed, rather than being kept from running."""
+    return not has_failed(row) or row[EXTRA]["error"]["kind"] not in failure.NOT_ITS_FAULT

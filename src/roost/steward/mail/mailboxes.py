@@ -11,7 +11,7 @@ from pathlib import Path
 from roost.files import read_json, write_json
 from roost.protocol.config import RunnerConfig
 from roost.protocol.envelope import Damaged, seal
-from roost.protocol.mailbox import Heartbeat, LocalFiles, Mailbox, deliver
+from roost.protocol.mailbox import CANCELLED, Heartbeat, LocalFiles, Mailbox, deliver
 from roost.protocol.orders import Order, encode_orders
 from roost.store.layout import Layout
 
@@ -58,6 +58,11 @@ class Mailboxes:
     def close(self) -> None:
         self._closed.set()
 
+    def announce_cancel(self) -> None:
+        """Before the run's jobs are removed, so that only tasks with checkpoints are waited for."""
+        with suppress(OSError):
+            deliver(self._files, str(self.folder), CANCELLED, b"!")
+
     def runners(self) -> list[str]:
         """All that have been written to."""
         return os.listdir(self.folder / "down")
@@ -76,8 +81,8 @@ class Mailboxes:
             (root / folder).mkdir(parents=True)
         self.send(runner, orders, root)
         (root / "config").symlink_to(self.folder / "config")
-        for blob in blobs:
-            (root / "blobs" / blob.name).symlink_to(blob)
+        for name, blob in {blob.name: blob for blob in blobs}.items():
+            (root / "blobs" / name).symlink_to(blob)
 
     def unread(self) -> Iterator[tuple[str, bytes]]:
         """Each runner's messages in order. They stay in the box until `discard_read`."""

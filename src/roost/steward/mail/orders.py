@@ -10,11 +10,12 @@ from roost.common.values import record_of
 from roost.plan.calls import call_in_scratch
 from roost.plan.plan import Plan
 from roost.plan.run import Run
-from roost.protocol.config import RunnerConfig, StageConfig, StepConfig, Timing
+from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing
 from roost.protocol.orders import Bunch, TaskDetails
 from roost.scheduler.actions import Assign
 from roost.spec.model import Stage
 from roost.steward.policy import InputSizes, host_folders
+from roost.store.checkpoints import Checkpoints
 from roost.store.ledger import Ledger
 
 
@@ -63,6 +64,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         gpus=step.gpus,
         memory=step.memory,
         timeout=step.timeout,
+        checkpoint=cast(CheckpointConfig, step.checkpoint._asdict()) if step.checkpoint else None,
     )
 
 
@@ -96,3 +98,12 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
 
     details = list(map(details_of, assign.tasks))
     return bunch._replace(details=details, input_sets=[plan.input_sets[number] for number in sets])
+
+
+def with_checkpoints(bunch: Bunch, tasks: list[int], checkpoints: Checkpoints) -> Bunch:
+    details = list(bunch.details) or [None] * len(tasks)
+    for index, task in enumerate(tasks):
+        if blobs := checkpoints.blobs_of(task):
+            own: TaskDetails = details[index] or {}
+            details[index] = {**own, "checkpoint": (str(checkpoints.folder_of(task)), blobs)}
+    return bunch._replace(details=details)

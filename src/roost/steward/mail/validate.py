@@ -124,6 +124,7 @@ _STEP_REPORT: dict[str, Check] = {
     "from_peers": _count,
     "returned": _optional(_counts),
     "holding": _counts,
+    "saved": _list_of(_tuple_of(_count, _list_of(_text))),
     "live": _optional(_tuple_of(_count, _text, _text)),
     "fault": _optional(_text),
 }

@@ -84,6 +84,7 @@ class _Server:
 class FreshCalls:
     def __init__(self, slot: Slot, children: Children) -> None:
         self.peak = 0  # of the last call, in bytes
+        self.status = 0  # of its process, as `os.wait` gives it
         self._slot = slot
         self._children = children
         self._environment = dict(os.environ)  # before a `reuse` stage can change it
@@ -108,7 +109,7 @@ class FreshCalls:
             status, peak_kb = self._order(server, exchange.CALL, request, logs)
         except _Died as death:
             status, peak_kb = death.args[0], 0
-        self.peak = peak_kb * 1024
+        self.peak, self.status = peak_kb * 1024, status
         answer = None if status else exchange.get(self._exchange, is_answer=True)
         if answer is None:
             raise Failure(CRASH, f"its process ended with {processes.how_it_ended(status)}", 139)
