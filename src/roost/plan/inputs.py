@@ -8,14 +8,19 @@ import json
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from roost.common.folders import link_stays_inside
 from roost.common.manifest import FILE, FOLDER, LINK, Entry, entries_from
 from roost.common.values import expand
 from roost.plan.exclusions import Exclusions, OwnFiles
+from roost.plan.held_inputs import HeldTree
 from roost.spec.model import Spec, Step
 from roost.store.blobs import Store
+from roost.store.layout import Layout
+
+_NOTHING_HELD = HeldTree(Layout(Path()), ())
 
 
 def digest_of(*parts: object) -> str:
@@ -63,13 +68,20 @@ class Freezer:
             ) from None
 
         def freeze() -> list[Entry]:
+            held = self._held if is_of_step and key == "inputs" else _NOTHING_HELD
             try:
-                if literal and os.path.exists(root / literal):  # what is named outright is never left out
-                    return list(self._walk(f"{root / literal}", scratch_path(literal)))
-                paths = self._matches(root, expand(pattern, texts, glob.escape), is_of_step)
-                if not (paths and literal):
+                named = list(held.walk(literal, self._leaves_out))  # what is named outright is never left out
+                if literal and os.path.exists(root / literal):
+                    named = [*self._walk(f"{root / literal}", scratch_path(literal)), *named]
+                if named:
+                    return named
+                escaped = expand(pattern, texts, glob.escape)
+                paths, held_paths = self._matches(root, escaped, is_of_step), held.matches(escaped)
+                if not ((paths or held_paths) and literal):
                     raise self.spec.error(self.step, key, f"{literal!r} matches nothing in {root}. Correct the path.")
-                return [entry for path in paths for entry in self.tree(f"{root / path}", scratch_path(path))]
+                found = [entry for path in paths for entry in self.tree(f"{root / path}", scratch_path(path))]
+                held_paths = [path for path in held_paths if not self._leaves_out(path)]
+                return found + [entry for path in held_paths for entry in held.walk(path, self._leaves_out)]
             except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
                 raise self.spec.error(self.step, key, f"{error.filename} can't be read: {error.strerror}.") from None
 
@@ -98,6 +110,19 @@ class Freezer:
         """A file or a folder, less what the step leaves out."""
         if not self._exclusions.covers(source, target):
             yield from self._walk(source, target)
+
+    def kept(self, entries: Iterable[Entry], folder: str, target: str) -> list[Entry]:
+        """Those of a task's intermediates, given below `target`, that the step doesn't leave out."""
+        covers = self._exclusions.covers
+        return [entry for entry in entries if not covers(folder + entry.path.removeprefix(target), entry.path)]
+
+    @cached_property
+    def _held(self) -> HeldTree:
+        steps = [self.spec.steps[name] for name in self.step.reads]
+        return HeldTree(Layout(self.results), [step.name for step in steps if step.intermediates or step.experiment])
+
+    def _leaves_out(self, path: str) -> bool:
+        return self._exclusions.covers(f"{self.results}/{path}", path)
 
     def _walk(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
         """Links that stay inside the input are kept. Others are followed, since they would break on a host."""

@@ -17,6 +17,7 @@ from roost.store.integrity import Integrity, integrity_of
 from roost.store.ledger import Ledger, Result
 from roost.store.outputs import Outputs, folder_name
 from roost.store.records import Try
+from roost.store.remakes import read_remakes
 from roost.store.signatures import parsed
 
 NEW = "new"
@@ -24,6 +25,7 @@ FAILED = "failed last time"
 RERUN = "--rerun asks for it"
 ALTERED = "outputs missing or altered"
 DROPPED = "outputs that best dropped are wanted"
+WANTED_AGAIN = "its intermediates are wanted again"
 RECOVERED = "a handler recovered it under other limits"
 OVERRUN = "it has run differently since, and may work by its effects"
 
@@ -148,6 +150,8 @@ class Judge:
             if not self.accept:
                 return RECOVERED
             result = result.amended({"limits": self._limits})
+        if result.get("intermediates") and result.attempt <= self._remakes.get(self.plan.points[task], -1):
+            return WANTED_AGAIN
         if result.get("overrun") and self._has_effects(result):
             return OVERRUN
         if result.get("dropped"):
@@ -175,7 +179,11 @@ class Judge:
 
     def _has_effects(self, result: Result) -> bool:
         """Whether what the task does elsewhere may be what it is for."""
-        if result.get("copied") or not (result.columns or self.plan.step.outputs) or self._is_awaited:
+        if (
+            result.get("copied")
+            or not (result.columns or result.get("intermediates") or self.plan.step.outputs)
+            or self._is_awaited
+        ):
             return True
         is_format_1 = result.attempt >> 32 <= self.ledger.old_epoch
         return is_format_1 and self._mentions_roost_cp
@@ -207,6 +215,10 @@ class Judge:
         for point in {*self.ledger.results, *self._unsuccessful}.difference(self.plan.points):
             by_texts.setdefault(untyped(point), []).append(point)
         return by_texts
+
+    @cached_property
+    def _remakes(self) -> dict[str, int]:
+        return read_remakes(self.run.layout.step(self.plan.step.name), self.run.id)
 
     @cached_property
     def _unsuccessful(self) -> dict[str, Try]:

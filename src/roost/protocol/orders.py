@@ -73,7 +73,7 @@ class RollCall(NamedTuple):
 
 
 class Source(NamedTuple):
-    address: Address
+    address: Optional[Address]  # None if it would mean nothing at this site
     folders: Sequence[str] = ()  # where it keeps held files, if it is on the same host
 
 

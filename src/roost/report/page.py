@@ -28,11 +28,16 @@ class Traffic(NamedTuple):
     from_submit: int
     from_peers: int
     outputs: int
+    in_place: int
     kept: int
 
     @property
     def moved(self) -> int:
         return self.from_submit + self.from_peers + self.outputs
+
+    @property
+    def local(self) -> int:
+        return self.in_place + self.kept
 
 
 class Section(NamedTuple):
@@ -78,7 +83,9 @@ def render(layout: Layout) -> str:
         timeline=timeline([section.spans for section in ran]),
         hosts=len({host for section in ran for host in set(section.spans.hosts)}),
         task_seconds=sum(sum(section.spans.seconds) for section in ran),
-        traffic=Traffic(*(sum(section.traffic[place] for section in sections) for place in range(4))),
+        traffic=Traffic(
+            *(sum(section.traffic[place] for section in sections) for place in range(len(Traffic._fields)))
+        ),
         with_traffic=[section for section in sections if any(section.traffic)],
         sections=ran,
         most_open=_MOST_OPEN,
@@ -90,6 +97,6 @@ def render(layout: Layout) -> str:
 def _section(layout: Layout, step: StepStatus, most_plots: int) -> Section:
     tasks = Tasks(layout, step.name)
     received = (step.traffic.get(key, 0) for key in ("from_submit", "from_peers"))
-    traffic = Traffic._make([*received, tasks.output_bytes, tasks.scratch_bytes])
+    traffic = Traffic._make([*received, tasks.output_bytes, step.traffic.get("in_place", 0), tasks.scratch_bytes])
     peak = max((each for each in tasks.memory if each > 0), default=0)
     return Section(step, tasks.spans, traffic, peak, distributions(tasks), results_of(tasks, most_plots))

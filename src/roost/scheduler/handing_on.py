@@ -34,7 +34,7 @@ def _heir_of(context: Context, runner: Runner, size: int, fleet: Collection[Runn
 
     def will_do(other: Runner) -> bool:
         holder = holdings.holders[other.id]
-        has_room = holder.bytes + size < min(holder.disk, other.allocation.disk) / 2
+        has_room = holder.bytes + size < holder.disk / 2
         stays = other.is_serving and other.is_busy() and not context.hosts.is_draining(other.host)
         return stays and has_room and not holder.awaited and holdings.reaches(other.id, runner.id, context.now)
 

@@ -1,5 +1,6 @@
 """Which runners hold which files for later steps, who may still read them, and how they get to their readers."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -35,9 +36,14 @@ class Holder:
         self.names: set[str] = set()
         self.awaited: set[str] = set()
         self.bytes = 0
-        self.disk = 0  # that it had for held files, at its last report
+        self.disk = 0.0  # that it had for held files, at its last report
         self.unreached_until = 0.0
-        self.stamp = float("-inf")
+        self.stamp = -math.inf
+
+    @property
+    def room(self) -> float:
+        """For more files that await readers. Tasks need most of the disk for their copies, and hosts are shared."""
+        return self.disk / 4 - self.bytes
 
 
 class Holdings:
@@ -98,7 +104,10 @@ class Holdings:
         holder.host, holder.has_relay, holder.stamp = report.host, report.relay is not None, report.stamp
         for what, name in report.files:
             self._on_news(runner, what, name, now)
-        holder.disk = holder.bytes + report.free_disk
+        holder.disk = min(holder.bytes + report.free_disk, report.allocation.disk or math.inf)
+        for what, name in report.files:
+            if what == reports.HELD and is_copy(name) and not self.files[name].tasks and holder.room < 0:
+                self._drop(name)
 
     def _on_news(self, runner: str, what: str, name: str, now: float) -> None:
         file = self._file(name)

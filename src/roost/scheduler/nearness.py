@@ -1,6 +1,5 @@
 """Whether a task goes to a runner that lacks its files, and whether a runner has room for more files."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -9,7 +8,6 @@ from roost.scheduler.backlog import Place
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
-_PART_OF_DISK = 0.25  # for files that await readers; tasks need the rest for their copies, and hosts are shared
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
 
 
@@ -52,8 +50,7 @@ class Nearness:
         holder, each = holdings.holders[share.runner.id], holdings.bytes_made[step.name] / max(1, step.successes)
         if not each:
             return NO_LIMIT
-        disk = min(holder.disk, share.runner.allocation.disk or math.inf)
-        room = int((disk * _PART_OF_DISK - holder.bytes) / each) - holding
+        room = int(holder.room / each) - holding
         if room > 0:
             return room
         is_streamed = holdings.is_streamed(step.name) and self._context.now < share.finished_at + _READERS_ARRIVE_IN

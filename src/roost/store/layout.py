@@ -99,6 +99,7 @@ class StepLayout:
         self.retired_experiment = self.state / "experiment"
         self.staging = self.state / "staging"  # outputs that are still arriving
         self.checkpoints = self.state / "checkpoints"
+        self.remakes = self.state / "remakes.json"
         self.follow = self.state / "follow"  # requests for running tasks' logs, and the answers
 
     def create(self) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from roost.common.held import is_copy
 from roost.protocol import reports
 from roost.protocol.orders import FetchFiles, Source
 from roost.runner.background import BackgroundThread, Callbacks
@@ -98,7 +99,7 @@ class HeldFiles:
 
         with suppress(OSError):
             for name, path in self.paths.items():
-                if name not in self._at_home:
+                if name not in self._at_home and not is_copy(name):
                     self._home.write(name, path, check)
                     self.tell(reports.SENT_HOME, name)
 
@@ -124,7 +125,7 @@ class HeldFiles:
         left = dict.fromkeys(name for name in names if not self._link(name, source.folders, folder))
         what, problem = reports.UNREACHED, None
         try:
-            if left and self._relay:
+            if left and self._relay and source.address:
                 for name, contents in pull(source.address, self._relay.calling, list(left)):
                     if contents:
                         _write(f"{folder}/{name}", contents)

@@ -1,0 +1,80 @@
+"""Earlier steps' intermediates, as if they lay in their tasks' folders beside the outputs."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from roost.common.manifest import FOLDER, Entry
+from roost.store.intermediates import entries_of
+from roost.store.journal import replay
+from roost.store.layout import Layout
+from roost.store.outputs import folder_name
+
+Excludes = Callable[[str], bool]
+
+
+class HeldTree:
+    """Its paths start at the results folder."""
+
+    def __init__(self, layout: Layout, steps: Iterable[str]) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._children: defaultdict[str, list[str]] = defaultdict(list)
+        for step in steps:
+            self._add_step(layout, step)
+
+    def matches(self, pattern: str) -> list[str]:
+        """As `glob` would find them."""
+        paths = [""]
+        for part in os.path.normpath(pattern).split("/"):
+            paths = [found for path in paths for found in self._matching(path, part)]
+        if pattern.endswith("/"):
+            paths = [path for path in paths if path and self._entries[path].kind == FOLDER]
+        return sorted(set(paths) - {""})
+
+    def walk(self, path: str, excludes: Excludes) -> Iterator[Entry]:
+        """The path itself is never left out."""
+        path = os.path.normpath(path)
+        if path in self._entries:
+            yield self._entries[path]
+            for child in self._children.get(path, ()):
+                if not excludes(child):
+                    yield from self.walk(child, excludes)
+
+    def _matching(self, folder: str, part: str) -> Iterator[str]:
+        if not glob.has_magic(part):
+            yield from {os.path.join(folder, part)} & self._entries.keys()
+            return
+        if part == "**":
+            yield folder
+        for child in self._children.get(folder, ()):
+            name = os.path.basename(child)
+            if name.startswith(".") and not part.startswith("."):
+                continue
+            if part == "**":
+                yield from self._matching(child, part)
+            elif fnmatch.fnmatchcase(name, part):
+                yield child
+
+    def _add_step(self, layout: Layout, path: str) -> None:
+        experiment, step = layout.find(path)
+        if step.is_current():
+            ledger = replay(step.journal)
+            for task, result in ledger.successes():
+                if result.get("intermediates"):
+                    folder = os.path.normpath(f"{path}/{folder_name(ledger.points[task], ledger.labels)}")
+                    for entry in entries_of(result, folder):
+                        self._add(entry)
+        for inner in experiment.nested(step.name).step_names():
+            self._add_step(layout, f"{path}/{inner}")
+
+    def _add(self, entry: Entry) -> None:
+        parent = os.path.dirname(entry.path)
+        if parent and parent not in self._entries:
+            self._add(Entry(parent, FOLDER, 0o755))
+        if entry.path not in self._entries:
+            self._children[parent].append(entry.path)
+        self._entries[entry.path] = entry
