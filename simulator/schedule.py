@@ -24,6 +24,7 @@ class SimulatedStep:
     broken_host: str | None = None  # its setup fails there
     retries: int = 0
     max_runners: int | None = None
+    tasks_per_runner: int | None = None
     outputs: bool = False
     pinned: bool = False
     has_turnstile: bool = False
@@ -47,6 +48,7 @@ class SimulatedStep:
         if self.has_turnstile:
             keys["run"]["turnstile"] = TURNSTILE
         optional = {"outputs": self.outputs and ["out"], "max_runners": self.max_runners}
+        optional["tasks_per_runner"] = self.tasks_per_runner
         optional["condor"] = self.kind and {"accounting_group": self.kind}
         return keys | {key: value for key, value in optional.items() if value}
 
@@ -122,5 +124,7 @@ def _random_step(name: str, schedule: Schedule, chance: random.Random) -> Simula
     step.bad_tasks, step.flaky_tasks = (
         frozenset(chance.sample(range(step.tasks), min(step.tasks, chance.choice([0, 0, 0, 1, 5])))) for _ in range(2)
     )
+    if step.cpus == 1 and chance.random() < 0.4:
+        step.tasks_per_runner = min(cores for cores, _ in schedule.hosts.values())
     step.hungry_task = chance.randrange(step.tasks) if chance.random() < 0.05 else None
     return step

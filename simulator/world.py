@@ -200,12 +200,11 @@ class World:
                 free[job.host] -= job.cores
         started_before = self.jobs_started
         for job in [job for job in self.queue.values() if job.state is IDLE]:
-            request, need = job.submit.request, job.submit.request.profile.need
+            request, size = job.submit.request, job.submit.size
             allowed = [host for host in free if request.host in (None, host) and host not in request.avoid]
-            if hosts := [host for host in allowed if free[host] >= need.cpus]:
+            if hosts := [host for host in allowed if free[host] >= size.cpus]:
                 job.state, job.host, self._changed = RUNNING, self.chance.choice(hosts), True
-                slots = min(free[job.host] // need.cpus, job.submit.slots)
-                job.cores, job.memory = slots * need.cpus, slots * (request.memory or need.memory)
+                job.cores, job.memory = size.cpus, size.memory
                 free[job.host] -= job.cores
                 self.jobs_started += 1
                 self._start(job)

@@ -17,8 +17,8 @@ from roost.store.ledger import Ledger
 GB = 1 << 30
 
 
-def profile(kind="usual", cpus=1, gpus=0, memory=0):
-    return Profile(kind, Resources(cpus, gpus, memory))
+def profile(kind="usual", cpus=1, gpus=0, memory=0, width=0):
+    return Profile(kind, Resources(cpus, gpus, memory), width)
 
 
 class Places:
@@ -61,7 +61,7 @@ class Rig:
         ledger.apply(start_record(1, "session"))
         plan = {"names": ["i"], "labels": ["i"], "points": [f"i=i{i}" for i in range(tasks)], "signatures": "x"}
         ledger.apply({"is": "plan", "epoch": 1, "round_starts": [0], "digest": "x", "definition": {}, **plan})
-        policy = Policy(profile(kind, cpus, gpus, memory), **policy)
+        policy = Policy(profile(kind, cpus, gpus, memory, policy.pop("width", 0)), **policy)
         self.steps[step] = events.StepOpened(step, ledger, policy, Places(homes, large_inputs, held))
         self.tell(self.steps[step])
         self.tell(events.TasksAdded(step, range(tasks)))

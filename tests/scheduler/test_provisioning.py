@@ -8,14 +8,14 @@ def test_enough_jobs_are_asked_for_and_only_once():
     rig = Rig(a=2, b=2, c=2)
     rig.open(3)
     rig.wait(10)
-    assert [(each.jobs, each.slots) for each in rig.take(Submit)] == [(2, 3)]
+    assert [(each.jobs, each.size.cpus) for each in rig.take(Submit)] == [(3, 1)]
 
 
 def test_no_more_jobs_are_asked_for_than_fill_the_pool_until_it_might_grow():
     rig = Rig(a=2, b=2, c=2)
     rig.open(1000)
     rig.wait(50)
-    assert len(rig.queue) == 3
+    assert len(rig.queue) == 6
     rig.wait(15)
     assert len(rig.queue) == 8
 

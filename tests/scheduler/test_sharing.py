@@ -10,7 +10,7 @@ def after_one_step(cores=2, **first):
     """A runner that has finished a step, while another is expected."""
     rig = Rig(a=cores)
     rig.expect(profile())
-    rig.open(2, **first)
+    rig.open(1, **first)
     rig.join("a")
     while rig.tasks("a"):
         rig.finish("a")
@@ -77,10 +77,10 @@ def test_free_cores_are_shared_evenly():
 
 def test_a_step_that_has_every_core_makes_room_for_a_new_one():
     rig = Rig(a=2)
-    rig.open(10_000, "x")
+    rig.open(10_000, "x", width=2)
     rig.join("a")
     rig.finish("a", step="x")
-    rig.open(10_000, "y")
+    rig.open(10_000, "y", width=2)
     assert not rig.tasks("a", "y") and rig.waits("y") == ["it shares its runners with x"]
     rig.finish("a", len(rig.tasks("a", "x")) - 1, step="x")
     assert len(rig.tasks("a", "y")) == 1

@@ -42,4 +42,4 @@ def test_two_hundred_steps_in_a_row_cost_one_negotiation(tmp_path):
     steps = [SimulatedStep(f"s{n}", 6, after=(f"s{n - 1}",) if n else ()) for n in range(200)]
     hosts = {f"h{n}.sim": (2, 0.5) for n in range(3)}
     outcome = run_schedule(Schedule(1, steps, hosts, slowest_work=0.3, negotiation=60), tmp_path)
-    assert (outcome.jobs, outcome.negotiations) == (3, 1)
+    assert (outcome.jobs, outcome.negotiations) == (6, 1)

@@ -31,12 +31,13 @@ class Allocation(NamedTuple):
 
 def condor_allocation() -> Allocation:
     ad = _read_ad(os.environ["_CONDOR_MACHINE_AD"])
+    job = _read_ad(os.environ["_CONDOR_JOB_AD"])
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").strip(", ") or ad.get("AssignedGPUs", "")
     address = re.match(r"<\[?([^]?>]+?)\]?:\d+[?>]", ad.get("MyAddress", ""))
     return Allocation(
         host=ad["Machine"],
         sandbox=os.getcwd(),
-        cpus=int(ad["Cpus"]),
+        cpus=min(int(ad["Cpus"]), int(job.get("RoostCores", ad["Cpus"]))),
         memory=int(ad["Memory"]) << 20,
         gpus=[gpu.strip() for gpu in gpus.split(",") if gpu],
         disk=int(ad["Disk"]) << 10,

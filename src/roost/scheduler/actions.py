@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from roost.common.resources import Resources
 from roost.scheduler.model import JobRequest, Profile
 from roost.store.records import Record
 
@@ -81,7 +82,7 @@ class Submit(NamedTuple):
     step: str  # one that has the request's profile
     request: JobRequest
     jobs: int
-    slots: int  # the most tasks that each job should have room for
+    size: Resources  # of each
     reason: str
     wave: Assign | None = None
 

@@ -1,13 +1,13 @@
 """What is known of the hosts: which are there, which are broken, and which are being drained."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from roost.common.hosts import aliases
 from roost.humanize import duration, listed
-from roost.scheduler.model import NO_LIST, JobRequest, PoolSnapshot
-from roost.scheduler.sizing import shortfall, slots_in
+from roost.scheduler.model import NO_LIST, JobRequest, PoolSnapshot, Slot
+from roost.scheduler.sizing import jobs_in, shortfall
 
 _STRIKES_TO_BAN = 3
 
@@ -16,9 +16,9 @@ class HostRoom(NamedTuple):
     """What a host can do for one step."""
 
     jobs: int  # how many it takes to fill it
-    tasks: int  # how many it can run at once
     memory: int  # the most that one job can have
-    has_room: bool = False  # for a task, when the pool was last asked
+    has_room: bool = False  # for a job, when the pool was last asked
+    slots: Sequence[Slot] = ()  # those that could hold a job
 
 
 class Strikes(Counter[str]):
@@ -72,18 +72,19 @@ class StepHosts:
         self.are_known, self.unlisted = snapshot is not NO_LIST, snapshot.unlisted
         self._matching, self._others = {}, dict(snapshot.others)
         for host, machine in snapshot.machines.items():
-            fitting = [(tasks, slot) for slot in machine.slots if (tasks := slots_in(slot.total, self._request))]
+            fitting = [slot for slot in machine.slots if jobs_in(slot.total, self._request)]
             if fitting:
-                memory = max(slot.total.memory for _, slot in fitting)
-                has_room = any(slots_in(slot.free, self._request) for _, slot in fitting)
-                self._matching[host] = HostRoom(len(fitting), sum(tasks for tasks, _ in fitting), memory, has_room)
+                memory = max(slot.total.memory for slot in fitting)
+                has_room = any(jobs_in(slot.free, self._request) for slot in fitting)
+                jobs = sum(jobs_in(slot.total, self._request) for slot in fitting)
+                self._matching[host] = HostRoom(jobs, memory, has_room, fitting)
             else:
                 self._others[host] = shortfall(machine.slots[-1].total, self._request)
         self._ever_matched.update(self._matching)
         self.refresh()
 
-    def add_runner(self, host: str, tasks: int, memory: int) -> None:
-        self._with_runners[host] = HostRoom(1, tasks, memory)
+    def add_runner(self, host: str, memory: int) -> None:
+        self._with_runners[host] = HostRoom(1, memory)
         if host not in self.usable:
             self.refresh()
 
@@ -112,6 +113,12 @@ class StepHosts:
     def most_memory(self, default: int) -> int:
         """That one job could have."""
         return max((room.memory for room in self.usable.values()), default=default)
+
+    def slots(self, request: JobRequest | None = None) -> list[Slot]:
+        """Those that the pool has listed, on the hosts that the request allows."""
+        request = request or self._request
+        allowed = [host for host in self.usable if request.host in (None, host) and host not in request.avoid]
+        return [slot for host in allowed for slot in self.usable[host].slots]
 
     def another(self, among: Iterable[str] | None, besides: Collection[str]) -> bool:
         """Whether a host that isn't being drained could take a task instead."""

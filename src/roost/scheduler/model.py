@@ -16,6 +16,7 @@ class Profile(NamedTuple):
 
     kind: str  # jobs of one kind differ only in size. It is LOCAL_KIND, or a digest of the step's `condor` table
     need: Resources  # of one task, as the step states it
+    width: int = 0  # tasks at once in a job. If 0, a job asks for one task's needs, and runs as many as it has room for
 
     @property
     def is_local(self) -> bool:

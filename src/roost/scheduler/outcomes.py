@@ -9,6 +9,7 @@ from roost.humanize import counted, size
 from roost.protocol.rows import ATTEMPT, EXTRA, MICROS, PEAK, has_failed
 from roost.scheduler import waves
 from roost.scheduler.actions import Note
+from roost.scheduler.allowance import raise_allowance
 from roost.scheduler.backlog import Place
 from roost.scheduler.bad_hosts import Streak
 from roost.scheduler.pacing import note_finished
@@ -43,6 +44,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
         return
     seconds = sum([row[MICROS] for row in rows]) / 1e6
     note_finished(share, len(rows), seconds, step.context.now)
+    step.finished, step.task_seconds = step.finished + len(rows), step.task_seconds + seconds
     step.core_seconds += seconds * step.profile.need.cpus
     if runner.state is RunnerState.WAVE:
         step.wave_pace = share.pace
@@ -85,13 +87,17 @@ def _tried_again(step: StepTasks, share: Share, row: Sequence[Any]) -> bool:
     terms = "it is tried elsewhere, as the host may be to blame"
     if retry is None:
         step.bad_hosts.clear(task)
-        usual = share.runner.allocation.memory // max(1, share.capacity)
-        had = before.memory or step.profile.need.memory or max(row[PEAK] << 10, usual)
-        retry = after_error(before, error["kind"], host, step.policy.retries, had, step.hosts.most_memory(had))
+        had = before.memory or step.profile.need.memory or max(row[PEAK] << 10, _memory_each(share))
+        retry = raise_allowance(step, share, before, had) if error["kind"] == failure.MEMORY else None
+        retry = retry or after_error(before, error["kind"], host, step.policy.retries, had, step.hosts.most_memory(had))
         terms = _terms(step, before, retry) if retry else ""
     if retry:
         step.release(share, [row[ATTEMPT]], "retried", f"{error['message']}; {terms}", retry)
     return retry is not None
+
+
+def _memory_each(share: Share) -> int:
+    return share.runner.allocation.memory // max(1, share.capacity)
 
 
 def _terms(step: StepTasks, before: RetryState, retry: RetryState) -> str:
@@ -162,8 +168,11 @@ def _suspects(step: StepTasks, share: Share) -> list[int]:
 def _blame(step: StepTasks, share: Share, attempt: int, loss: Loss) -> None:
     host, memory = share.runner.host, share.runner.allocation.memory
     before = step.ledger.retries.get(share.held[attempt], FIRST_TRY)
-    if loss.out_of_memory and before.alone:
-        error = Failure(failure.MEMORY, f"it outgrew its job's memory on {host}: {loss.cause}")
+    error = Failure(failure.MEMORY, f"it outgrew its job's memory on {host}: {loss.cause}")
+    retry: RetryState | None
+    if loss.out_of_memory and (raised := raise_allowance(step, share, before, before.memory or _memory_each(share))):
+        retry = raised
+    elif loss.out_of_memory and before.alone:
         retry = after_error(before, error.kind, host, step.policy.retries, memory, step.hosts.most_memory(memory))
     else:
         error = Failure(failure.CRASH, f"its runner died each time it ran, last on {host}: {loss.cause}")

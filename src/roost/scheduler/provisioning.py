@@ -14,6 +14,7 @@ from roost.scheduler.backlog import Demand
 from roost.scheduler.fleet import Fleet
 from roost.scheduler.handing_on import is_kept_for_files
 from roost.scheduler.hosts import HostRoom
+from roost.scheduler.job_sizes import sizes_for
 from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
 from roost.scheduler.pacing import sits_out_until
 from roost.scheduler.runner import Runner, RunnerState
@@ -22,7 +23,7 @@ from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
 
-_MOST_QUEUED = 200
+_MOST_QUEUED = 1000  # as DAGMan has it by default
 _PRESSURE = 8  # idle jobs that let a pool know it could grow
 _PRESSURE_AFTER = 60.0
 _LINGER = 2.0  # before an idle runner or a needless job goes
@@ -45,6 +46,7 @@ class Provisioning:
         self._steps = steps
         self._fleet = fleet
         self.expected: frozenset[Profile] = frozenset()
+        self._has_stragglers = False  # so what comes after them is probably far off
 
     def ask_for_jobs(self) -> None:
         by_request: dict[JobRequest, list[Want]] = {}
@@ -66,10 +68,9 @@ class Provisioning:
             if jobs > 0 and self._context.chirp.needs_wave(request):
                 self._send_waves(wants, jobs)
             elif jobs > 0:
-                tasks = [want.tasks for want in wants]
-                slots = 1 if request.alone else sum(tasks) if needed > room else max(tasks)
-                reason = f"{counted(sum(tasks), 'task')} had no slot"
-                self._submit(Submit(wants[0].step.name, request, jobs, slots, reason))
+                reason = f"{counted(sum(want.tasks for want in wants), 'task')} had no slot"
+                for each, count in _sizes(wants[0].step, request, jobs):
+                    self._submit(Submit(wants[0].step.name, request, count, each, reason))
 
     def _jobs_unrefused(self, wants: list[Want]) -> int:
         """After a refusal, each submission waits for the answer to the last."""
@@ -130,27 +131,34 @@ class Provisioning:
         elif host := hosts.find(named):
             rooms, demand = {host: hosts.usable[host]}, demand._replace(host=host)
         elif hosts.unlisted and not hosts.is_banned(named):
-            rooms = {named: HostRoom(1, 1, 0)}
+            rooms = {named: HostRoom(1, 0)}
         else:
             return None
         request = JobRequest(step.profile, step.policy.inputs, *demand)
-        offered = sum(room.jobs for room in rooms.values())
+        request = request._replace(memory=max(request.memory, step.request.memory))
+        width = waves.expected_slots(step, request)
+        jobs = math.ceil(tasks / width)
         if demand.alone or demand.memory:
-            return Want(step, request, tasks, tasks, max(1, offered))
-        room = sum(_jobs_fitting(each, taken.get(host, [])) for host, each in rooms.items())
+            offered = jobs if hosts.unlisted else sum(room.jobs for room in rooms.values())
+            return Want(step, request, tasks, jobs, max(1, offered))
+        room = sum(max(0, each.jobs - math.ceil(sum(taken.get(host, ())) / width)) for host, each in rooms.items())
         if demand.host is None:
             room -= len(taken.get("", ()))
             if hosts.unlisted:
                 room = NO_LIMIT
             elif hosts.may_grow and (self._context.now > step.opened_at + _PRESSURE_AFTER or not rooms):
-                room = max(room, _PRESSURE)
-        width = sum(each.tasks for each in rooms.values()) / offered if offered else 1
-        return Want(step, request, tasks, math.ceil(tasks / width), room) if room > 0 else None
+                room = max(room, _PRESSURE, len(step.shares))
+        return Want(step, request, tasks, jobs, room) if room > 0 else None
 
     def _allowance(self) -> int:
-        """How many more jobs the steps' `max_runners` allow in all."""
+        """How many more jobs the steps' `max_runners` allow in all. Those that no open step can use don't count."""
         limits = [step.policy.max_runners for step in self._steps.values() if not step.profile.is_local]
-        on_pool = sum(job.request != LOCAL_REQUEST for job in self._fleet.jobs.values())
+        profiles = {step.profile for step in self._steps.values() if not step.profile.is_local}
+        on_pool = sum(
+            jobs
+            for request, jobs in Counter(job.request for job in self._fleet.jobs.values()).items()
+            if request is None or any(may_serve(request.profile, profile) for profile in profiles)
+        )
         on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
         return sum(limit or NO_LIMIT for limit in limits) - on_pool - on_the_way
 
@@ -177,26 +185,29 @@ class Provisioning:
     def _wait_for_later_tasks(self, request: JobRequest | None) -> float:
         if request is None:
             return _LINGER
-        with_rounds = [step.profile for step in self._steps.values() if step.policy.has_rounds]
-        if any(may_serve(request.profile, profile) for profile in with_rounds):
+        served = [step for step in self._steps.values() if may_serve(request.profile, step.profile)]
+        with_rounds = [step for step in served if step.policy.has_rounds]
+        if any(step.is_settled for step in with_rounds):
             return _WAIT_FOR_ROUND
-        return _WAIT_FOR_STEP if any(may_serve(request.profile, profile) for profile in self.expected) else _LINGER
+        is_expected = with_rounds or any(may_serve(request.profile, profile) for profile in self.expected)
+        return _WAIT_FOR_STEP if is_expected and not self._has_stragglers else _LINGER
 
     def _send_waves(self, wants: list[Want], jobs: int) -> None:
         """Each step gets its part of the jobs."""
         for step, request, waiting, needed, _ in wants:
             part = min(needed, math.ceil(jobs / len(wants)))
-            for _ in range(part):
+            for each in [each for each, count in _sizes(step, request, part) for _ in range(count)]:
                 if step.more_runners() and (tasks := waves.take_tasks(step, request, math.ceil(waiting / part))):
                     name = f"w{zlib.crc32(step.name.encode()):08x}{step.ledger.next_attempt:x}"
                     runner = self._fleet.add_runner(name, RunnerState.WAVE)
                     runner.host, runner.request = request.host or "", request
                     step.share_of(runner).capacity = waves.expected_slots(step, request)
                     reason = f"a wave of {counted(len(tasks), 'task')}"
-                    self._submit(Submit(step.name, request, 1, len(tasks), reason, step.assign(runner, tasks, reason)))
+                    self._submit(Submit(step.name, request, 1, each, reason, step.assign(runner, tasks, reason)))
 
     def dismiss_idle_runners(self) -> None:
         now, steps = self._context.now, self._steps.values()
+        self._has_stragglers = any(step.overdue() > _WAIT_FOR_STEP for step in steps)
         waiting_locally = {step.profile.is_local for step in steps if step.backlog.size}
         relaying = [share for step in steps if step.policy.relays for share in step.shares.values()]
         is_relaying = any(share.runner.is_serving and not share.is_ready for share in relaying)
@@ -237,6 +248,5 @@ class Provisioning:
                     step.fruitless.add(cause, self._context.now)
 
 
-def _jobs_fitting(room: HostRoom, taken: list[int]) -> int:
-    """A job takes all that is free in a slot, so one more fits as long as ours leave anything."""
-    return max(room.jobs - len(taken), int(sum(taken) < room.tasks))
+def _sizes(step: StepTasks, request: JobRequest, jobs: int) -> list[tuple[Resources, int]]:
+    return sizes_for(request, waves.expected_slots(step, request), jobs, step.hosts.slots(request))

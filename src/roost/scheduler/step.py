@@ -27,6 +27,7 @@ _ANYWHERE = Place()
 _MOST_FRUITLESS, _MOST_BAD_HOSTS = 10, 100
 _SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
 _MOST_FILES_NAMED = 20
+_LEEWAY = 2.0  # seconds by which news of a task may be late
 
 
 class Context:
@@ -92,10 +93,12 @@ class StepTasks:
         self.refusals = Refusals()
         self.shares: dict[str, Share] = {}  # by runner
         self.core_seconds = 0.0  # that its finished tasks have used
+        self.finished, self.task_seconds = 0, 0.0  # attempts that have ended, and how long they took in all
+        self.outgrown = 0  # tasks that needed more than `request` has, where the step states no memory
         self.avoiding_since: dict[Place, float] = {}
         self.wave_pace: float | None = None  # seconds a task, in the last wave
         self.largest_wave: int | None = None
-        self._capacities: dict[tuple[Resources, JobRequest], int] = {}
+        self._capacities: dict[tuple[Resources, JobRequest, JobRequest], int] = {}
 
     @property
     def unfinished(self) -> int:
@@ -105,14 +108,22 @@ class StepTasks:
         """Whether it has unfinished tasks besides those whose files are lost."""
         return bool(self.backlog.size or self.ledger.held)
 
+    def overdue(self) -> float:
+        """How long its oldest running task has taken, if that is far longer than the finished ones did. Otherwise 0."""
+        starts = [start for share in self.shares.values() for start in share.running.values()]
+        if not (starts and self.finished):
+            return 0.0
+        age = self.context.now - min(starts)
+        return age if age > 2 * self.task_seconds / self.finished + _LEEWAY else 0.0
+
     # Runners
 
     def capacity_on(self, runner: Runner) -> int:
         if runner.request is None or not runner.allocation.cpus:
             return 0
-        key = (runner.allocation, runner.request)
+        key = (runner.allocation, runner.request, self.request)
         if key not in self._capacities:
-            self._capacities[key] = runner_slots(*key, self.request)
+            self._capacities[key] = runner_slots(*key)
         return self._capacities[key]
 
     def more_runners(self) -> int:
@@ -135,7 +146,7 @@ class StepTasks:
     def take_measure(self, runner: Runner) -> None:
         """Call it when a runner's size becomes known."""
         if capacity := self.capacity_on(runner):
-            self.hosts.add_runner(runner.host, capacity, runner.allocation.memory)
+            self.hosts.add_runner(runner.host, runner.allocation.memory)
             if share := self.shares.get(runner.id):
                 share.capacity, share.need = capacity, self.need_on(runner)
 

@@ -20,6 +20,7 @@ class StepView(NamedTuple):
     avoided: dict[str, str]  # hosts, with the cause
     needed: dict[str, bool]  # for each host that is being drained
     read: dict[str, int] = {}  # noqa: RUF012 (bytes of held files, by how they came)
+    overdue: float = 0.0  # see `StepTasks.overdue`
 
 
 def view_of(step: StepTasks, fleet: Fleet) -> StepView:
@@ -37,7 +38,9 @@ def view_of(step: StepTasks, fleet: Fleet) -> StepView:
         *_waits_for_jobs(step, fleet),
     ]
     needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
-    return StepView(step.unfinished, dict(running), waits, _avoided(step), needed, dict(step.reading.counts))
+    return StepView(
+        step.unfinished, dict(running), waits, _avoided(step), needed, dict(step.reading.counts), step.overdue()
+    )
 
 
 def _avoided(step: StepTasks) -> dict[str, str]:

@@ -1,11 +1,10 @@
 """Where Chirp is off, each job carries one bunch of one step with it: a wave."""
 
-import math
-
 from roost.common.hosts import aliases
 from roost.scheduler.backlog import Place
 from roost.scheduler.model import JobRequest
 from roost.scheduler.runner import Share
+from roost.scheduler.sizing import width_of
 from roost.scheduler.step import StepTasks
 
 _WAVE_SECONDS = 300.0
@@ -13,9 +12,7 @@ _FIRST_TURNS = 4  # tasks for each slot, before their pace is known
 
 
 def expected_slots(step: StepTasks, request: JobRequest) -> int:
-    usable = step.hosts.usable
-    room = usable.get(request.host or "") or next(iter(usable.values()), None)
-    return math.ceil(room.tasks / room.jobs) if room else 1
+    return width_of(request, step.hosts.most_memory(0) if request.memory else 0)
 
 
 def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
@@ -28,7 +25,7 @@ def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
             may_run = bool(place.hosts and place.hosts & {*aliases(request.host)}) and request.host not in place.avoid
         else:
             may_run = not place.hosts and (place.avoid <= request.avoid or bool(step.context.hosts.draining))
-        return may_run and (place.memory, place.alone) == (request.memory, request.alone)
+        return may_run and place.memory <= request.memory and place.alone == request.alone
 
     tasks: list[int] = []
     while len(tasks) < count and (place := step.backlog.next_for(request.host or "", fits)):

@@ -260,6 +260,7 @@ STEP_KEYS: dict[str, Shape] = {
     "cache_dir": _PATH.about("Where on the hosts to keep inputs between jobs."),
     "cache_size": _SIZE.about('How large the cache may grow, like "50GB".'),
     "max_runners": whole(1).about("The most HTCondor jobs to use at once."),
+    "tasks_per_runner": whole(1).about("How many tasks each HTCondor job runs at once."),
     "host_wait": _DURATION.about('How long to wait for a needed host that is absent. Default "5m".'),
 }
 _STEP = table(STEP_KEYS, '[steps.NAME], then run = "..."', misplaced=_stage_key_outside)

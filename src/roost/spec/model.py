@@ -120,6 +120,7 @@ class Step(NamedTuple):
     cache_dir: str | None = None
     cache_size: int | None = None
     max_runners: int | None = None
+    tasks_per_runner: int | None = None
     host_wait: float = 300.0
 
     @property

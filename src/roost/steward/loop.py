@@ -1,6 +1,7 @@
 """The steward's loop: it tells the scheduler what has happened, and carries out the actions that come back."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -215,6 +216,7 @@ class Loop:
             "hosts": view.running,
             "waits": waits,
             "needed": view.needed,
+            "overdue_since": round(time.time() - view.overdue) if view.overdue else None,
             **self._lasting_facts(step, view.avoided),
         }
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk

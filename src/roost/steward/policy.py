@@ -29,7 +29,10 @@ def profile_of(run: Run, step: Step) -> Profile:
     if step.on == "submit" or not run.context.on_pool:
         return Profile(LOCAL_KIND, need)
     image_folder = str(run.spec.folder) if "container_image" in step.condor else ""
-    return Profile(digest_of(dict(step.condor), image_folder, host_folders(run, step)["cache_dir"]), need)
+    kind = digest_of(dict(step.condor), image_folder, host_folders(run, step)["cache_dir"])
+    if step.tasks_per_runner is None and any(command.startswith("concurrency_limits") for command in step.condor):
+        return Profile(kind, need, 1)  # HTCondor counts a licence for each job
+    return Profile(kind, need, step.tasks_per_runner or 0)
 
 
 def host_folders(run: Run, step: Step) -> dict[str, str | None]:

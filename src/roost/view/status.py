@@ -129,7 +129,10 @@ def _described(
     if step.state != states.RUNNING:
         return step._replace(rate=None, seconds=facts["updated"] - facts["started"] if facts else None)
     left = (step.pending + step.running) / step.rate if step.rate else None
-    return step._replace(seconds=time.time() - facts["started"], seconds_left=left)
+    overdue = time.time() - facts["overdue_since"] if step.running and facts.get("overdue_since") else None
+    if overdue:  # such a task is as likely as not to take as long again
+        left = max(left or 0, overdue)
+    return step._replace(seconds=time.time() - facts["started"], seconds_left=left, seconds_overdue=overdue)
 
 
 def _with_waits(step: StepStatus, earlier: dict[str, str], presence: Presence) -> StepStatus:

@@ -29,6 +29,7 @@ class StepStatus(NamedTuple):
     rate: float | None = None  # tasks a second
     seconds: float | None = None
     seconds_left: float | None = None
+    seconds_overdue: float | None = None  # for which a task has run, if that is far longer than the finished ones took
     waits: list[str] = []  # noqa: RUF012 (never changed)
     failures: list[dict[str, Any]] = []  # noqa: RUF012
     error: str | None = None
@@ -119,7 +120,10 @@ def _summary(step: StepStatus) -> str:
         parts.append(f"{step.running:,} running on {counted(len([n for n in step.hosts.values() if n]), 'host')}")
     if step.rate:
         parts.append(_rate(step.rate))
-    if step.seconds_left:
+    if step.seconds_left and step.seconds_overdue:
+        overdue = f"a task has run for {duration(step.seconds_overdue)}, far longer than most"
+        parts.append(f"perhaps {duration(step.seconds_left)} left ({overdue})")
+    elif step.seconds_left:
         parts.append(f"{duration(step.seconds_left)} left")
     elif step.seconds is not None and step.done > step.reused and step.state != states.RUNNING:
         parts.append(duration(step.seconds))

@@ -202,8 +202,8 @@ def _why_idle(ad: tools.Ad) -> str:
 
 def _news_of(job: str, ad: tools.Ad) -> JobNews:
     host = str(ad.get("RemoteHost") or ad.get("LastRemoteHost") or "").rpartition("@")[2].lower()
-    (kind, need), inputs, wanted, avoid, *terms = json.loads(ad["RoostRunner"])
-    request = JobRequest(Profile(kind, Resources(*need)), InputDisk(*inputs), wanted, frozenset(avoid), *terms)
+    (kind, need, width), inputs, wanted, avoid, *terms = json.loads(ad["RoostRunner"])
+    request = JobRequest(Profile(kind, Resources(*need), width), InputDisk(*inputs), wanted, frozenset(avoid), *terms)
     news = JobNews(
         job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request
     )

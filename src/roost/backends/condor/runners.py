@@ -1,11 +1,10 @@
-"""The submit description of a runner, which takes as much of a slot as its tasks can use."""
+"""The submit description of a runner."""
 
 import math
 from collections.abc import Mapping
 
 from roost.backends.condor.tools import literal
 from roost.scheduler.actions import Submit
-from roost.scheduler.sizing import AMPLE_DISK, AMPLE_MEMORY, fixed_disk, least_need
 from roost.steward.mail.orders import timing
 
 
@@ -37,33 +36,15 @@ def _universe(condor: Mapping[str, str]) -> str:
 
 
 def _requests(submit: Submit) -> dict[str, str]:
-    """The schedd replaces a slot's resources by the requests, one by one, so each must come out the same again."""
-    stated, need = submit.request.profile.need, least_need(submit.request)
-    megabytes, task_disk = math.ceil(need.memory / 2**20), math.ceil(need.disk / 1024)  # HTCondor's units
-    job_disk = math.ceil(fixed_disk(submit.request.inputs) / 1024)
-    fits = [str(submit.slots), f"int(TARGET.Cpus / {need.cpus})", f"int(TARGET.Memory / {megabytes})"]
-    unknown = "isUndefined(TARGET.Cpus)"
-    if task_disk:
-        fits.append(f"int((TARGET.Disk - {job_disk}) / {task_disk})")
-    if need.gpus:
-        fits.append(f"int(TARGET.GPUs / {need.gpus})")
-        unknown += " || isUndefined(TARGET.GPUs)"
-    slots = f"max({{1, min({{{', '.join(fits)}}})}})"
-
-    def request(least: int, matched: str) -> str:
-        return f"ifThenElse({unknown}, {least}, {matched})"
-
-    memory = f"{slots} * {megabytes}"
-    if not (stated.memory or submit.request.memory):
-        share = f"min({{{AMPLE_MEMORY >> 20}, int(TARGET.TotalMemory / TARGET.TotalCpus)}})"
-        memory = f"max({{{memory}, min({{TARGET.Memory, {slots} * {need.cpus} * {share}}})}})"
-    disk = f"{job_disk} + {slots} * {task_disk}"
-    if not stated.disk:
-        share = f"min({{{AMPLE_DISK >> 10}, int(TARGET.TotalDisk / TARGET.TotalCpus / 2)}})"
-        disk = f"max({{{disk}, min({{TARGET.Disk, {slots} * {need.cpus} * {share}}})}})"
+    """Plain numbers: sites rewrite or refuse expressions, and policies and accounting misread them."""
+    size = submit.size
     requests = {
-        "request_cpus": request(need.cpus, f"{slots} * {need.cpus}"),
-        "request_memory": request(megabytes, memory),
-        "request_disk": request(job_disk + task_disk, disk),
+        "request_cpus": size.cpus,
+        "request_memory": math.ceil(size.memory / 2**20),
+        "request_disk": math.ceil(size.disk / 1024),
     }
-    return requests | ({"request_gpus": request(need.gpus, f"{slots} * {need.gpus}")} if need.gpus else {})
+    if size.gpus:
+        requests["request_gpus"] = size.gpus
+    if submit.request.profile.width:  # the runner uses no more, even if its slot has more
+        requests["+RoostCores"] = size.cpus
+    return {command: str(amount) for command, amount in requests.items()}

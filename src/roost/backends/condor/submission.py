@@ -20,6 +20,7 @@ from roost.plan.run import Run
 from roost.scheduler.actions import Submit
 from roost.scheduler.hosts import StepHosts, hosts_for
 from roost.scheduler.model import JobRequest, PoolSnapshot
+from roost.scheduler.sizing import job_need, width_of
 from roost.spec.model import Step
 from roost.spec.user_config import config_path
 from roost.steward.policy import needs_chirp, profile_of
@@ -87,7 +88,8 @@ def _troubles(hosts: StepHosts, snapshot: PoolSnapshot, names: set[str]) -> list
 
 def _try_submitting(run: Run, step: Step) -> None:
     if step.condor:
-        submit = Submit(step.name, JobRequest(profile_of(run, step)), 1, 1, "a dry run")
+        request = JobRequest(profile_of(run, step))
+        submit = Submit(step.name, request, 1, job_need(request, width_of(request)), "a dry run")
         text = describe(submit, step.condor, {"executable": "/bin/sh"})
         try:
             tools.call("condor_submit", "-dry-run", os.devnull, "-", text=text, cwd=run.spec.folder)
