@@ -79,7 +79,7 @@ def test_static_slots_are_all_used_and_share_their_inputs(there):
 
 
 @pytest.mark.newest
-def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
+def test_a_runner_takes_no_more_than_it_needs(there):
     there.experiment("""
         [defaults]
         run = '''awk '/^Cpus =/ { c = $3 } /^Memory =/ { m = $3 } END { print c, m, ENVIRON["OMP_NUM_THREADS"] }' \\
@@ -89,9 +89,10 @@ def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
         sweep.i = [1, 2, 3]
         [steps.small]
         memory = "512MB"
-        condor."+Small" = "true"  # so that it has a runner of its own
+        tasks_per_runner = 2
         [steps.large]
         memory = "3GB"
+        condor."+Large" = "true"  # so that it has a runner of its own
         [steps.wide]
         cpus = 2
         memory = "1GB"
@@ -99,7 +100,7 @@ def test_a_runner_takes_what_is_free_and_no_more_than_it_needs(there):
     there.go()
     seen = {step: {tuple(row.values())[1:] for row in there.rows(step)} for step in ("large", "wide")}
     assert seen == {"large": {(1, 3072, 1)}, "wide": {(2, 1024, 2)}}
-    assert {tuple(row.values())[1:] for row in there.rows("small")} <= {(2, 1024, 1), (1, 512, 1)}
+    assert {tuple(row.values())[1:] for row in there.rows("small")} == {(2, 1024, 1)}
 
 
 @pytest.mark.site(
