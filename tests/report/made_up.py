@@ -47,7 +47,7 @@ class MadeUp:
             journal.commit({"is": "results", "runner": host, "host": host, "skew": 0, "rows": rows})
         journal.close()
         state = "failed" if journal.ledger.failed else "done"
-        Progress(layout, "run").count(journal.ledger, 0, **{"state": state, **facts})
+        Progress(layout, "run", "session").count(journal.ledger, 0, **{"state": state, **facts})
         self.outlines.append({"name": name, "kind": "tasks", "after": list(after), "selected": True})
         run = {"format": 1, "id": "run", "on_pool": False, "started": START, "overrides": {}}
         write_json(self.layout.run, {**run, "steps": self.outlines})
