@@ -29,6 +29,10 @@ class TaskError(TypedDict):
     stage: str
 
 
+class Unfetchable(OSError):
+    """An input's URL can't be read. The message is safe to show."""
+
+
 class Failure(Exception):
     def __init__(self, kind: str, message: str, exit_code: int = 1, stage: str = "") -> None:
         super().__init__(message)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 FILE, FOLDER, LINK = "file", "folder", "link"
+URL = "url"  # an input that each host fetches for itself
 DROPPED = "dropped"  # an output that isn't sent; it keeps its place, as files travel under their entry's number
 BLOB_SIZE = 2 << 20  # the largest
 SMALL_FILE = BLOB_SIZE // 8  # files up to this size share blobs
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
     digest: str = ""
     modified: int = 0  # nanoseconds since 1970; 0 if it has no date of its own
     pieces: Sequence[Piece] = ()  # where an input's contents are stored
-    target: str = ""  # of a link; or the name of a file that hosts hold, which then has no pieces
+    target: str = ""  # of a link, or the URL; or the name of a file that hosts hold, which then has no pieces
 
 
 def entries_from(plain: Iterable[Sequence[Any]]) -> list[Entry]:

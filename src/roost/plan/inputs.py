@@ -12,7 +12,8 @@ from functools import cached_property
 from pathlib import Path
 
 from roost.common.folders import link_stays_inside
-from roost.common.manifest import FILE, FOLDER, LINK, Entry, entries_from
+from roost.common.manifest import FILE, FOLDER, LINK, URL, Entry, entries_from
+from roost.common.urls import Url, digest_of_url, shown, url_in, version_of
 from roost.common.values import expand
 from roost.plan.exclusions import Exclusions, OwnFiles
 from roost.plan.held_inputs import HeldTree
@@ -33,7 +34,7 @@ def entries_digest(entries: Iterable[Entry]) -> str:
 
 
 def _essentials(entry: Entry) -> list[object]:
-    if entry.kind == FILE:
+    if entry.kind in (FILE, URL):
         return [entry.path, entry.digest, entry.mode & 0o100]
     return [entry.path, LINK, entry.target] if entry.kind == LINK else [entry.path, FOLDER]
 
@@ -64,8 +65,11 @@ class Freezer:
             literal = expand(pattern, texts)
         except KeyError as unset:
             raise self.spec.error(
-                self.step, key, f"{template!r} uses ${unset.args[0]}, which is no parameter or var."
+                self.step, key, f"{shown(template)!r} uses ${unset.args[0]}, which is no parameter or var."
             ) from None
+
+        if key == "inputs" and (url := url_in(literal)):
+            return entries_from(self.spec.snapshot.remember(f"url {literal}", lambda: [self._look_up(url, literal)]))
 
         def freeze() -> list[Entry]:
             held = self._held if is_of_step and key == "inputs" else _NOTHING_HELD
@@ -123,6 +127,15 @@ class Freezer:
 
     def _leaves_out(self, path: str) -> bool:
         return self._exclusions.covers(f"{self.results}/{path}", path)
+
+    def _look_up(self, url: Url, text: str) -> Entry:
+        if not url.file_name:
+            raise self.spec.error(self.step, "inputs", f"{url.shown} names no file. Give each file's own URL.")
+        try:
+            version = version_of(url)
+        except OSError as error:
+            raise self.spec.error(self.step, "inputs", f"{url.shown} can't be read: {error}.") from None
+        return Entry(url.file_name, URL, 0o644, version.size or 0, digest_of_url(url, version), target=text)
 
     def _walk(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
         """Links that stay inside the input are kept. Others are followed, since they would break on a host."""

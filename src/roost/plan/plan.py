@@ -8,6 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
 from roost.common.manifest import FOLDER, Entry, blobs_in
+from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
 from roost.plan import mentions
 from roost.plan import seeds as seeding
@@ -79,7 +80,9 @@ class Plan:
         self._own_inputs = [template for template in templates if template not in common]
         parts = definition_of(run.spec, step)
         self.digest = digest_of(entries_digest(self.inputs), parts)
-        self.definition = parts | {f"input {template}": entries_digest(each) for template, each in common.items()}
+        self.definition = parts | {
+            f"input {shown(template)}": entries_digest(each) for template, each in common.items()
+        }
         self.seeds: seeding.Seeds | None = None
         self.has_points = not (early and points_come_later(step))
         if self.has_points:

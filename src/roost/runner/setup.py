@@ -40,7 +40,9 @@ def variables_after_setup(folder: str) -> dict[str, str]:
 
 
 def _run_script(command: RunSetup) -> bytes:
-    Scratch(f"{command.folder}/setup", command.blobs, entries_from(command.inputs)).prepare()
+    scratch = Scratch(f"{command.folder}/setup", command.blobs, entries_from(command.inputs))
+    scratch.share_downloads(command.folder, command.environment)
+    scratch.prepare()
     os.chdir(f"{command.folder}/setup")
     save = quote(f"/usr/bin/env -0 > {quote(command.folder + '/env')}")
     script = f"trap {save} EXIT; eval -- {quote(command.script)}; eval {save}"

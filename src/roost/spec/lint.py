@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from roost.common import urls
 from roost.common.values import expand, names_used, values_in
 from roost.errors import suggestion
 from roost.spec.literals import inferred, is_dressed_number, shown
@@ -146,7 +147,7 @@ def _hidden_inputs(spec: Spec, step: Step) -> Iterator[Finding]:
         own = [posixpath.normpath(path) for path in step.inputs]
         paths = [defaults] if isinstance(defaults, str) else defaults
         hidden = [path for path in paths if not any(_holds(pattern, posixpath.normpath(path)) for pattern in own)]
-        if lacking := ", ".join(shown(path) for path in hidden if not path.startswith("!")):
+        if lacking := ", ".join(shown(urls.shown(path)) for path in hidden if not path.startswith("!")):
             yield "inputs", f"this replaces defaults.inputs, so tasks won't have {lacking}. List here all they need."
 
 
@@ -170,6 +171,8 @@ def _is_needed(word: Word, index: int) -> bool:
 
 def _landed(path: str) -> str:
     """A pattern for where an input lies in the task's folder."""
+    if url := urls.url_in(path):
+        path = url.file_name
     pattern = posixpath.normpath(expand(path.removeprefix("@"), defaultdict(lambda: "*"))).replace("**/", "*")
     return posixpath.basename(pattern) if pattern.startswith(("/", "../", "~")) else pattern
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from roost.common import urls
 from roost.common.values import names_used
 from roost.errors import suggestion
 from roost.spec.model import Spec, Step
@@ -78,10 +79,14 @@ def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
     """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
     known = {*names, *spec.vars, *(["round"] if step.rounds else [])}
     templates: Mapping[str, Sequence[str]] = {"inputs": step.inputs, "outputs": step.outputs, "on": [step.on or ""]}
+    if step.checkpoint:
+        templates = {**templates, "checkpoint": step.checkpoint.files}
     for key, texts in templates.items():
         for text in texts:
             for name in names_used(text):
                 if name not in known:
                     mend = suggestion(name, known) if known else "Add it to sweep or [vars]."
                     problem = f"${name} is not a parameter or a var. {mend} For a dollar sign, write $$."
+                    if name not in names_used(urls.shown(text)):
+                        problem = "a $ in its login or query names no parameter or var. For a dollar sign, write $$."
                     raise spec.error(step, spec.source.item(step.name, key, text), problem)

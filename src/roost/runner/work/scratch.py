@@ -10,14 +10,18 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from roost.common.folders import remove, size_of
-from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
+from roost.common.manifest import FILE, FOLDER, LINK, URL, Entry, file_digest
 from roost.runner.work.changes import Changes
 from roost.runner.work.holding import copy_held
+
+if TYPE_CHECKING:
+    from roost.runner.work.downloads import Downloads
 
 _MANY = 100  # inputs, beyond which it pays to be told of changes
 _COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
@@ -54,6 +58,7 @@ class Scratch:
         self.ready = False  # whoever uses the folder sets this false again
         self.renewals = 0  # how often the folder itself has been made
         self._blobs = blobs
+        self._downloading: tuple[str, Mapping[str, str]] = ("", os.environ)
         self._common = self._with_parents([Entry(".", FOLDER, 0o700), *common])
         self._own: Sequence[Entry] | None = None  # None until the folder is first made
         self._own_paths: dict[str, Entry] = {}
@@ -62,6 +67,16 @@ class Scratch:
         self._past = time.time_ns() - _HOUR  # for what has no date of its own
         self._last_blob = ("", b"")
         self._changes = Changes() if reused and len(common) >= _MANY else None
+
+    def share_downloads(self, step_folder: str, environment: Mapping[str, str]) -> None:
+        """URLs are then fetched once for all the folders of a step."""
+        self._downloading = (f"{step_folder}/urls", environment)
+
+    @cached_property
+    def _downloads(self) -> Downloads:
+        from roost.runner.work.downloads import Downloads
+
+        return Downloads(*self._downloading)
 
     def prepare(self, own: Sequence[Entry] = ()) -> int:
         """Make the folder ready for a task with these inputs besides the common ones. Returns the bytes cleared."""
@@ -116,8 +131,10 @@ class Scratch:
         """Returns the paths that differ, at a cost that doesn't grow with the common inputs."""
         old = self._own_paths
         new = {path: entry for path, entry in self._with_parents(own).items() if path not in self._common}
-        for path in old:
+        for path, entry in old.items():
             del self._placed[path]
+            if entry.kind == URL and entry != new.get(path):
+                self._downloads.forget(entry)
         self._placed.update(new)
         self._own_paths = new
         return [path for path in {*old, *new} if old.get(path) != new.get(path)]
@@ -185,6 +202,8 @@ class Scratch:
         if entry.kind == LINK:
             os.symlink(entry.target, path)
             return
+        if entry.kind == URL:
+            return self._downloads.copy(entry, path)
         if entry.target:
             return copy_held(entry, path)
         with open(path, "xb") as file:

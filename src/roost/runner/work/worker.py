@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roost.common import failure
-from roost.common.failure import Failure
+from roost.common.failure import Failure, Unfetchable
 from roost.common.folders import remove
 from roost.common.manifest import Entry, entries_from, plain_entries
 from roost.common.values import record_of
@@ -42,6 +42,7 @@ class Worker:
         self.scratch = Scratch(
             f"{self.slot.folder}/scratch", self.config["blobs"], entries_from(self.config["inputs"]), reused=True
         )
+        self.scratch.share_downloads(folder, join.environment)
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY | os.O_NONBLOCK)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
@@ -86,6 +87,8 @@ class Worker:
         except SpoiltFile as error:
             task.failure = Failure(failure.INTERRUPTED, str(error))
             extra["spoilt"] = error.name
+        except Unfetchable as error:
+            task.failure = Failure(failure.EXIT, str(error))
         except AlteredBlob as error:
             task.failure = Failure(failure.INTERRUPTED, str(error))
             extra["altered"] = True
