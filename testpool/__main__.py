@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from testpool import machine
+from testpool.imitations import IMITATIONS
 from testpool.layout import ACCESS_POINT, KEEPER, LOCK
 from testpool.pool import Pool
 from testpool.release import SUITES
@@ -20,7 +21,8 @@ def up(options: argparse.Namespace) -> int:
     site = {
         name: getattr(options, name) for name in ("hosts", "cpus", "suite", "rate", "static_slots", "nobody", "stock")
     }
-    pool = Pool(**site, config="\n".join(options.config))
+    site |= IMITATIONS[options.like].site if options.like else {}
+    pool = Pool(**site | {"config": "\n".join([site.get("config", ""), *options.config])})
     ready, tell_ready = os.pipe()
     if os.fork():
         os.close(tell_ready)
@@ -76,6 +78,7 @@ def main() -> int:
     verb.add_argument("--config", action="append", default=[], metavar="LINE", help="add to HTCondor's configuration")
     verb.add_argument("--static-slots", action="store_true", help="one slot per core")
     verb.add_argument("--nobody", action="store_true", help="run jobs as nobody")
+    verb.add_argument("--like", choices=IMITATIONS, help="imitate a real site's rules")
     verb.add_argument("--stock", action="store_true", help="keep HTCondor's own timers")
 
     verb = verbs.add_parser("on", help="run a command on a host; on ap, in the current folder")

@@ -39,7 +39,7 @@ class Host:
 
     def create(self) -> None:
         """Make the host's disks, and start the idle process that keeps its mounts through crashes."""
-        for folder in ("log", "lock", "spool", "execute"):
+        for folder in ("log", "lock", "spool", "spool2", "execute"):
             make_folder(self.condor / folder, owner="condor")
         write_public(self.condor / "config", self.site.condor_config(self.name))
         steps = [f"hostname {self.name}", *self._mounts(), "{ sleep infinity >/dev/null 2>&1 & echo $!; }"]

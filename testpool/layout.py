@@ -19,6 +19,7 @@ CONDOR = LIVE / "condor"
 DISKS = LIVE / "disks"
 HOMES = LIVE / "homes"
 SHARED = LIVE / "shared"
+FILES = LIVE / "files"  # a site's own, visible on every host
 
 USERS = ("alice", "bob")
 DOMAIN = "pool.test"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testpool import network, release
 from testpool.host import DATA_FOLDERS, kill_all
-from testpool.layout import ACCESS_POINT, DOMAIN, HOMES, HOST_NAMES, LIVE, SHARED, SITE, USERS, WORK
+from testpool.layout import ACCESS_POINT, DOMAIN, FILES, HOMES, HOST_NAMES, LIVE, SHARED, SITE, USERS, WORK
 from testpool.site import Site
 from testpool.system import call, make_folder, need_packages, need_user, write_public
 
@@ -31,6 +31,10 @@ def lay_out(site: Site) -> None:
     make_folder(SHARED, 0o1777)
     for user in USERS:
         make_folder(HOMES / user, owner=user)
+    make_folder(FILES)
+    for name, text in site.files.items():
+        (FILES / name).write_text(text)
+        (FILES / name).chmod(0o755)
     make_folder(WORK)
     # Shared, so that a small disk mounted here later also appears on the access point.
     call("mount", "--bind", "--make-shared", WORK, WORK)

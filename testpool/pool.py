@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from testpool import machine, network
 from testpool.host import DATA_FOLDERS, Host, Process
-from testpool.layout import ACCESS_POINT, HOMES, LOCK, SHARED, SITE, USERS, VENV, WORK
-from testpool.site import Site
+from testpool.layout import ACCESS_POINT, DOMAIN, HOMES, LOCK, SHARED, SITE, USERS, VENV, WORK
+from testpool.site import SECOND_SCHEDD, Site
 from testpool.system import PoolError, Word, call, empty_folder, exclusive, make_folder, wait_for
 from testpool.venv import EXAMPLE_NEEDS, Venv
 
@@ -92,7 +92,9 @@ class Pool:
 
     def _is_idle(self) -> bool:
         free = 'State == "Unclaimed" && Draining =!= true && DynamicSlot =!= true'
-        slots = self.run(["condor_status", "-af", "Machine", "Cpus", "TotalCpus", free]).stdout.splitlines()
+        query = ["-af", "Machine", "Cpus", "TotalCpus", free]
+        answers = [self.run(["condor_status", "-pool", f"{host}.{DOMAIN}", *query]) for host in self.site.managers]
+        slots = [line for answer in answers for line in answer.stdout.splitlines()]
         missing: dict[str, float] = {}  # by host, the cores that the collector doesn't show as free
         for host, cpus, total, is_free in map(str.split, slots):
             missing[host] = missing.get(host, float(total)) - (int(cpus) if is_free == "true" else 0)
@@ -100,8 +102,12 @@ class Pool:
             list(missing.values()) == [0] * len(self.hosts)
             # The collector remembers a host for a while after it is switched off.
             and all(self._daemons(host, "condor_startd") for host in self.hosts)
-            and self.run(["condor_q"]).returncode == 0
+            and all(self.run(["condor_q"], env=schedd).returncode == 0 for schedd in self._schedds())
         )
+
+    def _schedds(self) -> list[dict[str, str]]:
+        """The environment that selects each."""
+        return [{}, {"_CONDOR_SCHEDD_HOST": SECOND_SCHEDD}] if self.site.second_schedd else [{}]
 
     # Commands
 
@@ -170,7 +176,8 @@ class Pool:
 
     def queue(self) -> list[Ad]:
         """Every user's job ads."""
-        return list(json.loads(self.run(["condor_q", "-allusers", "-json"], check=True).stdout or "[]"))
+        answers = [self.run(["condor_q", "-allusers", "-json"], env=schedd, check=True) for schedd in self._schedds()]
+        return [ad for answer in answers for ad in json.loads(answer.stdout or "[]")]
 
     def traffic(self) -> dict[str, network.Traffic]:
         """The bytes that each host has sent and received since the pool started."""

@@ -1,12 +1,13 @@
 """What kind of pool to start, and the HTCondor configuration that follows from it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from testpool.layout import ACCESS_POINT, CONDOR, DOMAIN, RELEASES
 from testpool.network import address
 
 MEGABYTES_PER_CPU = 2048
+SECOND_SCHEDD = f"two@{ACCESS_POINT}.{DOMAIN}"
 
 _PATHS = """
 BIN = $(RELEASE_DIR)/bin
@@ -55,6 +56,19 @@ MASTER_UPDATE_INTERVAL = 5
 CLASSAD_LIFETIME = 20
 """
 
+_SECOND_SCHEDD = f"""
+SCHEDD2 = $(SCHEDD)
+SCHEDD2_ARGS = -local-name schedd2
+SCHEDD2_LOG = $(LOG)/Sched2Log
+SCHEDD2.SCHEDD_LOG = $(SCHEDD2_LOG)
+SCHEDD2.SCHEDD_NAME = {SECOND_SCHEDD}
+SCHEDD2.SPOOL = $(LOCAL_DIR)/spool2
+SCHEDD2.SCHEDD_ADDRESS_FILE = $(LOCAL_DIR)/spool2/.schedd_address
+SCHEDD2.SCHEDD_DAEMON_AD_FILE = $(LOCAL_DIR)/spool2/.schedd_classad
+DAEMON_LIST = $(DAEMON_LIST) SCHEDD2
+DC_DAEMON_LIST = + SCHEDD2
+"""
+
 
 @dataclass(frozen=True)
 class Site:
@@ -67,6 +81,14 @@ class Site:
     static_slots: bool = False  # a slot per core, in place of one partitionable slot
     nobody: bool = False  # jobs run as nobody, not as their owner
     stock: bool = False  # HTCondor's own timers, in place of quick ones
+    flocked: Sequence[str] = ()  # hosts that form another pool, to which the access point flocks
+    second_schedd: bool = False  # on the access point, named SECOND_SCHEDD
+    files: Mapping[str, str] = field(default_factory=dict)  # executable, in the folder FILES
+
+    @property
+    def managers(self) -> list[str]:
+        """The hosts that have a collector."""
+        return [ACCESS_POINT, *self.flocked[:1]]
 
     @property
     def execute_hosts(self) -> list[str]:
@@ -87,6 +109,12 @@ class Site:
             "NUM_CPUS": self.cpus,
             "MEMORY": self.cpus * MEGABYTES_PER_CPU,
         }
+        if host in self.flocked:
+            settings["CONDOR_HOST"] = f"{self.flocked[0]}.{DOMAIN}"
+            if host in self.managers:
+                settings["DAEMON_LIST"] = "MASTER COLLECTOR NEGOTIATOR STARTD"
+        elif submits and self.flocked:
+            settings |= {"FLOCK_TO": f"{self.flocked[0]}.{DOMAIN}", "MIN_FLOCK_LEVEL": 1}
         slots = "use feature : " + ("StaticSlots" if self.static_slots else "PartitionableSlot")
         own = [f"{name} = {value}" for name, value in settings.items()]
         parts = [
@@ -96,6 +124,7 @@ class Site:
             _GUEST,
             "" if self.stock else _PACE,
             slots,
+            _SECOND_SCHEDD if submits and self.second_schedd else "",
             self.config,
             self.host_config.get(host, ""),
         ]
