@@ -23,14 +23,13 @@ EXPERIMENT = """
 
     [steps.measure]
     for_each = "simulate"
-    inputs = ["@simulate/i=$i/out"]
-    run = 'echo $(( $(cat $(find . -name out)) % 1024 * 2 ))'
+    run = 'echo $(( $(cat simulate/out) % 1024 * 2 ))'
     columns = ["twice"]
 
     [steps.total]
     on = "submit"
     inputs = ["@measure/results.csv"]
-    run = '''awk -F, 'NR > 1 { sum += $NF } END { print sum }' $(find . -name results.csv)'''
+    run = '''awk -F, 'NR > 1 { sum += $NF } END { print sum }' measure/results.csv'''
     columns = ["sum"]
 """
 LARGE_GPU = """
@@ -140,12 +139,12 @@ def test_where_a_steward_may_not_be_a_job_the_cause_is_shown_and_an_attached_one
 
 
 @pytest.mark.site(
-    hosts=2, config=requirement("JobUniverse == 5", "Only vanilla."), host_config={"ep2": "START = false"}
+    hosts=2, config=requirement("JobUniverse == 5", "Vanilla!"), host_config={"ep2": "START = false"}
 )
 @pytest.mark.on_demand
 def test_doctor_passes_a_pool_that_takes_only_plain_jobs_on_some_hosts(there):
     report = there.roost("doctor").stdout
-    assert "Only vanilla." in report and "--attached" in report and "on ep1.pool.test" in report
+    assert "Vanilla!" in report and "--attached" in report and "on ep1.pool.test" in report
     there.assert_tidy()
 
 
