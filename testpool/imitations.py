@@ -128,10 +128,7 @@ IMITATIONS = {
                     tool: _wrapper(tool, f'{_CHOOSE_SCHEDD}\nexec {tool} "$@"')
                     for tool in ("condor_submit", "condor_submit_dag")
                 },
-                **{
-                    tool: _wrapper(tool, f'exec {tool} "$@"')
-                    for tool in ("condor_rm", "condor_status", "condor_version")
-                },
+                **{tool: _wrapper(tool, f'exec {tool} "$@"') for tool in ("condor_rm", "condor_status")},
                 "condor_q": _wrapper(
                     "condor_q", f'[ -n "$_CONDOR_SCHEDD_HOST" ] || condor_q "$@"\n{_CHOOSE_SCHEDD}\nexec condor_q "$@"'
                 ),

@@ -138,9 +138,7 @@ def test_where_a_steward_may_not_be_a_job_the_cause_is_shown_and_an_attached_one
     there.assert_tidy()
 
 
-@pytest.mark.site(
-    hosts=2, config=requirement("JobUniverse == 5", "Vanilla!"), host_config={"ep2": "START = false"}
-)
+@pytest.mark.site(hosts=2, config=requirement("JobUniverse == 5", "Vanilla!"), host_config={"ep2": "START = false"})
 @pytest.mark.on_demand
 def test_doctor_passes_a_pool_that_takes_only_plain_jobs_on_some_hosts(there):
     report = there.roost("doctor").stdout
