@@ -80,7 +80,7 @@ class World:
     def monotonic(self) -> float:
         return self.now
 
-    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+    def snapshot(self, profile: Profile, settings: JobSettings, timeout: float = 60) -> PoolSnapshot:
         machines = {}
         for host, (cores, _) in self.schedule.hosts.items():
             quiet_for = self.now - self._away.get(host, (self.now,))[0]

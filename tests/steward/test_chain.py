@@ -17,3 +17,10 @@ def test_runners_fetch_from_their_own_host_first_and_then_from_the_latest(tmp_pa
     assert peers(successor, "d") == ["a", "c", "b"]
     assert peers(successor, "b") == ["a"], "one that is told again never fetches from a later one"
     assert peers(successor, "b", "another step") == []
+
+
+def test_a_private_address_is_offered_only_at_its_own_site(tmp_path):
+    links = [("10.0.0.1", "north"), ("8.0.0.1", "north"), ("10.0.0.2", "south"), ("10.0.0.3", "south")]
+    for number, (address, site) in enumerate(links):
+        offered = Chains(tmp_path / "chains").join(Link("s", str(number), f"host{number}", (address, 1), site), bool)
+    assert offered == [("10.0.0.2", 1), ("8.0.0.1", 1)]

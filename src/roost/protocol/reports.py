@@ -62,6 +62,7 @@ class Report(NamedTuple):
     steps: Sequence[StepReport] = ()
     closing: bool = False  # it starts no more tasks
     relay: Optional[Address] = None  # where peers can fetch from it
+    site: str = ""  # its glidein's site, or else its host's pool
     cached: Sequence[str] = ()  # the starts of the names of blobs that its host holds; told once, and at a roll call
     files: Sequence[tuple[str, str]] = ()  # news of held files, in order, each with the file's name
     held_in: Sequence[str] = ()  # the folders that it keeps them in

@@ -24,6 +24,7 @@ class Allocation(NamedTuple):
     gpus: list[str]
     disk: int
     address: str = ""  # where other runners can reach this one
+    site: str = ""  # within which that address means something, if it is a private one
 
     def resources(self) -> Resources:
         return Resources(self.cpus, len(self.gpus), self.memory, self.disk)
@@ -42,6 +43,7 @@ def condor_allocation() -> Allocation:
         gpus=[gpu.strip() for gpu in gpus.split(",") if gpu],
         disk=int(ad["Disk"]) << 10,
         address=address[1] if address else "",
+        site=ad.get("GLIDEIN_Site") or re.split("[:, ]", ad.get("COLLECTOR_HOST_STRING", ""))[0],
     )
 
 

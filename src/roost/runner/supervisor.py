@@ -207,6 +207,7 @@ class Supervisor:
             stamp=time.monotonic(),
             closing=bool(self._closing_reason),
             relay=self._fetcher.address,
+            site=self._allocation.site,
             files=self._files.take_news(),
             held_in=self._files.folders,
             free_disk=self._files.free_disk(),

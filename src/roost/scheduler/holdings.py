@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable, Mapping
 
 from roost.common.held import is_copy, maker_of, size_of_held, step_mark
 from roost.protocol import reports
+from roost.protocol.orders import Address
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Action, DropFiles, FetchFiles, SendHome
 from roost.scheduler.events import ReadersExpected
 from roost.scheduler.model import HOME
+from roost.scheduler.reach import may_reach
 
 _COPIES_AT_ONCE = 2  # that one runner sends of one file, so that a popular one spreads as a tree
 _UNREACHED_FOR = 300.0
@@ -32,7 +34,8 @@ class HeldFile:
 class Holder:
     def __init__(self) -> None:
         self.host = ""
-        self.has_relay = False
+        self.site = ""
+        self.relay: Address | None = None
         self.names: set[str] = set()
         self.awaited: set[str] = set()
         self.bytes = 0
@@ -101,7 +104,7 @@ class Holdings:
         holder = self.holders[runner]
         if report.stamp < holder.stamp:
             return  # an old message may come again
-        holder.host, holder.has_relay, holder.stamp = report.host, report.relay is not None, report.stamp
+        holder.host, holder.site, holder.relay, holder.stamp = report.host, report.site, report.relay, report.stamp
         for what, name in report.files:
             self._on_news(runner, what, name, now)
         holder.disk = min(holder.bytes + report.free_disk, report.allocation.disk or math.inf)
@@ -269,7 +272,9 @@ class Holdings:
 
     def reaches(self, target: str, source: str, now: float) -> bool:
         one, other = self.holders.get(target), self.holders[source]
-        return bool(one and one.has_relay and other.has_relay and now >= other.unreached_until)
+        if not (one and one.relay and other.relay):
+            return False
+        return now >= other.unreached_until and may_reach(other.relay, other.site, one.site)
 
     def _is_wanted(self, name: str) -> bool:
         file, expected = self.files[name], self._expected.get(maker_of(name))

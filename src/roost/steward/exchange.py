@@ -38,7 +38,7 @@ class Exchange:
         self._job_of = job_of
         self._on_error = on_error
         self._chains = Chains(mailboxes.folder / "chains")
-        self._relays: dict[str, tuple[str, orders.Address]] = {}  # each runner's host and address
+        self._relays: dict[str, tuple[str, orders.Address, str]] = {}  # each runner's host, address and site
         self._outgoing: defaultdict[str, list[orders.Order]] = defaultdict(list)
 
     # Incoming
@@ -74,7 +74,7 @@ class Exchange:
         if is_live or not any(part.tickets for part in report.steps):
             self._turnstiles.hear(runner, report)
         if report.relay and is_live:
-            self._relays[runner] = (report.host, report.relay)
+            self._relays[runner] = (report.host, report.relay, report.site)
         for part in report.steps:
             if step := self._steps.get(part.step):
                 step.traffic.hear(runner, part)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import JobNews, PoolSnapshot, Profile
 
+BRIEFLY = 3.0  # seconds to wait for a list of hosts that can be done without
+
 
 class Refused(Exception):
     """The pool wouldn't take a job, or couldn't answer."""
@@ -28,7 +30,7 @@ class Pool(Protocol):
 
     is_local: bool
 
-    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+    def snapshot(self, profile: Profile, settings: JobSettings, timeout: float = 60) -> PoolSnapshot:
         """Raises Refused, which never means that the hosts are gone."""
 
     def submit(self, submit: Submit, settings: JobSettings) -> list[str]:

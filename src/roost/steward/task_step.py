@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from enum import Enum
 
 from roost.common.folders import remove
-from roost.errors import Interrupted, StepFailed
+from roost.errors import Interrupted
 from roost.files import read_json, write_json
 from roost.plan.adoption import adopt, displacement, remark
 from roost.plan.decision import Decision
@@ -14,14 +14,13 @@ from roost.plan.plan import Plan
 from roost.protocol.orders import Bunch
 from roost.scheduler.actions import Assign, Note
 from roost.scheduler.events import StepOpened
-from roost.scheduler.hosts import hosts_for
-from roost.scheduler.model import JobRequest
 from roost.steward.conclusion import Conclusion
+from roost.steward.host_names import host_names
 from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
-from roost.steward.policy import InputSizes, PlanPlaces, host_folders, job_settings, policy_of, profile_of
+from roost.steward.policy import InputSizes, PlanPlaces, host_folders, policy_of, profile_of
 from roost.steward.progress import Traffic
 from roost.steward.session import Session
 from roost.store import states
@@ -135,15 +134,7 @@ class TaskStep:
     def _hosts(self) -> Collection[str]:
         run, step, notes = self.node.run, self.node.step, self.ledger.notes
         if notes.get("hosts", [""])[0] != run.id:  # a steward that is started again finds the same
-            profile = profile_of(run, step)
-            snapshot = self._session.pool_for(profile).snapshot(profile, job_settings(run, step))
-            names = [*snapshot.machines, *snapshot.others]
-            if step.each_host:
-                hosts = hosts_for(JobRequest(profile), snapshot)
-                if names and not hosts.usable:
-                    raise StepFailed(f"each_host found no host that matches; {hosts.why_none()}.")
-                names = list(hosts.usable)
-            notes["hosts"] = [run.id, names]
+            notes["hosts"] = [run.id, host_names(self._session.pool_for(profile_of(run, step)), run, step)]
         return list(notes["hosts"][1])
 
     def _rounds(self) -> Iterator[list[int]]:

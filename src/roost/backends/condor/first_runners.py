@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from roost.backends.condor import tools
-from roost.backends.condor.machines import BRIEFLY, Collector
+from roost.backends.condor.machines import Collector
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.backends.condor.run_queue import RunQueue
 from roost.errors import RoostError
@@ -20,7 +20,7 @@ from roost.scheduler.actions import ListHosts, Submit
 from roost.scheduler.scheduler import Scheduler
 from roost.spec.model import Step
 from roost.steward.policy import InputSizes, PlanPlaces, job_settings, policy_of
-from roost.steward.pool import Refused
+from roost.steward.pool import BRIEFLY, Refused
 from roost.steward.steward import as_steward, open_mailboxes
 from roost.store.ledger import Ledger
 

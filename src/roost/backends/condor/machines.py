@@ -9,7 +9,6 @@ from roost.backends.condor.tools import Ad, CondorError, ads, schedd_setting
 from roost.common.resources import Resources
 from roost.scheduler.model import Machine, PoolSnapshot, Slot
 
-BRIEFLY = 3.0  # seconds that `roost submit` waits for the collector
 _UNITS = {"Cpus": 1, "GPUs": 1, "Memory": 1 << 20, "Disk": 1 << 10}
 _ATTRIBUTES = (
     "Machine",
@@ -29,7 +28,7 @@ class Collector:
     def __init__(self, keep: float = 2) -> None:
         self._keep = keep
         self._answers: dict[str, tuple[float, list[Ad]]] = {}  # by constraint, with when each expires
-        self._failure = (0.0, "")
+        self._failure = (0.0, 0.0, "")
 
     def snapshot(self, need: Resources, condor: Mapping[str, str], timeout: float) -> PoolSnapshot:
         slots = self._slots("true", timeout)
@@ -46,15 +45,16 @@ class Collector:
 
     def _slots(self, constraint: str, timeout: float) -> list[Ad]:
         """A dynamic slot is a running job's part of another, and a busy pool has little else."""
-        if time.monotonic() < self._failure[0]:
-            raise CondorError(self._failure[1])
+        failed_until, failed_timeout, cause = self._failure
+        if time.monotonic() < failed_until and timeout <= failed_timeout:
+            raise CondorError(cause)
         expiry, slots = self._answers.get(constraint, (0.0, []))
         if time.monotonic() >= expiry:
             try:
                 where = f"DynamicSlot =!= true && ({constraint})"
                 slots = ads("condor_status", _ATTRIBUTES, "-constraint", where, timeout=timeout)
             except CondorError as error:
-                self._failure = (time.monotonic() + self._keep, str(error))
+                self._failure = (time.monotonic() + self._keep, timeout, str(error))
                 raise
             self._answers[constraint] = (time.monotonic() + self._keep, slots)
         return slots

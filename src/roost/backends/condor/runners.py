@@ -22,11 +22,17 @@ def describe(submit: Submit, condor: Mapping[str, str], commands: Mapping[str, s
         "periodic_remove": "JobStatus == 5 && time() - EnteredCurrentStatus > 3600",
     }
     request = submit.request
-    hosts = [f"TARGET.Machine == {literal(request.host)}"] if request.host else []
+    hosts = [_is_host(request.host)] if request.host else []
     hosts += [f"TARGET.Machine != {literal(host)}" for host in sorted(request.avoid)]
     requirements = " && ".join(f"({each})" for each in [*hosts, condor.get("requirements")] if each)
     lines = {**own, **condor, **_requests(submit), **commands, "requirements": requirements or "true"}
     return "".join(f"{command} = {value}\n" for command, value in lines.items()) + f"queue {submit.jobs}\n"
+
+
+def _is_host(name: str) -> str:
+    """A host that the pool doesn't list may be known only by its first label."""
+    same = f"TARGET.Machine == {literal(name)}"
+    return same if "." in name else f"{same} || substr(TARGET.Machine, 0, {len(name) + 1}) == {literal(name + '.')}"
 
 
 def _universe(condor: Mapping[str, str]) -> str:

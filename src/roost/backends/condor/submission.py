@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.backends.condor import tools
-from roost.backends.condor.machines import BRIEFLY, Collector
+from roost.backends.condor.machines import Collector
 from roost.backends.condor.paths import is_plain
 from roost.backends.condor.runners import describe
 from roost.backends.condor.site_keys import appending, site_keys
@@ -24,6 +24,7 @@ from roost.scheduler.sizing import job_need, width_of
 from roost.spec.model import Step
 from roost.spec.user_config import config_path
 from roost.steward.policy import needs_chirp, profile_of
+from roost.steward.pool import BRIEFLY
 from roost.store.layout import Layout
 
 _HOSTS_ASKED = 5

@@ -60,7 +60,7 @@ class LocalPool:
             return [str(number) for number in range(listing.count("GPU "))]
         return []
 
-    def snapshot(self, profile: Profile, settings: JobSettings) -> PoolSnapshot:
+    def snapshot(self, profile: Profile, settings: JobSettings, timeout: float = 60) -> PoolSnapshot:
         everything = Resources(self._cores, len(self._gpus), self._memory)
         return PoolSnapshot({this_host(): Machine([Slot(everything, everything)])}, may_grow=False)
 

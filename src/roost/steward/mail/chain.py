@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roost.protocol.orders import Address
+from roost.scheduler.reach import may_reach
 
 _PEERS = 4
 
@@ -16,6 +17,7 @@ class Link(NamedTuple):
     runner: str
     host: str
     address: Address
+    site: str = ""
 
 
 class Chains:
@@ -27,8 +29,8 @@ class Chains:
         with suppress(FileNotFoundError), path.open("rb") as file:
             for line in file:
                 with suppress(ValueError):  # a line that a dying steward left torn
-                    step, runner, host, address = json.loads(line)
-                    self._links.setdefault(step, {})[runner] = Link(step, runner, host, tuple(address))
+                    step, runner, host, address, site = json.loads(line)
+                    self._links.setdefault(step, {})[runner] = Link(step, runner, host, tuple(address), site)
 
     def join(self, link: Link, is_live: Callable[[str], object]) -> list[Address]:
         """The runner's peers, nearest first. Each joined before it, so that none waits for it in turn."""
@@ -39,4 +41,5 @@ class Chains:
             chain[link.runner] = link
         links = list(chain.values())
         earlier = [each for each in reversed(links[: list(chain).index(link.runner)]) if is_live(each.runner)]
+        earlier = [each for each in earlier if may_reach(each.address, each.site, link.site)]
         return [each.address for each in sorted(earlier, key=lambda each: each.host != link.host)[:_PEERS]]

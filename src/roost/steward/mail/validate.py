@@ -138,6 +138,7 @@ _REPORT: dict[str, Check] = {
     "steps": _list_of(_tuple_of(*(_STEP_REPORT[name] for name in StepReport._fields))),
     "closing": _is(bool),
     "relay": _optional(_tuple_of(_text, _count)),
+    "site": _text,
     "cached": _list_of(_text),
     "files": _list_of(_tuple_of(FILE_NEWS.__contains__, lambda name: _text(name) and is_held_name(name))),
     "held_in": _list_of(_text),
