@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
 
 from roost.plan.inputs import digest_of
 from roost.spec.model import Spec, Step
@@ -26,7 +25,7 @@ def secrets_of(spec: Spec, step: Step) -> dict[str, str]:
 
 def definition_of(spec: Spec, step: Step) -> dict[str, str]:
     """A digest of each part but the inputs, under the name by which `roost check` reports its change."""
-    parts: Mapping[str, object] = {
+    parts: dict[str, object] = {
         "run": [[s.shell, s.call, s.ok_exit, s.on_error, s.recover, s.always] for s in step.stages],
         "columns": [stage.columns for stage in step.stages],
         "vars": dict(spec.vars),
@@ -37,6 +36,8 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
         "interpreter": step.interpreter,
         "the container image": [_image(spec, step.condor.get(command)) for command in _IMAGE_COMMANDS],
     }
+    if step.optional_outputs:  # a later key is a part only when it is set, so that an upgrade reruns nothing
+        parts["optional_outputs"] = sorted(step.optional_outputs)
     return {name: digest_of(part) for name, part in parts.items()}
 
 

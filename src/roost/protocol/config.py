@@ -64,6 +64,7 @@ class StepConfig(TypedDict):
     relays: bool  # whether its inputs are large enough to fetch from peers
     blobs: str  # their folder on the submit side
     outputs: Sequence[str]
+    optional_outputs: Sequence[str]  # those of them that a task needn't leave
     intermediates: Sequence[str]
     holds_outputs: bool  # whether later steps may read its outputs where they were made
     best: Optional[tuple[str, bool, int]]  # the column, whether the highest wins, and how many do

@@ -224,6 +224,7 @@ STEP_KEYS: dict[str, Shape] = {
     "inputs": several(_PATH, '["model.py", "data/*.dat"]').about("Files, folders and globs that each task is given."),
     "outputs": several(_OUTPUT, '["figure.png"]').about("Files, folders and globs to keep from each task."),
     "checkpoint": _CHECKPOINT.about("Files that are saved when a task is stopped, and put back when it starts."),
+    "optional_outputs": several(_OUTPUT, '["core"]').about("Like outputs, but a task needn't leave them."),
     "best": _BEST.about("Keep only the outputs of the tasks with the lowest or highest value in a column."),
     "merge": _MERGE.about("Combine one file from every task."),
     "publish": text("a folder or a URL", '"/shared/results"').about("Where to copy the finished step's results."),

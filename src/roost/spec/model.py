@@ -94,6 +94,7 @@ class Step(NamedTuple):
     stages: tuple[Stage, ...] = ()
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    optional_outputs: tuple[str, ...] = ()  # those of `outputs` that a task needn't leave
     intermediates: tuple[str, ...] = ()
     env: Mapping[str, str] = _EMPTY
     pass_env: tuple[str, ...] = ()

@@ -57,7 +57,7 @@ class StepBuilder:
             listed = keys.get("inputs", ())
             keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])
             keys["inputs"] = _distinct([*listed, *filter(None, map(_called_input, keys["stages"]))])
-            keys["outputs"] = self._outputs(keys)
+            keys["outputs"], keys["optional_outputs"] = self._outputs(keys)
             if keys.get("checkpoint") and any(stage.reuse for stage in keys["stages"]):
                 problem = "a call with reuse has no process of its own to stop. Remove reuse, or write checkpoint = []."
                 raise self._error("checkpoint", problem)
@@ -131,7 +131,8 @@ class StepBuilder:
         find = partial(package_of, stage.call, self._folder, inputs)
         return stage._replace(package=self._snapshot.remember(f"call {self._name} {stage.call}", find))
 
-    def _outputs(self, keys: dict[str, Any]) -> tuple[str, ...]:
+    def _outputs(self, keys: dict[str, Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """All of them, and those that are optional."""
         outputs = list(keys.get("outputs", ()))
         has_parameters = any(keys.get(key) for key in ("axes", "table", "for_each", "dataset", "each_host", "rounds"))
         if merge := keys.get("merge"):
@@ -142,11 +143,12 @@ class StepBuilder:
             if merge.file.partition("/")[0] in RESULT_FILES:
                 raise self._error("merge.file", f"roost writes {merge.file} itself. Choose another name.")
             outputs.append(merge.file)
-        for output in outputs:
+        every = _distinct([*outputs, *keys.get("optional_outputs", ())])
+        for output in every:
             if not has_parameters and output.partition("/")[0] in RESULT_FILES:
                 problem = f"roost writes its own {output} in the same folder. Choose another name."
-                raise self._error(self._item("outputs", output), problem)
-        return _distinct(outputs)
+                raise self._error(self._item("outputs" if output in outputs else "optional_outputs", output), problem)
+        return every, tuple(output for output in every if output not in outputs)
 
     def _reads(self, keys: dict[str, Any], known: Collection[str]) -> Iterator[str]:
         paths: list[tuple[Key, str]] = [(key, keys[key]) for key in ("table", "experiment", "dag") if key in keys]

@@ -13,7 +13,9 @@ from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
 from roost.common.values import expand
 
 
-def find_outputs(patterns: Sequence[str], texts: Mapping[str, str], is_input: Callable[[str], bool]) -> list[str]:
+def find_outputs(
+    patterns: Sequence[str], texts: Mapping[str, str], is_input: Callable[[str], bool], optional: Container[str] = ()
+) -> list[str]:
     """The paths that the patterns match, without those that lie inside another.
 
     `is_input` says whether a path is an input that the task left as it was.
@@ -25,7 +27,7 @@ def find_outputs(patterns: Sequence[str], texts: Mapping[str, str], is_input: Ca
             if os.path.isabs(path) or path.split("/")[0] == "..":
                 raise Failure(OUTPUTS, f"output {path!r} lies outside the scratch folder")
         made = [path for path in matched if not is_input(path)]
-        if not made:
+        if not made and pattern not in optional:
             reason = f" ({matched[0]!r} is an input that it didn't change)" if matched else ""
             raise Failure(OUTPUTS, f"it left no output {expand(pattern, texts)!r}{reason}")
         found.update(made)

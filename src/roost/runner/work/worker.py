@@ -140,7 +140,8 @@ class Worker:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
                 texts = self.stages.parameters.whole_environment(task)
                 staying = find_outputs(self.config["intermediates"], texts, self.scratch.is_untouched)
-                for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched):
+                optional = self.config["optional_outputs"]
+                for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched, optional):
                     manifest.add(path, "outputs", move=not keep_always)
                 hold_files(self.config, task.point, staying, manifest, extra)
         except Failure as failed:

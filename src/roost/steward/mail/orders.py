@@ -53,6 +53,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         relays=relays,
         blobs=str(run.layout.blobs),
         outputs=step.outputs,
+        optional_outputs=step.optional_outputs,
         intermediates=step.intermediates,
         holds_outputs=False,
         best=step.best,
