@@ -6,22 +6,27 @@ if TYPE_CHECKING:
     from roost.api import Experiment, load
     from roost.control.doctor import diagnose
     from roost.errors import RoostError
+    from roost.mapping.failures import MapError
+    from roost.mapping.run import map as map
     from roost.results.rows import Rows
     from roost.view.summary import Status, StepStatus
 
-__all__ = ["Experiment", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
+# `map` is left out, or `from roost import *` would hide Python's own.
+__all__ = ["Experiment", "MapError", "RoostError", "Rows", "Status", "StepStatus", "diagnose", "load"]
 
 _HOMES = {
+    "MapError": "mapping.failures",
     "RoostError": "errors",
     "Rows": "results.rows",
     "Status": "view.summary",
     "StepStatus": "view.summary",
     "diagnose": "control.doctor",
+    "map": "mapping.run",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in __dir__():
         raise AttributeError(f"module 'roost' has no attribute {name!r}")
     from importlib import import_module
 
@@ -29,4 +34,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> "list[str]":
-    return __all__
+    return [*__all__, "map"]

@@ -29,6 +29,7 @@ class Layout:
         self.secrets = self.state / "secrets.json"  # only while a run on a pool lasts
         self.blobs = self.state / "blobs"
         self.intermediates = self.state / "intermediates"  # those that have had to come here, while they are wanted
+        self.maps = self.state / "maps"  # the pickles of `roost.map`, in a folder for each version of its function
         self.dag = self.state / "dag"
         self.steps = self.state / "steps"
         self.drains = self.state / "drains"

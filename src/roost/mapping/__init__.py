@@ -1,0 +1,1 @@
+"""`roost.map`: a Python function and its points, run as an experiment of one step."""
