@@ -36,6 +36,11 @@ def test_a_wrappers_remarks_are_passed_over_and_its_lists_joined(tool):
         tools.queued("true")
 
 
+def test_a_wrapper_is_not_passed_over_for_the_tool_that_it_wraps(tool):
+    tool("true", "echo wrapped")
+    assert tools.call("true") == "wrapped\n"
+
+
 def test_too_old_a_version_is_named(tool):
     tool("condor_submit_dag", "")
     tool("condor_version", "echo '$CondorVersion: 9.0.17 Oct 04 2022 $'")

@@ -41,7 +41,6 @@ LARGE_GPU = """
     columns = { gpu = 'GPU (.*)' }
 """
 ENDLESS = "[steps.a]\nsweep.i = [1, 2]\nrun = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'"
-QUICK = ("ospool", "chtc", "desy", "lpc")
 
 
 def like(name):
@@ -72,7 +71,7 @@ def log_in(there, name):
     there.write("settings/roost/config.toml", imitation.user_config)
 
 
-@each_site(QUICK)
+@each_site(in_ci=IMITATIONS.keys() - {"igwn"})
 def test_the_same_experiment_runs_at_each_site(there, name):
     log_in(there, name)
     there.write("data", os.urandom(2 << 20))

@@ -56,13 +56,17 @@ def call(
         env=environment,
         timeout=timeout,
     )
+    # Left to search PATH itself, subprocess would pass over a site's wrapper that has no #! line.
+    if not (program := shutil.which(words[0])):
+        raise NoCondor(words[0])
+    command = [os.path.abspath(program), *words[1:]]
     try:
         try:
-            done = run(words)
+            done = run(command)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-            done = run(["bash", "-c", '"$0" "$@"', *words])  # a site's wrapper that has no #! line
+            done = run(["bash", *command])
     except FileNotFoundError:
         raise NoCondor(words[0]) from None
     except subprocess.TimeoutExpired:
