@@ -63,7 +63,7 @@ class Inspector:
             self._look_at = world.now + 10
             for step in self._schedule.steps:
                 status = read_json(self._layout.step(step.name).status) or {}
-                if status.get("state") != "running" or status.get("running") or status["waits"]:
+                if status.get("state") != "running" or any(map(status.get, ("running", "waits", "awaits"))):
                     self._unexplained_since.pop(step.name, None)
                 else:
                     since = self._unexplained_since.setdefault(step.name, world.now)
@@ -75,24 +75,31 @@ class Inspector:
         layout, schedule = self._layout, self._schedule
         assert not self._world.queue and not layout.mail.exists(), "11: jobs or mailboxes are left"
         assert self._users_file.read_text() == "mine", "8: a user's file was touched"
-        files = [path.name for path in layout.state.rglob("*") if path.is_file()]
+        # Streamed rows' files are frozen batch by batch.
+        files = [path.name for path in layout.state.rglob("*") if path.is_file() and path.parent != layout.blobs]
         assert len(files) <= _MOST_STATE_FILES * (1 + len(schedule.steps)), f"12: too many files: {files}"
         assert not any(name.endswith("-wal") for name in files), "12: SQLite has a write-ahead log"
         is_calm = not (schedule.faults or schedule.black_hole or any(s.hungry_task is not None for s in schedule.steps))
-        done: dict[str, dict[int, Result]] = {}
+        done: set[str] = set()
+        rows: dict[str, dict[int, Result]] = {}  # of each step that ran
         for step in schedule.steps:
             status = read_json(layout.step(step.name).status)
-            if not {*step.after, *filter(None, [step.for_each])} <= done.keys():
+            if not done.issuperset(step.after) or (step.for_each and step.for_each not in rows):
                 assert status is None, "a step ran although one before it had failed"
                 continue
             assert not status.get("error"), status["error"]
             ledger = replay(layout.step(step.name).journal)
             assert _essence(ledger) == _essence(self._in_memory[step.name]), "4: the journal doesn't replay"
             self._check_journal(step)
-            successes = self._check_results(step, ledger, done, is_disturbed=stewards > 1 or not self._is_plain())
-            assert status["state"] == ("done" if step.allows_failures or not ledger.failed else "failed")
+            is_blocked = bool(step.for_each) and step.for_each not in done
+            successes = self._check_results(step, ledger, rows, is_disturbed=stewards > 1 or not self._is_plain())
+            with (layout.step(step.name).results / f"results{'.partial' if is_blocked else ''}.csv").open() as file:
+                assert [int(row["i"]) for row in csv.DictReader(file)] == list(successes), "5: the table is wrong"
+            at_best = "blocked" if is_blocked else "done"
+            assert status["state"] == (at_best if step.allows_failures or not ledger.failed else "failed")
+            rows[step.name] = successes
             if status["state"] == "done":
-                done[step.name] = successes
+                done.add(step.name)
             if is_calm and schedule.chirp and not step.has_turnstile:
                 twice = [i for i in successes.keys() - step.flaky_tasks if self._world.starts[step.name, i] != 1]
                 assert not twice, f"4: only stewards died, and yet tasks {twice} of {step.name} ran twice"
@@ -121,11 +128,12 @@ class Inspector:
                 assert len(ledger.held) <= (step.max_runners or len(ledger.held)), "max_runners was passed"
 
     def _check_results(
-        self, step: SimulatedStep, ledger: Ledger, done: dict[str, dict[int, Result]], is_disturbed: bool
+        self, step: SimulatedStep, ledger: Ledger, rows: dict[str, dict[int, Result]], is_disturbed: bool
     ) -> dict[int, Result]:
         """Returns the successes, by i."""
-        planned = list(done[step.for_each]) if step.for_each else list(range(step.tasks))
-        assert [objects_in(point)["i"] for point in ledger.points] == planned and not ledger.held, "5: wrong tasks"
+        planned = list(rows[step.for_each]) if step.for_each else list(range(step.tasks))
+        in_order = [objects_in(ledger.points[task])["i"] for task in ledger.sweep_order()]
+        assert in_order == planned and not ledger.held, "5: wrong tasks"
         must_fail = {*step.bad_tasks, *(() if step.retries else step.flaky_tasks), step.hungry_task}
         folder, successes = self._layout.step(step.name).results, {}
         for i, (task, result) in zip(planned, ledger.outcomes(), strict=True):
@@ -138,11 +146,9 @@ class Inspector:
             assert stamp.split()[:2] == [str(i), str(result.attempt)], "1: a row came from another attempt"
             assert not step.outputs or (folder / result.get("folder") / "out").read_text() == stamp, "1: outputs differ"
             if step.for_each:
-                parents = objects_in(done[step.for_each][i].columns)[step.for_each]
+                parents = objects_in(rows[step.for_each][i].columns)[step.for_each]
                 assert objects_in(ledger.points[task])[step.for_each] == parents, "6: it has another parent's row"
             successes[i] = result
-        with (folder / "results.csv").open() as file:
-            assert [int(row["i"]) for row in csv.DictReader(file)] == list(successes), "5: the table is wrong"
         return successes
 
     def _is_excused(self, ledger: Ledger, result: Result, is_disturbed: bool) -> bool:

@@ -112,7 +112,9 @@ def _random_step(name: str, schedule: Schedule, chance: random.Random) -> Simula
         allows_failures=chance.random() < 0.9,
     )
     # Each of these four would leave no sound host for the others.
-    special = None if schedule.black_hole else chance.choice([None, None, None, "wide", "pinned", "broken", "for_each"])
+    special = None if schedule.black_hole else chance.choice([None, None, None, "wide", "pinned", "broken"])
+    if earlier and not schedule.black_hole and chance.random() < 0.3:
+        special = "for_each"
     if special == "wide":
         step.cpus = max(cores for cores, _ in schedule.hosts.values())
     elif special == "broken" and len(schedule.hosts) > 1:

@@ -66,7 +66,7 @@ def test_steps_follow_what_they_wait_for_and_otherwise_the_file(folder):
     """)
     assert list(spec.steps) == ["other", "prepare", "tune", "plot"]
     plot, tune = spec.steps["plot"], spec.steps["tune"]
-    assert (plot.after, plot.reads, plot.for_each) == (("tune", "prepare"), ("prepare",), ForEach("tune", True))
+    assert (plot.after, plot.reads, plot.for_each) == (("tune", "prepare"), ("prepare",), (ForEach("tune", True),))
     assert (tune.rounds, tune.best) == (Rounds("@prepare/tune.py:propose", None, 3), Best("score", True, 2))
     assert (tune.after, tune.inputs) == (("prepare",), ("model.py",))
     assert spec.steps["prepare"].inputs == ("lib/prepare.py",)

@@ -37,6 +37,8 @@ def adopt(run: Run, plan: Plan, journal: Journal) -> Decision:
     ledger, layout = journal.ledger, run.layout.step(plan.step.name)
     decision, outputs = decide(run, plan, ledger), Outputs(layout)
     notes = _notes(run, decision)
+    if plan.extends(ledger):
+        _record_added(plan, journal)
     is_new_plan = _is_new_plan(decision)
     carried = {plan.points[task]: result for task, result in decision.carried.items()}
     leaving = _leaving(decision)
@@ -74,6 +76,26 @@ def adopt_added(run: Run, plan: Plan, journal: Journal, tasks: range) -> Decisio
     _carry(journal, carried)
     _put_in_place(journal, Outputs(run.layout.step(plan.step.name)), decision, carried)
     return decision
+
+
+def adopt_batch(run: Run, plan: Plan, journal: Journal) -> Decision:
+    """The same for the tasks that a `for_each` step's plan has and its ledger lacks."""
+    ledger = journal.ledger
+    tasks = range(len(ledger.points), len(plan.points))
+    if tasks or (plan.names, plan.labels) != (ledger.names, ledger.labels):
+        _record_added(plan, journal)
+    if changed := {name: value for name, value in _row_notes(plan).items() if ledger.notes.get(name) != value}:
+        journal.commit({"is": "note", "notes": changed})
+    return adopt_added(run, plan, journal, tasks)
+
+
+def _record_added(plan: Plan, journal: Journal) -> None:
+    journal.commit({"is": "round", "plan": journal.ledger.plan_mark(), **plan.record(len(journal.ledger.points))})
+
+
+def _row_notes(plan: Plan) -> Notes:
+    assert plan.rows
+    return {"swept": plan.swept, "gaps": [list(loss) for loss in plan.rows.gaps]}
 
 
 def remark(ledger: Ledger) -> str | None:
@@ -179,6 +201,10 @@ def _notes(run: Run, decision: Decision) -> Notes:
     }
     if ledger.old_epoch and "upgraded" not in ledger.notes:
         notes["upgraded"] = successes_digest(ledger)
+    if plan.rows:
+        notes |= _row_notes(plan)
+    elif ledger.notes.get("gaps"):
+        notes["gaps"] = []
     if step.rounds:
         notes["loaded"] = {path: digest for each in decision.followed.values() for path, digest in each.loaded.items()}
     if step.files_per_task and plan.seeds:

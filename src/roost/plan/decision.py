@@ -48,11 +48,14 @@ class Decision:
         return not rounds or self.has_converged or len(self.plan.round_starts) >= rounds.max
 
     def changes_rows(self) -> bool:
-        """Whether the steps after this one may find anything different."""
+        """Whether the steps after this one may find anything different. The plan must be in sweep order."""
         plan, ledger = self.plan, self.ledger
-        if self.reasons or not self.has_all_rounds() or (plan.names, plan.points) != (ledger.names, ledger.points):
+        if self.reasons or not self.has_all_rounds() or plan.names != ledger.names:
             return True
-        return not all(_is_same_attempt(ledger.result(task), result) for task, result in self.carried.items())
+        order = ledger.sweep_order()
+        if plan.points != [ledger.points[task] for task in order]:
+            return True
+        return not all(_is_same_attempt(ledger.result(order[task]), result) for task, result in self.carried.items())
 
     def result(self, task: int) -> Result | None:
         """For a task that isn't pending."""
@@ -152,8 +155,9 @@ def _recall_winners(decision: Decision, best: Best) -> None:
     """Winners that lack their outputs keep their results until the steward's `Leaders` ask for them again."""
     results = {task: decision.result(task) for task in range(len(decision.plan.points))}
     successes = {task: result for task, result in results.items() if result and not result.error}
-    ranks = (rank_of(result.columns, task, best.column, best.highest) for task, result in successes.items())
-    for _, task in heapq.nsmallest(best.keep, filter(None, ranks)):
+    position = decision.plan.position
+    ranks = {rank_of(each.columns, position(task), best.column, best.highest): task for task, each in successes.items()}
+    for task in [ranks[rank] for rank in heapq.nsmallest(best.keep, filter(None, ranks))]:
         if successes[task].get("dropped"):
             decision.reasons[DROPPED].append(task)
 

@@ -7,7 +7,7 @@ from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from roost.common.manifest import FOLDER, Entry, blobs_in
+from roost.common.manifest import Entry, blobs_in
 from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
 from roost.plan import mentions
@@ -16,8 +16,10 @@ from roost.plan.definition import definition_of, secrets_of
 from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest
 from roost.plan.result_tables import result_table
+from roost.plan.row_sources import Members, Seed
+from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
 from roost.spec.model import Spec, Step
-from roost.spec.sweep import Points, sweep_points
+from roost.spec.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
@@ -47,18 +49,32 @@ class Plan:
 
     An `early` plan is made before the steps that this one reads have run. It checks and freezes what can be known
     by then, and has no points if they depend on those steps.
+
+    A `for_each` step has the tasks that its first `delivery` gives, and gains the others through `take`. If they
+    include all of the `earlier` points, those come first and in that order, so that each task keeps its number.
     """
 
-    def __init__(self, run: RunFacts, step: Step, hosts: Callable[[], Collection[str]], early: bool = False) -> None:
+    def __init__(
+        self,
+        run: RunFacts,
+        step: Step,
+        hosts: Callable[[], Collection[str]],
+        early: bool = False,
+        delivery: Delivery = Delivery(),  # noqa: B008 (never changed)
+        earlier: Sequence[str] = (),
+    ) -> None:
         self.spec = run.spec
         self.step = step
         self.names: list[str] = []
         self.labels: list[str] = []
         self.points: list[str] = []
         self.signatures: list[str] = []
+        self.places: list[str] = []
+        self.swept: list[str] = []  # of a `for_each` step: the parameters that didn't come from a column
         self.round_starts: list[int] = []
         self.input_sets: list[list[Entry]] = []  # what some tasks need besides the common inputs
         self.input_set_of: list[int] = []
+        self.members: dict[int, Members] = {}  # of each group, by its input set
         self.homes: list[frozenset[str]] = []  # the hosts that can run each task
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
@@ -68,6 +84,7 @@ class Plan:
         self._set_numbers: dict[object, int] = {}
         self._set_digests: list[str] = []
         self._suffix = ""
+        self._has_sets = bool(step.group_by) or any(run.spec.steps[name].makes_files for name in step.parents)
         templates = [template for template in step.inputs if not (early and template.startswith("@"))]
         shared = [template for template in templates if all(name in self._vars for name in names_used(template))]
         common = {template: self.freezer.entries(template, self._vars) for template in shared}
@@ -85,7 +102,14 @@ class Plan:
         }
         self.seeds: seeding.Seeds | None = None
         self.has_points = not (early and points_come_later(step))
-        if self.has_points:
+        self.rows: RowTasks | None = None
+        self.batch: Batch | None = None  # the last
+        if self.has_points and step.for_each:
+            self.rows, self.round_starts = RowTasks(run.spec, step, run.layout), [0]
+            batch = self.rows.batch_of(run.picked) if run.picked else self.rows.next_batch(delivery)
+            self._has_sets |= any(seed.brought for seed in batch.seeds)  # a skipped parent's, say
+            self._add_batch(batch.starting_with(earlier))
+        elif self.has_points:
             self.seeds = self._seed(run, hosts)
             seeds = self.seeds.points if self.seeds else None
             rows = None if run.picked else result_table(run.spec, step, run.layout)
@@ -96,12 +120,28 @@ class Plan:
         if points.points or is_proposal:
             self.round_starts.append(len(self.points))
         self.names += [name for name in points.names if name not in self.names]
-        inherited = set(self.seeds.points.names) - set(self.seeds.labels) if self.seeds else ()
-        self.labels = [name for name in self.names if name not in inherited]
+        self.labels = list(self.names)
+        self._add_tasks(points, [])
+
+    def take(self, delivery: Delivery) -> None:
+        """Append the tasks that more of the parents' rows give."""
+        assert self.rows
+        self._add_batch(self.rows.next_batch(delivery))
+
+    def _add_batch(self, batch: Batch) -> None:
+        self.batch, heading = batch._replace(seeds=[]), batch.heading
+        check_size(self.spec, self.step, [len(self.points) + len(batch.places)])
+        own = batch.points.names[len(heading.parameters) :]
+        self.names, self.labels = list(batch.points.names), [*heading.labels, *own]
+        self.swept = [*heading.swept, *own]
+        self.places += batch.places
+        self._add_tasks(batch.points, batch.seeds)
+
+    def _add_tasks(self, points: Points, seeds: Sequence[Seed]) -> None:
         start = len(self.points)
         self.points += points.points
-        if self._own_inputs or (self.seeds and self.seeds.folders):
-            self._add_inputs(points.points)
+        if self._own_inputs or self._has_sets:
+            self._add_inputs(points, seeds if self._has_sets else [])
         self._add_homes(points.points)
         if self.input_set_of or self.files:
             self.signatures += map(self._sign, range(start, len(self.points)))
@@ -123,11 +163,27 @@ class Plan:
     def record(self, start: int = 0) -> Tasks:
         """What the journal keeps of the tasks from `start` on."""
         signatures = self.signatures[start:] if self.input_set_of or self.files else self.digest + self._suffix
-        return {"names": self.names, "labels": self.labels, "points": self.points[start:], "signatures": signatures}
+        tasks = Tasks(names=self.names, labels=self.labels, points=self.points[start:], signatures=signatures)
+        if self.rows:
+            tasks["places"] = self.places[start:]
+        return tasks
+
+    def position(self, task: int) -> int:
+        return int(self.places[task], 16) if self.places else task
 
     def matches(self, ledger: Ledger) -> bool:
         mine = (self.names, self.labels, self.round_starts, self.points, self.signatures)
-        return mine == (ledger.names, ledger.labels, ledger.round_starts, ledger.points, ledger.signatures)
+        return mine == (ledger.names, ledger.labels, ledger.round_starts, ledger.points, ledger.signatures) and (
+            self.places == ledger.places
+        )
+
+    def extends(self, ledger: Ledger) -> bool:
+        """Whether it is the ledger's plan with more tasks, as when a steward takes over a stream."""
+        known = len(ledger.points)
+        if not (self.rows and 0 < known < len(self.points)):
+            return False
+        mine = (self.points[:known], self.signatures[:known], self.places[:known])
+        return mine == (ledger.points, ledger.signatures, ledger.places)
 
     def merge_source(self, ledger: Ledger) -> str:
         """A digest of all that goes into the merged file."""
@@ -142,35 +198,34 @@ class Plan:
         }
 
     def _seed(self, run: RunFacts, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
-        if self.step.for_each:
-            return seeding.row_seeds(self.spec, self.step, run.layout)
         if self.step.dataset:
             return seeding.file_seeds(self.spec, self.step, run.layout)
         return seeding.host_seeds(hosts()) if self.step.each_host else None
 
-    def _add_inputs(self, points: Sequence[str]) -> None:
+    def _add_inputs(self, points: Points, seeds: Sequence[Seed]) -> None:
         names = sorted({name for template in self._own_inputs for name in names_used(template)})
         fresh = len(self.input_sets)
-        for point in points:
-            texts = {**self._vars, **texts_in(point)}
-            row = self.seeds.key(point) if self.seeds and self.seeds.folders else None
-            key = (row, *map(texts.get, names))
-            if key not in self._set_numbers:
-                self._set_numbers[key] = len(self.input_sets)
+        numbers = {} if seeds else self._set_numbers  # a seed is in one batch only
+        for index, point in enumerate(points.points):
+            texts = {**self._vars, **texts_in(point)} if names else self._vars
+            seed = seeds[index] if seeds else None
+            key = (seed.place if seed and seed.brought else None, *map(texts.get, names))
+            if key not in numbers:
+                numbers[key] = len(self.input_sets)
                 groups = [self.freezer.entries(template, texts) for template in self._own_inputs]
-                self.input_sets.append(self.freezer.combined([*groups, self._row_outputs(row)], self._common))
-            self.input_set_of.append(self._set_numbers[key])
+                if seed:
+                    groups.append(seed_entries(self.freezer, seed))
+                if seed and seed.members:
+                    self.members[numbers[key]] = seed.members
+                self.input_sets.append(self.freezer.combined(groups, self._common))
+            self.input_set_of.append(numbers[key])
         self.freezer.store.flush()
-        self._set_digests += map(entries_digest, self.input_sets[fresh:])
+        self._set_digests += map(self._set_digest, range(fresh, len(self.input_sets)))
 
-    def _row_outputs(self, row: str | None) -> list[Entry]:
-        if row is None or not (self.seeds and self.step.for_each) or row not in self.seeds.folders:
-            return []
-        earlier = self.step.for_each.step
-        folder, names = self.seeds.folders[row]
-        source = f"{self.freezer.results}/{earlier}/{folder}".rstrip("/")
-        trees = [self.freezer.tree(f"{source}/{name}", f"{earlier}/{name}") for name in names]
-        return [Entry(earlier, FOLDER, 0o755), *(entry for tree in trees for entry in tree)]
+    def _set_digest(self, number: int) -> str:
+        digest = entries_digest(self.input_sets[number])
+        members = self.members.get(number)
+        return digest_of(digest, members.rows) if members else digest  # a call sees types, which results.csv lacks
 
     def _add_homes(self, points: Sequence[str]) -> None:
         if self.step.dataset and self.seeds:

@@ -1,4 +1,4 @@
-"""The points that `for_each`, `dataset` and `each_host` give a step, before its own sweep is crossed in."""
+"""The points that `dataset` and `each_host` give a step, before its own sweep is crossed in."""
 
 from __future__ import annotations
 
@@ -10,13 +10,10 @@ from roost.common.ordering import natural_key
 from roost.common.values import point_of, values_in
 from roost.errors import RoostError, StepFailed
 from roost.spec.model import Spec, Step
-from roost.spec.names import inherited_problem
 from roost.spec.sweep import Points
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
-from roost.store.outputs import top_level
-from roost.store.tables import table_of, winners
 
 if TYPE_CHECKING:
     from roost.store.catalog import DataFile
@@ -25,7 +22,6 @@ if TYPE_CHECKING:
 class Seeds(NamedTuple):
     points: Points
     labels: tuple[str, ...]  # the names that tell seeds apart
-    folders: dict[str, tuple[str, list[str]]]  # for_each, by the labels' point: the row's folder and outputs
     files: dict[str, list[DataFile]]  # dataset, by the labels' point
 
     def key(self, point: str) -> str:
@@ -34,25 +30,10 @@ class Seeds(NamedTuple):
         return point_of({name: values[name] for name in self.labels if name in values})
 
 
-def row_seeds(spec: Spec, step: Step, layout: Layout) -> Seeds:
-    assert step.for_each
-    earlier = spec.steps[step.for_each.step]
-    ledger = replay(layout.step(earlier.name).journal)
-    rows = winners(ledger, earlier.best) if step.for_each.winners_only and earlier.best else list(ledger.successes())
-    table = table_of(ledger, rows)
-    for problem in filter(None, map(inherited_problem, table.names)):
-        raise spec.error(step, "for_each", f"the columns of {earlier.name} become parameters here, and {problem}")
-    seeds = Seeds(Points(tuple(table.names), list(map(point_of, table.rows))), tuple(ledger.labels), {}, {})
-    for point, (_, result) in zip(seeds.points.points, rows, strict=True):
-        if result.get("outputs"):
-            seeds.folders[seeds.key(point)] = (result.get("folder"), top_level(result))
-    return seeds
-
-
 def host_seeds(hosts: Collection[str]) -> Seeds:
     if not hosts:
         raise StepFailed("each_host found no host that matches the step.")
-    return Seeds(Points(("host",), [f"host=s{host}" for host in sorted(hosts, key=natural_key)]), ("host",), {}, {})
+    return Seeds(Points(("host",), [f"host=s{host}" for host in sorted(hosts, key=natural_key)]), ("host",), {})
 
 
 def dataset_files(spec: Spec, step: Step) -> list[DataFile]:
@@ -76,7 +57,7 @@ def file_seeds(spec: Spec, step: Step, layout: Layout) -> Seeds:
     if step.files_per_task:
         groups = _groups(files, step.files_per_task, replay(layout.step(step.name).journal))
     by_point = {f"{label}=s{group[0].name}": group for group in groups}
-    return Seeds(Points((label,), list(by_point)), (label,), {}, by_point)
+    return Seeds(Points((label,), list(by_point)), (label,), by_point)
 
 
 def _groups(files: list[DataFile], size: int, ledger: Ledger) -> list[list[DataFile]]:

@@ -17,6 +17,8 @@ TaskDetails = TypedDict(
         "task": int,  # its place in the sweep, which settles ties for `best`
         "winner": bool,  # its outputs are wanted whatever its score
         "checkpoint": tuple[str, list[str]],  # a folder on the submit side, and the blobs in it to start from
+        "arguments": Sequence[str],  # "$@" for a group: its members' folders
+        "rows": Sequence[str],  # and their records
         "grouped": bool,  # its dataset files are "$@"
         "files": list[tuple[Optional[str], Optional[int], Optional[str]]],  # each one's path here, size and URL
     },

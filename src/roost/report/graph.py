@@ -55,8 +55,12 @@ def _work(run: Run, step: Step) -> str:
         return f"runs {step.experiment or step.dag}"
     if step.rounds:
         return f"up to {counted(step.rounds.max, 'round')}"
+    if step.group_by:
+        return f"each group of {step.parents[0]} by {', '.join(step.group_by)}"
+    if len(step.for_each) > 1:
+        return f"each pair of {' and '.join(step.parents)}"
     if step.for_each:
-        return f"each {'winner' if step.for_each.winners_only else 'row'} of {step.for_each.step}"
+        return f"each {'winner' if step.for_each[0].winners_only else 'row'} of {step.parents[0]}"
     if step.dataset or step.each_host:
         return f"files of {step.dataset}" if step.dataset else "on each host"
     try:

@@ -23,6 +23,7 @@ WorkerDetails = TypedDict(
         "task": int,
         "winner": bool,
         "checkpoint": tuple[str, list[str]],
+        "rows": Sequence[str],
         "grouped": bool,
         "files": list[tuple[Optional[str], Optional[int], Optional[str]]],
         "arguments": Sequence[str],

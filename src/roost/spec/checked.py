@@ -55,6 +55,18 @@ def for_each(target: str) -> ForEach:
     return ForEach(step, bool(slash))
 
 
+def parents(targets: tuple[ForEach, ...]) -> tuple[ForEach, ...]:
+    if len(targets) > 2:
+        raise ValueError("a join is of two steps. Join two here, and join this step with the third in another.")
+    if len({target.step for target in targets}) < len(targets):
+        raise ValueError("a step can't be joined with itself. Name two steps.")
+    return targets
+
+
+def distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
 def positive(amount: float) -> float:
     if amount <= 0:
         raise ValueError("this must be more than 0. Raise it, or leave the key out.")

@@ -200,15 +200,18 @@ _CHECKPOINT = either(
         required=("files",),
     ).then(lambda given: Checkpoint(**given)),
 )
+_ROW_NAMES = several(named('"sample"', column_problem), '["sample"]', empty=False).then(checked.distinct)
 
 STEP_KEYS: dict[str, Shape] = {
     "sweep": mapping(_axis_problem, _AXIS, "sweep.seed = [1, 2, 3]", _step_key_below).about(
         'Parameters and their values: a task for each combination. A key like "a,b" varies two together.'
     ),
     "table": TABLE.about("A text, .xlsx or .parquet file with a point in each row, and perhaps how to read it."),
-    "for_each": text("a step's name", '"simulate"')
-    .then(checked.for_each)
-    .about("A task for each row of STEP or STEP/best."),
+    "for_each": several(text("a step's name", '"simulate"').then(checked.for_each), '"simulate"', empty=False)
+    .then(checked.parents)
+    .about("A task for each row of STEP or STEP/best, or for each pair of rows of two steps that agree."),
+    "join_on": _ROW_NAMES.about("What two steps' rows must agree on, if not every parameter that both have."),
+    "group_by": _ROW_NAMES.about("With for_each, a task for each group of rows that agree on these."),
     "only_if": _EXPRESSION.about("A Python expression that is true for the points to keep."),
     "dataset": text("a dataset's name", '"muons"').about("A task for each file of this dataset, where the file is."),
     "files_per_task": whole(1).about('Give each task up to this many of the dataset\'s files, as "$@".'),

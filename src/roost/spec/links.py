@@ -6,6 +6,7 @@ import heapq
 import re
 from collections.abc import Mapping
 
+from roost.spec.joins import prefixed
 from roost.spec.model import Step
 from roost.spec.source import Source
 
@@ -16,14 +17,16 @@ def linked(source: Source, steps: Mapping[str, Step]) -> dict[str, Step]:
     generated: dict[str, dict[str, str]] = {}  # for each step, its parameters that are paths in another's results
     for step in _ordered(source, steps):
         makers = {axis.names[0]: axis.glob[1:].split("/")[0] for axis in step.axes if axis.glob and axis.glob[0] == "@"}
-        if step.for_each:
-            parent = steps[step.for_each.step]
+        for each in step.for_each:
+            parent = steps[each.step]
             if not parent.stages:
                 problem = f"{parent.name} has no tasks, and so no rows. Use after, or table with an @STEP path."
                 raise source.step_error(step.name, "for_each", problem)
-            if step.for_each.winners_only and not parent.best:
+            if each.winners_only and not parent.best:
                 problem = f'{parent.name} picks no winners. Give it best, or write "{parent.name}".'
                 raise source.step_error(step.name, "for_each", problem)
+            if len(step.for_each) > 1:
+                makers |= {prefixed(parent.name, name): maker for name, maker in generated[parent.name].items()}
             makers |= generated[parent.name]
         generated[step.name] = makers
         result[step.name] = _with_generated_inputs(step, makers) if makers else step
@@ -66,8 +69,7 @@ def _ordered(source: Source, steps: Mapping[str, Step]) -> list[Step]:
             chain.append(next(name for name in steps[chain[-1]].after if waits[name]))
         cycle = chain[chain.index(chain[-1]) :]
         step = steps[cycle[0]]
-        by_row = step.for_each and step.for_each.step == cycle[1]
-        key = "for_each" if by_row else () if cycle[1] in step.reads else "after"
+        key = "for_each" if cycle[1] in step.parents else () if cycle[1] in step.reads else "after"
         problem = f"steps wait for each other: {' -> '.join(cycle)}. Remove an after, for_each or @STEP path."
         raise source.step_error(step.name, key, problem)
     return order

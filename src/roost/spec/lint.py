@@ -123,7 +123,7 @@ def _how_to_set(name: str, known: set[str]) -> str:
 
 def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Iterator[Finding]:
     patterns = [_landed(path) for path in (*step.inputs, *step.outputs) if not path.startswith("!")]
-    patterns += [step.for_each.step] if step.for_each else []
+    patterns += step.parents
     mentioned: set[str] = set()
     for key, script in commands:
         for command in script.commands:

@@ -15,12 +15,12 @@ from roost.spec.keys import FILE
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
 from roost.spec.links import linked
 from roost.spec.model import Spec, Step
+from roost.spec.offers import Offer, seeds_offered
 from roost.spec.parameters import (
     check_clashes,
     check_columns,
     check_templates,
     declared_columns,
-    fixed_seed_names,
     has_open_columns,
     origins,
     seed_key,
@@ -79,7 +79,7 @@ def _load(
         spec = _build(source, folder, overrides, snapshot, outer_turnstiles)
     except Invalid as error:
         raise source.error(error.path, error.problem) from None
-    offered: dict[str, tuple[list[str], bool]] = {}
+    offered: dict[str, Offer] = {}
     for step in spec.steps.values():
         if step.stages:
             offered[step.name] = _check_tasks(spec, step, offered)
@@ -152,16 +152,16 @@ def _check_step_names(steps: Mapping[str, Any]) -> None:
             )
 
 
-def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], bool]]) -> tuple[list[str], bool]:
+def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, Offer]) -> Offer:
     """Returns the names in the step's rows that are known by now, and whether those are all.
 
     This also makes the step's reads of the outside world, so that the snapshot has them however late it starts.
     """
     unused = Path()  # for the results folder, since no @STEP path is read here
-    seeds, complete = offered[step.for_each.step] if step.for_each else (list(fixed_seed_names(step)), True)
+    seeds, swept, complete = seeds_offered(spec, step, offered)
     table: list[str] = []
     if step.table and (step.skip or step.table.startswith("@")):
-        complete = False
+        swept, complete = None, False
     elif step.table:
         from roost.spec.step_table import load_table, table_names
 
@@ -182,4 +182,5 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, tuple[list[str], 
             from roost.spec.condition import check_condition
 
             check_condition(spec, step, names)
-    return names + declared_columns(step), complete and not step.rounds and not has_open_columns(step)
+    swept = None if swept is None or step.rounds else swept + names[len(seeds) :]
+    return Offer(names + declared_columns(step), swept, complete and not step.rounds and not has_open_columns(step))

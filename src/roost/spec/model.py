@@ -80,7 +80,9 @@ class Step(NamedTuple):
     axes: tuple[Axis, ...] = ()
     table: str | None = None  # a path, unless the options hold rows from Python
     table_options: TableOptions = TableOptions()
-    for_each: ForEach | None = None
+    for_each: tuple[ForEach, ...] = ()  # two for a join
+    join_on: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()
     only_if: str | None = None
     dataset: str | None = None
     files_per_task: int | None = None
@@ -125,9 +127,19 @@ class Step(NamedTuple):
     host_wait: float = 300.0
 
     @property
+    def parents(self) -> list[str]:
+        """The steps in its `for_each`."""
+        return [each.step for each in self.for_each]
+
+    @property
+    def makes_files(self) -> bool:
+        """Whether its rows may bring files to the steps that take them."""
+        return bool(self.outputs)
+
+    @property
     def sources(self) -> set[str]:
         """The steps whose results go into its tasks."""
-        return {*self.reads, *([self.for_each.step] if self.for_each else [])}
+        return {*self.reads, *self.parents}
 
 
 class Spec(NamedTuple):

@@ -31,6 +31,10 @@ _CONFLICTS = {
     ("dataset", "rounds"): _PROPOSED,
     ("each_host", "rounds"): _PROPOSED,
 }
+_NEEDS_PARENTS = {
+    "join_on": (2, 'there is no join. Name two steps, as for_each = ["A", "B"].'),
+    "group_by": (1, 'this groups the rows of one step. Write for_each = "STEP"; a join needs a step of its own.'),
+}
 _CALL_COLUMNS = "a call's columns are the keys of the dict that it returns. Remove columns."
 _WITHOUT_TASKS = {"experiment": ("after", "skip", "vars"), "dag": ("after", "skip")}
 
@@ -66,8 +70,7 @@ class StepBuilder:
         if "after" not in self._own:  # as a default, it means every other step
             after = [name for name in after if name != self._name]
         keys["written_after"] = tuple(dict.fromkeys(after))
-        if "for_each" in keys:
-            after.append(self._step_named(keys["for_each"].step, "for_each", known))
+        after += [self._step_named(each.step, "for_each", known) for each in keys.get("for_each", ())]
         keys["after"] = tuple(dict.fromkeys([*after, *keys["reads"]]))
         return Step(self._name, **keys)
 
@@ -104,6 +107,11 @@ class StepBuilder:
             if "files_per_task" in own:
                 raise self._error("files_per_task", "there is no dataset to take files from. Add dataset.")
             keys.pop("files_per_task", None)
+        for key, (parents, problem) in _NEEDS_PARENTS.items():
+            if len(keys.get("for_each", ())) != parents:
+                if key in own:
+                    raise self._error(key, problem)
+                keys.pop(key, None)
         return keys
 
     def _stages(self, run: Iterable[dict[str, Any]], columns: Any, turnstiles: Collection[str]) -> tuple[Stage, ...]:

@@ -46,8 +46,15 @@ def sweep_points(
 
     `rows_of_step` stands in for a table that is an earlier step's results.
     """
+    return seeded_points(spec, step, results, seeds, rows_of_step)[0]
+
+
+def seeded_points(
+    spec: Spec, step: Step, results: Path, seeds: Points | None, rows_of_step: "Sheet | None"
+) -> tuple[Points, Sequence[int]]:
+    """The same, and for a `for_each` step which seed each point came from."""
     if step.rounds and not step.axes and not step.table:
-        return Points((), [])
+        return Points((), []), ()
     axes = [resolved(spec, step, axis, results) for axis in step.axes]
     sizes = [len(seeds.points) if seeds else 1, *(axis.size for axis in axes)]
     check_size(spec, step, sizes)
@@ -61,29 +68,34 @@ def sweep_points(
     names = tuple(name for name, _ in parameters)
     check_clashes(spec, step, parameters)
     if seeds and not seeds.points:
-        return Points(names, [])
+        return Points(names, []), ()
     check_templates(spec, step, names)
     if seeds and len(set(seeds.points)) < len(seeds.points):
         raise spec.error(step, seed_key(step), "this gives the same point twice. Remove the duplicate at its source.")
     if seeds and not (table or axes or step.only_if):
-        return Points(names, list(seeds.points))
+        return Points(names, list(seeds.points)), range(len(seeds.points))
 
     factors = [_seed_columns(seeds)] if seeds and seeds.names else []
     factors += [table.columns] if table else []
     factors += [_axis_columns(spec, step, axis) for axis in axes]
     columns = dict(zip(names, _crossed(factors), strict=True))
     rows: Iterable[Iterable[str]] = _fields(columns) if columns else [()]
+    total = math.prod(len(factor[0]) for factor in factors)
+    seed_of: Iterable[int] = ()
+    if seeds and step.for_each:
+        seed_of = chain.from_iterable(map(repeat, range(len(seeds.points)), repeat(total // len(seeds.points))))
     if step.only_if:
         from roost.spec.condition import verdicts
 
         def objects(name: str) -> Iterator[Any]:
             return columns[name].spread(lambda value: python_of(value) if value else None)
 
-        rows = compress(rows, verdicts(spec, step, names, objects, math.prod(len(factor[0]) for factor in factors)))
+        kept = verdicts(spec, step, names, objects, total)
+        rows, seed_of = compress(rows, kept), compress(seed_of, kept)
     inherited = [*(seeds.names if seeds else ()), *(table.names if table and rows_of_step else ())]
     if not all(all(columns[name].values) for name in inherited):
         rows = (filter(None, row) for row in rows)
-    return Points(names, list(map(SEPARATOR.join, rows)))
+    return Points(names, list(map(SEPARATOR.join, rows))), list(seed_of)
 
 
 def _seed_columns(seeds: Points) -> Sequence[Sequence[str]]:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Sequence
+from itertools import chain
 
+from roost.common.values import values_in
 from roost.errors import StepFailed
+from roost.humanize import task_name
 from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
+from roost.plan.rows import Loss
 from roost.plan.run import Run
 from roost.spec.model import RESULT_FILES
 from roost.store import states
@@ -16,7 +20,7 @@ from roost.store.journal import Journal
 from roost.store.ledger import Result
 from roost.store.outputs import is_intact
 from roost.store.step_files import StepFiles, state_of
-from roost.store.tables import column_names, ranks, table_of, winners, write_csv, write_partial
+from roost.store.tables import Table, column_names, ranks, table_of, winners, write_csv, write_partial
 
 
 class Conclusion:
@@ -40,12 +44,16 @@ class Conclusion:
         self.withdraw()
         write_partial(self.folder, self.ledger)
 
-    def conclude(self, whole: bool) -> str:
+    def conclude(self, at_best: str) -> str:
         """Returns the step's state."""
         failed = len(self.ledger.failed) > self.step.allow_failures.of(len(self.ledger.points))
-        if not whole:
+        if at_best == states.DONE and not all(loss.is_allowed for loss in self._lacking):
+            at_best = states.BLOCKED  # a skipped parent isn't whole
+        if at_best != states.DONE:
             self.write_partial()
-            return states.FAILED if failed else states.TRIAL
+            if self._lacking or at_best == states.BLOCKED:
+                self._write_missing()
+            return states.FAILED if failed else at_best
         self._write_tables(failed)
         if failed or not self.step.merge:
             self._remove_merged()
@@ -60,25 +68,40 @@ class Conclusion:
     def note(self) -> str | None:
         """What a user might overlook in a step that is done."""
         best = self.step.best
+        if lacking := self._lacking:
+            first = f"{task_name(lacking[0].values, self.ledger.labels) or 'it'} lacks {lacking[0].what}"
+            return first + (f", and missing.csv has {len(lacking) - 1:,} more" if len(lacking) > 1 else "")
         if best and (self.folder / "best.csv").exists() and not any(ranks(self.ledger, best)):
             return f"best.csv is empty, as no task gave a number for {best.column}"
         return None
+
+    @property
+    def _lacking(self) -> list[Loss]:
+        return self.plan.rows.lacking if self.plan.rows else []
+
+    def _write_missing(self) -> None:
+        """The tasks that failed, and then the pairs and groups that lack something."""
+        ledger = self.ledger
+        failures = table_of(ledger, list(ledger.failures()), details=True).rows
+        lacking = [{**values_in(loss.values), "_error": f"sit lacks {loss.what}"} for loss in self._lacking]
+        if ledger.failed or lacking:
+            names = [*ledger.names, "_host", "_error"]
+            write_csv(self.files.claim("missing.csv"), Table(names, chain(failures, lacking)))
 
     def _states(self, names: Sequence[str]) -> list[list[int] | None]:
         return [state_of(self.folder / name) for name in names]
 
     def _write_tables(self, failed: bool) -> None:
         ledger, best = self.ledger, self.step.best
-        source = digest_of(ledger.revision, best, failed, ledger.notes["columns"], bool(ledger.notes.get("rounds")))
+        has_rounds = bool(ledger.notes.get("rounds"))
+        source = digest_of(ledger.revision, best, failed, ledger.notes["columns"], has_rounds, *self._lacking)
         if ledger.notes.get("tables") == [source, self._states(RESULT_FILES)]:
             return
         self.files.remove_tables(but="results.csv")
         successes = list(ledger.successes())
         table = table_of(ledger, successes)
         write_csv(self.files.claim("results.csv"), table)
-        if ledger.failed:
-            missing = table_of(ledger, list(ledger.failures()), details=True)
-            write_csv(self.files.claim("missing.csv"), missing._replace(names=[*ledger.names, "_host", "_error"]))
+        self._write_missing()
         if best and not failed:
             if successes and best.column not in column_names(successes):
                 raise StepFailed(

@@ -42,7 +42,9 @@ class Leaders:
 
     def drop_losers(self) -> None:
         if len(self._having) > self.best.keep:
-            self._drop(self._having - {task for _, task in self._contest.leaders} - self.recalled)
+            leading = {position for _, position in self._contest.leaders}
+            position_of = self.journal.ledger.position
+            self._drop([task for task in self._having - self.recalled if position_of(task) not in leading])
 
     def recall_winners(self) -> list[int]:
         """Supersede the results of winners whose outputs were dropped. If there are none, drop every loser's."""
@@ -68,4 +70,4 @@ class Leaders:
             self.journal.commit({"is": "amend", "changes": changes})
 
     def _rank(self, task: int, columns: str) -> Rank | None:
-        return rank_of(columns, task, self.best.column, self.best.highest)
+        return rank_of(columns, self.journal.ledger.position(task), self.best.column, self.best.highest)

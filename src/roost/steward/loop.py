@@ -161,6 +161,8 @@ class Loop:
         for step, written in records.items():
             try:
                 step.write(written)
+                if not self._scheduler.has_used_waves(step.name):  # each batch would cost a negotiation
+                    self.steps.pass_rows_on(step)
             except OSError as error:
                 self._fail(step, error)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 
+from roost.plan.rows import RowNews
 from roost.plan.run import Run
 from roost.scheduler.model import Profile
 from roost.spec.model import Step
@@ -23,9 +24,20 @@ class Node:
         self.ended_before = False  # under an earlier steward
         self.awaited = 0  # steps that must end first
         self.followers: list[Node] = []
+        self.readers: list[Node] = []  # those of them that take its rows, and so can do without some
+        self.has_begun = False  # its readers have stopped waiting for it, unless they need it to end
+        self.is_streamed = False  # it may start before its parents end
+        self.live_parents = 0  # of those that it is a reader of
+        self.news: dict[str, list[RowNews]] = {}  # from each parent that has begun
+        self.upstream: frozenset[str] = frozenset()  # the steps whose rows stream to it, however indirectly
+        self.feeds_a_group = False
         self.inner: list[Node] | None = None  # a nested experiment's steps, once they are known
         self.unended = 0  # of those
         self.expected: Profile | None = None  # until it has opened, or never will
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state not in (states.WAITING, states.RUNNING)
 
 
 class StepOrder:
@@ -60,21 +72,39 @@ class StepOrder:
         node.unended = len(node.inner)
         self.ready += [each for each in node.inner if not each.awaited]
 
-    def end(self, node: Node, state: str) -> None:
+    def begin(self, node: Node) -> None:
+        """A step has told its first rows, or that they are to come."""
+        if not node.has_begun:
+            node.has_begun = True
+            for reader in node.readers:
+                if reader.is_streamed:
+                    self._stop_waiting(reader)
+
+    def _stop_waiting(self, node: Node) -> None:
+        node.awaited -= 1
+        if node.state == states.WAITING and not node.awaited:
+            node.state = states.RUNNING
+            self.ready.append(node)
+
+    def end(self, node: Node, state: str, has_rows: bool = False) -> None:
+        """With `has_rows`, its readers go on whatever its state."""
         ended = [(node, state)]
         while ended:  # it grows with the steps that one blocks, and the nested experiment that it completes
             each, each_state = ended.pop()
             each.state = each_state
             self.expect_no_longer(each)
+            readers = set(each.readers)
             for follower in each.followers:
-                follower.awaited -= 1
-                if follower.state != states.WAITING:
+                is_reader = follower in readers
+                if is_reader:
+                    follower.live_parents -= 1
+                if is_reader and follower.is_streamed and each.has_begun:
                     continue
-                if each.state not in states.LET_OTHERS_START:
+                if each.state in states.LET_OTHERS_START or (is_reader and has_rows and each is node):
+                    self._stop_waiting(follower)
+                elif follower.state == states.WAITING:
                     follower.state = states.BLOCKED
                     ended.append((follower, states.BLOCKED))
-                elif not follower.awaited:
-                    self.ready.append(follower)
             if each.outer is None:
                 self._unended -= 1
                 continue
@@ -89,9 +119,24 @@ class StepOrder:
                 if name in nodes:  # else --only has left it out
                     node.awaited += 1
                     nodes[name].followers.append(node)
+            _link_to_parents(node, [nodes[name] for name in node.step.parents if name in nodes])
             if node.step.name in run.nested:
                 node.inner = self._nodes_of(run.nested[node.step.name], node)
             elif node.step.stages and not node.step.skip:
                 node.expected = profile_of(run, node.step)
                 self._expected[node.expected] += 1
+        for node in reversed(nodes.values()):
+            node.feeds_a_group = any(reader.step.group_by or reader.feeds_a_group for reader in node.readers)
         return list(nodes.values())
+
+
+def _link_to_parents(node: Node, parents: list[Node]) -> None:
+    run, step = node.run, node.step
+    # Which tasks come first, and which are accepted, can only be said of them all.
+    node.is_streamed = run.options.limit is None and not run.is_flagged(step, run.options.accept)
+    for parent in parents:
+        needs_all = parent.step.name in (*step.reads, *step.written_after) or parent.step.best or parent.step.rounds
+        if not needs_all:
+            parent.readers.append(node)
+            node.live_parents += 1
+            node.upstream |= {parent.name, *parent.upstream}

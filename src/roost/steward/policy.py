@@ -45,6 +45,7 @@ class InputSizes:
         step, own = plan.step, [bytes_in(entries) for entries in plan.input_sets]
         common = bytes_in(plan.inputs)
         grows = bool(step.rounds) and (bool(own) or any("$" in template for template in step.inputs))
+        grows |= bool(own) and plan.rows is not None and not plan.rows.is_finished
         private_cache = common + (_OWN_INPUTS_KEPT if grows else min(sum(own), _OWN_INPUTS_KEPT)) + _CACHE_SLACK
         self.has_inputs = bool(plan.inputs or own) or grows
         self.are_worth_relaying = common + sum(own) >= _WORTH_RELAYING or grows

@@ -14,6 +14,7 @@ from roost.steward.order import Node, StepOrder
 from roost.steward.pool import Refused
 from roost.steward.progress import Progress
 from roost.steward.session import Session
+from roost.steward.streams import next_delivery
 from roost.steward.task_step import Phase, TaskStep
 from roost.store import states
 from roost.store.journal import Journal
@@ -60,13 +61,25 @@ class Steps:
         return {name: step.journal for name, step in self.under_way.items() if step.phase is not Phase.ENDED}
 
     def on_settled(self, name: str) -> None:
-        self._advance(self.open[name], Phase.CHOOSING)
+        step = self.open[name]
+        step.is_settled = True
+        if not step.is_streaming:
+            self._advance(step, Phase.CHOOSING)
+
+    def pass_rows_on(self, step: TaskStep) -> None:
+        """Call it once records of the step have been written."""
+        if step.outlet:
+            for reader in step.outlet.hand_over():
+                self._take_rows(reader)
 
     def fail(self, node: Node, error: Exception) -> None:
         """End one step. A full disk, a wish to stop and a bug are the whole run's concern, and are raised."""
         if is_disk_full(error) or not isinstance(error, STEP_ERRORS):
             raise error
         if step := self.under_way.get(node.name):
+            if step.has_failed:
+                return
+            step.has_failed = True
             self._close(step)
         self._background.start(
             Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), _raise
@@ -135,6 +148,7 @@ class Steps:
             self._in_background(node, partial(run_dag_step, node, self._session), partial(self._end, node), Lane.DAGS)
         else:
             self.under_way[node.name] = opened
+            opened.delivery = next_delivery(node)
             self._advance(opened, Phase.PLANNING)
 
     def _advance(self, step: TaskStep, phase: Phase) -> None:
@@ -150,12 +164,48 @@ class Steps:
             step.phase = Phase.CONCLUDING
             return self._in_background(step.node, step.conclude, partial(self._end, step.node))
         step.phase = Phase.RUNNING
+        if tasks or step.ledger.held:
+            self._schedule(step, tasks)
+        if step.outlet:
+            self.pass_rows_on(step)
+            self.order.begin(step.node)
+        self._take_rows(step.node)
+
+    def _schedule(self, step: TaskStep, tasks: list[int]) -> None:
+        step.is_settled = False
         if step.name not in self.open:
             self.open[step.name] = step
-            step.progress.hasten()
             self._tell(step.opened())
-            self._expect_no_longer(step.node)
+            if not step.is_streaming:
+                self._expect_no_longer(step.node)
         self._tell(events.TasksAdded(step.name, tasks))
+
+    def _take_rows(self, node: Node) -> None:
+        """Have a step's plan take the news that waits for it, unless it is busy with the last."""
+        step = self.under_way.get(node.name)
+        if not (step and step.phase is Phase.RUNNING and step.is_streaming) or step.is_taking_rows or step.has_failed:
+            return
+        if node.live_parents and not any(node.news.values()):
+            return
+        step.is_taking_rows, delivery = True, next_delivery(node)
+        self._in_background(node, partial(step.plan.take, delivery), partial(self._on_rows, step, delivery.is_last))
+
+    def _on_rows(self, step: TaskStep, is_last: bool, _: None) -> None:
+        step.is_taking_rows = False
+        if step.has_failed or self._session.stop.is_set():
+            return
+        try:
+            tasks = step.adopt_rows(is_last)
+        except STEP_ERRORS as error:
+            return self.fail(step.node, error)
+        if tasks:
+            self._schedule(step, tasks)
+        self.pass_rows_on(step)
+        self._take_rows(step.node)
+        if is_last and step.name in self.open:
+            self._expect_no_longer(step.node)
+        if is_last and step.is_settled:
+            self._advance(step, Phase.CHOOSING)
 
     def _close(self, step: TaskStep) -> None:
         if step.name in self.open:
@@ -164,9 +214,15 @@ class Steps:
             del self.open[step.name]
 
     def _end(self, node: Node, state: str) -> None:
+        if (step := self.under_way.get(node.name)) and step.outlet:
+            step.outlet.hand_over()
         for steps in (self._opening, self._dags, self.under_way):
             steps.pop(node.name, None)
-        self.order.end(node, state)
+        has_rows = bool(node.readers) and state in (states.FAILED, states.BLOCKED) and _has_rows(node)
+        self.order.end(node, state, has_rows)
+        node.news.clear()
+        for reader in node.readers:
+            self._take_rows(reader)
         if not node.ended_before:
             self._session.history.add("step ended", state, node.name)
         self._expect_no_longer(node)
@@ -174,6 +230,12 @@ class Steps:
     def _expect_no_longer(self, node: Node) -> None:
         self.order.expect_no_longer(node)
         self._tell(events.StepsExpected(self.order.expected_profiles()))
+
+
+def _has_rows(node: Node) -> bool:
+    """Whether the step got as far as bringing its journal in line with this run."""
+    status = states.last_status(node.run.layout, node.step.name)
+    return status["run"] == node.run.id and "rows" in status
 
 
 def is_disk_full(error: BaseException) -> bool:

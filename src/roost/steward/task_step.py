@@ -8,9 +8,10 @@ from enum import Enum
 from roost.common.folders import remove
 from roost.errors import Interrupted
 from roost.files import read_json, write_json
-from roost.plan.adoption import adopt, displacement, remark
+from roost.plan.adoption import adopt, adopt_batch, displacement, remark
 from roost.plan.decision import Decision
 from roost.plan.plan import Plan
+from roost.plan.row_tasks import Delivery
 from roost.protocol.orders import Bunch
 from roost.scheduler.actions import Assign, Note
 from roost.scheduler.events import StepOpened
@@ -23,6 +24,7 @@ from roost.steward.order import Node
 from roost.steward.policy import InputSizes, PlanPlaces, host_folders, policy_of, profile_of
 from roost.steward.progress import Traffic
 from roost.steward.session import Session
+from roost.steward.streams import Outlet
 from roost.store import states
 from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
@@ -34,6 +36,7 @@ class Phase(Enum):
     """The loop has the step's journal while it is RUNNING, and the background has it otherwise.
 
     PLANNING -> RUNNING <-> CHOOSING -> CONCLUDING -> ENDED. A step with nothing to run goes straight to CONCLUDING.
+    One that its parents' rows stream to is RUNNING until they have ended, even while it has no tasks.
     """
 
     PLANNING = "its first tasks are being found"
@@ -55,6 +58,12 @@ class TaskStep:
         self.journal = Journal(self.layout.journal)
         self.ledger = self.journal.ledger
         self.held_back = 0  # tasks that --limit leaves out
+        self.delivery = Delivery()  # its first
+        self.outlet: Outlet | None = None
+        self.is_streaming = False  # its parents may give it more tasks
+        self.is_taking_rows = False  # in the background
+        self.is_settled = True  # the scheduler has none of its tasks
+        self.has_failed = False
         self._session = session
         self._leaders: Leaders | None = None
         self._conclusion: Conclusion | None = None
@@ -73,6 +82,8 @@ class TaskStep:
             if within or self.ledger.held:
                 self._get_ready_to_run()
                 return within
+            if self.is_streaming:
+                return []
         return None
 
     def conclude(self) -> str:
@@ -82,10 +93,13 @@ class TaskStep:
         self.plan.freezer.store.save(self.plan.blobs())
         self.progress.stop(self.ledger, waits=["its results are being written"], rounds=self._rounds_ending)
         is_cut_short = self.held_back or self._rounds_ending == states.CUT_SHORT
-        state = self._conclusion.conclude(whole=not (is_cut_short or states.follows_a_trial(run.layout, step)))
+        inherited = states.inherited_state(run.layout, step)
+        state = self._conclusion.conclude(states.overall([inherited, states.TRIAL if is_cut_short else states.DONE]))
         self.journal.sync()
         notes = filter(None, [remark(self.ledger), displacement(self.layout), self._conclusion.note()])
-        self.progress.write(state=state, waits=[], note="; ".join(notes) or None)
+        lacks_rows = is_cut_short or self.ledger.failed or self.ledger.notes.get("gaps")
+        rows = states.SOME_ROWS if lacks_rows else states.ALL_ROWS
+        self.progress.write(state=state, waits=[], note="; ".join(notes) or None, rows=rows)
         self._close()
         return state
 
@@ -102,6 +116,9 @@ class TaskStep:
     def _all_batches(self) -> Generator[list[int], None, None]:
         self._make_plan()
         pending, held = self.ledger.pending(), self.ledger.held_tasks()
+        if (pending or self.is_streaming) and any(reader.is_streamed for reader in self.node.readers):
+            self.outlet = Outlet(self.node, self.ledger)
+            self._tell_of_tasks()
         yield [task for task in pending if task not in held] if held else pending
         del pending
         if self.node.step.rounds:
@@ -114,7 +131,9 @@ class TaskStep:
         run, step, ledger = self.node.run, self.node.step, self.ledger
         is_first_steward = ledger.session != self._session.id
         ready = run.ready_plans.pop(step.name, None)
-        self.plan: Plan = ready or Plan(run, step, self._hosts)
+        earlier = ledger.points if run.options.limit is None else ()  # --limit takes the first in the sweep
+        self.plan: Plan = ready or Plan(run, step, self._hosts, delivery=self.delivery, earlier=earlier)
+        self.is_streaming, self.delivery = not self.delivery.is_last, Delivery()
         self.layout.results.mkdir(exist_ok=True)
         if is_first_steward:
             remove(str(self.layout.staging))
@@ -130,6 +149,15 @@ class TaskStep:
             self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
         self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
+        self.progress.facts["rows"] = states.SOME_ROWS
+        if self.is_streaming:
+            self._conclusion.withdraw()
+            self.progress.stop(ledger, waits=[], awaits=step.parents)
+
+    def _tell_of_tasks(self) -> None:
+        if self.outlet:
+            batch = self.plan.batch
+            self.outlet.add_tasks(batch.promised if batch else (), batch.kept if batch else ())
 
     def _hosts(self) -> Collection[str]:
         run, step, notes = self.node.run, self.node.step, self.ledger.notes
@@ -203,6 +231,23 @@ class TaskStep:
 
     # In the loop
 
+    def adopt_rows(self, is_last: bool) -> list[int]:
+        """Once the plan has taken a delivery. Returns the tasks to run."""
+        decision = adopt_batch(self.node.run, self.plan, self.journal)
+        self.is_streaming = not is_last
+        self.progress.facts["reused"] += len(decision.carried)
+        self._explain_all(decision, but="new")
+        if self._leaders:
+            self._leaders.enter_all(decision.carried)
+        self._tell_of_tasks()
+        if is_last:
+            self.progress.write(awaits=[])
+        if decision.pending:
+            self._get_ready_to_run()
+        elif self.is_settled and self.progress.is_due():
+            self.progress.count(self.ledger, 0)
+        return decision.pending
+
     def opened(self) -> StepOpened:
         return StepOpened(self.name, self.ledger, self.policy, PlanPlaces(self.plan))
 
@@ -223,3 +268,5 @@ class TaskStep:
         self.journal.write(records)
         if self._leaders:
             self._leaders.drop_losers()
+        if self.outlet:
+            self.outlet.add_results()

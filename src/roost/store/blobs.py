@@ -48,6 +48,15 @@ class Store:
         self._seen.add(path)
         return known[2], known[1]
 
+    def freeze_bytes(self, data: bytes) -> tuple[Pieces, str]:
+        """The same for a file that roost makes up."""
+        if len(data) <= SMALL_FILE:
+            digest = hashlib.sha256(data).hexdigest()
+            return self._add_to_pack(digest, data), digest
+        parts = [data[start : start + BLOB_SIZE] for start in range(0, len(data), BLOB_SIZE)]
+        pieces = [Piece(self._keep(part), 0, len(part)) for part in parts]
+        return pieces, digest_of_blobs(piece.blob for piece in pieces)
+
     def flush(self) -> None:
         if self._packed:
             blob = self._keep(bytes(self._pack))

@@ -1,12 +1,13 @@
 """What a step's journal says, as a pure fold over its records.
 
 A task is an index into the current plan. Results are kept by point, so that they outlast a change of plan. Those
-that a new plan has no use for go to the archive.
+that a new plan has no use for go to the archive. The tasks of a `for_each` step join it in any order, so each
+also has a place: hexadecimal digits, as many for every task of the step, that sort as the sweep does.
 """
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from sys import intern
 from typing import Any, NamedTuple
@@ -17,6 +18,10 @@ from roost.store.signatures import parsed
 
 _FEW = 5_000
 _RECORD_WEIGHT = 4  # a record takes as long to replay as so many results
+
+
+def place_text(number: int) -> str:
+    return f"{number:06x}"  # enough for the most points that a step may have
 
 
 class Result(NamedTuple):
@@ -56,6 +61,8 @@ class Ledger:
         self.labels: list[str] = []  # the names that tell tasks apart
         self.points: list[str] = []
         self.signatures: list[str] = []
+        self.places: list[str] = []  # empty if the tasks are in sweep order by nature
+        self.just_finished: list[int] | None = None  # if somebody makes it a list, tasks are added as results come
         self.round_starts: list[int] = []
         self.excluded: dict[int, list[str]] = {}  # by round: the proposed points that only_if left out
         self.definitions: dict[str, dict[str, str]] = {}
@@ -75,8 +82,22 @@ class Ledger:
         result = self.results.get(self.points[task])
         return result if result and result.signature == self.signatures[task] else None
 
+    def place(self, task: int) -> str:
+        return self.places[task] if self.places else place_text(task)
+
+    def position(self, task: int) -> int:
+        """Its place as a number, which settles ties."""
+        return int(self.places[task], 16) if self.places else task
+
+    def sweep_order(self) -> Sequence[int]:
+        tasks = range(len(self.points))
+        return sorted(tasks, key=self.places.__getitem__) if self.places else tasks
+
     def outcomes(self) -> Iterator[tuple[int, Result | None]]:
-        """Every planned task with its result, in order."""
+        """Every planned task with its result, in sweep order."""
+        if self.places:
+            yield from ((task, self.result(task)) for task in self.sweep_order())
+            return
         for task, (result, signature) in enumerate(
             zip(map(self.results.get, self.points), self.signatures, strict=True)
         ):
@@ -124,6 +145,7 @@ class Ledger:
             "labels": self.labels,
             "points": self.points,
             "signatures": signatures,
+            "places": self.places,
         }
         plan = records.plan_record(self._planned_in, tasks, self.round_starts)
         yield {**plan, "excluded": list(self.excluded.items())}
@@ -164,7 +186,7 @@ class Ledger:
 
     def _on_plan(self, record: records.PlanRecord) -> None:
         self._start_afresh()
-        self.points, self.signatures, self._planned_in = [], [], record["epoch"]
+        self.points, self.signatures, self.places, self._planned_in = [], [], [], record["epoch"]
         self._extend(record)
         self.round_starts = list(record["round_starts"])
         self.excluded, self.tried = dict(record.get("excluded", ())), {}
@@ -173,7 +195,8 @@ class Ledger:
 
     def _on_round(self, record: records.RoundRecord) -> None:
         if record["plan"] == self.plan_mark():
-            self.round_starts.append(len(self.points))
+            if "places" not in record:
+                self.round_starts.append(len(self.points))
             self._extend(record)
 
     def _on_exclude(self, record: records.ExcludeRecord) -> None:
@@ -183,6 +206,7 @@ class Ledger:
         signatures = record["signatures"]
         self.names, self.labels = list(record["names"]), list(record["labels"])
         self.points += record["points"]
+        self.places += record.get("places", ())
         self._entries += len(record["points"])
         self.signatures += [signatures] * len(record["points"]) if isinstance(signatures, str) else signatures
         self.revision += 1
@@ -207,6 +231,8 @@ class Ledger:
 
     def _on_results(self, record: records.ResultsRecord) -> None:
         held, host, skew = self.held[record["runner"]], record["host"], record["skew"]
+        if self.just_finished is not None:
+            self.just_finished += [held[row[0]] for row in record["rows"] if row[0] in held]
         results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
             task = held.pop(attempt, None)

@@ -67,6 +67,7 @@ class Tasks(TypedDict):
     labels: list[str]
     points: list[str]
     signatures: list[str] | str  # one string if all are the same
+    places: NotRequired[list[str]]  # of a `for_each` step's tasks
 
 
 # A steward begins.
@@ -82,6 +83,7 @@ PlanRecord = TypedDict(
         "labels": list[str],
         "points": list[str],
         "signatures": list[str] | str,
+        "places": NotRequired[list[str]],
         "round_starts": list[int],
         "digest": str,
         "definition": dict[str, str],
@@ -90,7 +92,7 @@ PlanRecord = TypedDict(
     },
 )
 
-# Tasks are added to the plan.
+# Tasks are added to the plan: a round, or with `places`, more of a `for_each` step's.
 RoundRecord = TypedDict(
     "RoundRecord",
     {
@@ -100,6 +102,7 @@ RoundRecord = TypedDict(
         "labels": list[str],
         "points": list[str],
         "signatures": list[str] | str,
+        "places": NotRequired[list[str]],
     },
 )
 

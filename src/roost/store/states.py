@@ -24,6 +24,9 @@ BY_URGENCY = (FAILED, INTERRUPTED, BLOCKED, RUNNING, WAITING, TRIAL, POSTPONED, 
 WHOLE = (DONE, SKIPPED)
 LET_OTHERS_START = (*WHOLE, TRIAL, POSTPONED)
 
+# What a step's status says that its journal has for the steps that take its rows
+SOME_ROWS, ALL_ROWS = "some", "all"
+
 # How rounds end
 CONVERGED, REACHED_MAX, CUT_SHORT = "converged", "reached max", "cut short"
 
@@ -48,11 +51,15 @@ def reason_to_postpone(layout: Layout, step: Step, run: str) -> str | None:
     """A result made from part of a step would pass for whole. Rows of `for_each` are each whole in themselves."""
     for name in step.after:
         status = last_status(layout, name)
-        takes_rows = step.for_each and step.for_each.step == name and name not in step.reads
+        takes_rows = name in step.parents and name not in step.reads
         if status["run"] == run and (status["state"] == POSTPONED or (status["state"] == TRIAL and not takes_rows)):
             return f"it needs all of {name}, which --limit cut short"
     return None
 
 
-def follows_a_trial(layout: Layout, step: Step) -> bool:
-    return bool(step.for_each and last_status(layout, step.for_each.step)["state"] == TRIAL)
+def inherited_state(layout: Layout, step: Step) -> str:
+    """The best that a step can end as, once the steps in its `for_each` have ended."""
+    found = {last_status(layout, name)["state"] for name in step.parents}
+    if found.intersection([FAILED, BLOCKED]):
+        return BLOCKED
+    return TRIAL if TRIAL in found else DONE

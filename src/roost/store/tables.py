@@ -69,10 +69,11 @@ def cause_of(result: Result) -> str:
     return f"stage {error['stage']}: {error['message']}" if error["stage"] else error["message"]
 
 
-def ranks(ledger: Ledger, best: Best) -> Iterator[Rank]:
-    """Of the tasks that could win."""
-    found = (rank_of(result.columns, task, best.column, best.highest) for task, result in ledger.successes())
-    return filter(None, found)
+def ranks(ledger: Ledger, best: Best) -> Iterator[tuple[Rank, int]]:
+    """The tasks that could win, each after its rank."""
+    for task, result in ledger.successes():
+        if rank := rank_of(result.columns, ledger.position(task), best.column, best.highest):
+            yield rank, task
 
 
 def winners(ledger: Ledger, best: Best) -> list[tuple[int, Result]]:

@@ -132,13 +132,17 @@ def _described(
     overdue = time.time() - facts["overdue_since"] if step.running and facts.get("overdue_since") else None
     if overdue:  # such a task is as likely as not to take as long again
         left = max(left or 0, overdue)
+    if parents := facts.get("awaits"):
+        left = None
+        step = step._replace(waits=[*step.waits, f"more tasks may come from {' and '.join(parents)}"])
     return step._replace(seconds=time.time() - facts["started"], seconds_left=left, seconds_overdue=overdue)
 
 
 def _with_waits(step: StepStatus, earlier: dict[str, str], presence: Presence) -> StepStatus:
-    if step.state not in (states.WAITING, states.RUNNING) or not step.selected:
+    if step.state not in (states.WAITING, states.RUNNING, states.BLOCKED) or not step.selected:
         return step
-    if broken := [name for name, state in earlier.items() if state in (states.FAILED, states.BLOCKED)]:
+    broken = [name for name, state in earlier.items() if state in (states.FAILED, states.BLOCKED)]
+    if broken and step.state != states.RUNNING:
         return step._replace(state=states.BLOCKED, waits=[f"{broken[0]} didn't succeed"])
     holds = [*presence.holds.get(step.name, ()), *presence.holds.get("", ())]
     waits = [*holds, *presence.waits, *filter(None, [presence.doubt]), *step.waits]

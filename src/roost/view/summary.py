@@ -112,7 +112,7 @@ def _summary(step: StepStatus) -> str:
     if step.failed and step.state == states.DONE:
         parts[0] += " (allowed; see missing.csv)"
     if step.total is not None:
-        unstarted = step.state in (states.WAITING, states.BLOCKED)
+        unstarted = step.state in (states.WAITING, states.BLOCKED) and step.seconds is None
         parts.append(counted(step.total, "task") if unstarted else f"{step.done:,} of {step.total:,} done")
     if step.reused:
         parts[-1:] = [f"{parts[-1] if parts else ''} ({step.reused:,} from before)"]

@@ -55,4 +55,6 @@ class Parameters:
             arguments.update(task.details.get("variables", ()))
             if "arguments" in task.details:
                 arguments["files"] = task.details["arguments"]
+            if "rows" in task.details:
+                arguments["rows"] = [objects_in(row) for row in task.details["rows"]]
         return arguments

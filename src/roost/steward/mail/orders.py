@@ -87,8 +87,13 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
             details["try"], details["memory"] = retry.failures + 1, retry.memory
         if plan.input_set_of:
             details["inputs"] = sets.setdefault(plan.input_set_of[task], len(sets))
+        if plan.step.group_by:
+            members = plan.members[plan.input_set_of[task]]
+            details["arguments"] = members.folders
+            if any(stage.call for stage in plan.step.stages):
+                details["rows"] = members.rows
         if plan.step.best:
-            details["task"], details["winner"] = task, task in winners
+            details["task"], details["winner"] = ledger.position(task), task in winners
         if plan.files:
             names = () if retry and assign.host in retry.lacking else aliases(assign.host)
             details["grouped"], details["files"] = bool(plan.step.files_per_task), []

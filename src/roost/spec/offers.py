@@ -1,0 +1,45 @@
+"""The names that a step's rows will have, as far as the file alone tells, and what `for_each` makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from roost.errors import suggestion
+from roost.spec.joins import join_names, joined_names
+from roost.spec.model import Spec, Step
+from roost.spec.parameters import fixed_seed_names
+
+
+class Offer(NamedTuple):
+    names: list[str]
+    swept: list[str] | None  # those that didn't come from a column; None if only a run can tell
+    is_complete: bool
+
+
+def seeds_offered(spec: Spec, step: Step, offers: Mapping[str, Offer]) -> Offer:
+    """The parameters that a step has before its own table and sweep."""
+    if not step.for_each:
+        return Offer(list(fixed_seed_names(step)), list(fixed_seed_names(step)), True)
+    for parent in step.parents:
+        _check_offered(spec, step, "join_on", step.join_on, parent, offers[parent])
+        _check_offered(spec, step, "group_by", step.group_by, parent, offers[parent])
+    first, second = offers[step.parents[0]], offers[step.parents[-1]]
+    if step.group_by:
+        return Offer(list(step.group_by), first.swept and [name for name in step.group_by if name in first.swept], True)
+    if len(step.parents) == 1:
+        return first
+    if first.swept is None or second.swept is None:
+        return Offer([], None, False)
+    on = join_names(spec, step, first.swept, second.swept)
+    names = joined_names(spec, step, on, first.names, second.names)
+    # If one has as a column what the other sweeps, the run settles what it counts as.
+    swept = joined_names(spec, step, on, first.swept, second.swept)
+    return Offer(names, swept if set(swept) <= set(names) else None, first.is_complete and second.is_complete)
+
+
+def _check_offered(spec: Spec, step: Step, key: str, names: Sequence[str], parent: str, offer: Offer) -> None:
+    for name in names:
+        if offer.is_complete and name not in offer.names:
+            mend = suggestion(name, offer.names) if offer.names else "Give it a sweep or columns."
+            raise spec.error(step, key, f"{parent} has no parameter or column {name}. {mend}")
