@@ -113,6 +113,7 @@ class Assignment:
         return False
 
     def _pick(self, step: StepTasks, runner: Runner, count: int, is_busy: bool) -> list[int]:
+        count = min(count, step.most_held(runner) - len(step.ledger.held.get(runner.id, ())))
         tasks: list[int] = []
         while len(tasks) < count:
             place = step.backlog.next_for(runner.host, partial(self._may_take, step, runner, is_busy or bool(tasks)))

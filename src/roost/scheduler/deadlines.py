@@ -9,6 +9,8 @@ _WAIT_FOR_ANOTHER_HOST = 60.0
 def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
     if step.hosts.banned or step.bad_hosts.trials:
         _take_back_from_bad_hosts(step)
+    if step.profile.kind in step.context.time_limits:
+        _take_back_what_is_too_late(step)
     _stop_avoiding(step)
     if step.hosts.are_known:
         _give_up_on_absent_hosts(step)
@@ -21,6 +23,13 @@ def _take_back_from_bad_hosts(step: StepTasks) -> None:
     for share in step.shares.values():
         if share.runner.host in step.hosts.banned or step.bad_hosts.is_paused(share.runner.host):
             step.take_back(share, share.spare(), "tasks kept failing on its host")
+
+
+def _take_back_what_is_too_late(step: StepTasks) -> None:
+    for share in step.shares.values():
+        if share.runner.is_serving:
+            too_many = min(share.spare(), len(share.held) - step.most_held(share.runner))
+            step.take_back(share, max(0, too_many), "it couldn't have finished within the site's time limit")
 
 
 def _stop_avoiding(step: StepTasks) -> None:

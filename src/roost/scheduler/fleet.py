@@ -8,10 +8,12 @@ from roost.protocol.config import NO_CHIRP
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Dismiss, Note, Remove
 from roost.scheduler.events import JobsSubmitted
+from roost.scheduler.evictions import bear_silence, unsaved_work
 from roost.scheduler.model import JobNews, JobRequest, JobState
 from roost.scheduler.outcomes import Loss, requeue_lost
 from roost.scheduler.runner import Runner, RunnerState
 from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.time_limits import TimeLimit
 
 _MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
 _STALL = 5.0
@@ -22,6 +24,7 @@ class QueuedJob:
         self.request = request  # None if its runner spoke before the pool told of it
         self.queued_at = self.wanted_at = now
         self.started_at: float | None = None
+        self.on_host_since: float | None = None  # by the pool's account, so perhaps before this steward began
         self.suspended_at: float | None = None
         self.dismissed_at: float | None = None
         self.runner: str | None = None
@@ -82,7 +85,9 @@ class Fleet:
     def _welcome(self, runner: Runner) -> None:
         job = self.jobs.setdefault(runner.job, QueuedJob(None, self._context.now))
         if job.runner != runner.id and job.runner in self.runners:
-            self.lose(self.runners[job.runner], Loss("its job was restarted"))
+            self.lose(self.runners[job.runner], Loss("its job was restarted", is_eviction=True))
+            job.on_host_since = None
+        runner.started_at = job.on_host_since or self._context.now
         job.runner, job.has_spoken, job.dismissed_at = runner.id, True, None
         if runner.state is RunnerState.ADOPTED:
             runner.become(RunnerState.SERVING)
@@ -100,13 +105,14 @@ class Fleet:
             step.take_measure(runner)
 
     def on_farewell(self, runner: Runner, report: Report) -> None:
+        shares = runner.shares.values()
         if report.fault:
             self._ban(runner.request, runner.host, report.fault)
             self._count_bad_host(runner.request, runner, runner.host, report.fault)
-        elif runner.state is RunnerState.WAVE and not any(share.finished for share in runner.shares.values()):
+        elif runner.state is RunnerState.WAVE and not any(each.finished or each.running for each in shares):
             self._count_fruitless(None, runner, f"on {runner.host}, {report.left}")
         # A site may stop a job gently for using too much memory, which only the job's own news will tell.
-        if any(share.running for share in runner.shares.values()) and not report.fault:
+        if any(share.running for share in shares) and not report.fault:
             runner.become(RunnerState.STOPPED)
         else:
             self.lose(runner, Loss(report.fault or report.left or ""), "runner left")
@@ -152,10 +158,16 @@ class Fleet:
         if news.state in (JobState.HELD, JobState.GONE):
             return self._on_job_ended(news, job, runner)
         job.host, job.why_idle = news.host, news.cause
+        was_running = job.started_at is not None
+        job.on_host_since = None if news.state is JobState.IDLE else job.on_host_since or now - news.age
         job.started_at = None if news.state is JobState.IDLE else job.started_at or now
         job.suspended_at = (job.suspended_at or now) if news.state is JobState.SUSPENDED else None
-        if runner and runner.state is RunnerState.STOPPED and news.state is JobState.IDLE:
-            self.lose(runner, Loss("its job was evicted"))
+        if runner and job.on_host_since and news.age:
+            runner.started_at = job.on_host_since
+        if runner and news.state is JobState.IDLE and (was_running or runner.state is RunnerState.STOPPED):
+            if news.wave:
+                self.remove(news.id, "its wave was evicted")
+            self.lose(runner, Loss(news.eviction or "its job was evicted", is_eviction=True))
         elif runner and runner.state is RunnerState.WAVE and news.host:
             runner.host = news.host
 
@@ -170,6 +182,8 @@ class Fleet:
             for step in self._steps.values():
                 step.ban_hosts_without_chirp()
             return
+        if news.out_of_time or news.eviction:
+            return self._on_job_evicted(news, job, runner)
         is_explained = job.dismissed_at is not None or news.out_of_memory
         if news.fault or (
             news.host and not (job.has_spoken or is_explained) and self._context.hosts.strikes.is_out(news.host)
@@ -181,9 +195,21 @@ class Fleet:
         elif not is_explained and (died or not job.has_spoken):
             self._count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
         if runner:
-            self.lose(runner, Loss(cause, news.out_of_memory or (died and not news.fault), news.out_of_memory))
+            is_suspect = news.out_of_memory or (died and not news.fault)
+            self.lose(runner, Loss(cause, is_suspect, news.out_of_memory, is_eviction=not died))
         elif not (job.has_spoken or is_explained):
             self._context.actions.append(Note("job lost", cause, host=news.host, job=news.id))
+
+    def _on_job_evicted(self, news: JobNews, job: QueuedJob, runner: Runner | None) -> None:
+        since = job.on_host_since or (runner.started_at if runner else self._context.now)
+        limit = (news.age or self._context.now - since) if news.out_of_time else 0.0
+        if limit and job.request:
+            self._context.time_limits[job.request.profile.kind] = TimeLimit(limit, news.cause)
+            self._context.actions.append(Note("time limit learnt", f"about {duration(limit)}", job=news.id))
+        if runner:
+            self.lose(runner, Loss(news.cause, is_eviction=True, time_limit=limit))
+        elif job.dismissed_at is None:  # it got no further than its inputs or its setup
+            self._count_fruitless(job.request, None, news.cause)
 
     def expel(self, name: str, cause: str, is_silent: bool = False) -> None:
         runner = self.runners.get(name)
@@ -193,8 +219,10 @@ class Fleet:
             if is_silent and runner.host and not self._others_on(runner):
                 self._context.hosts.silent[runner.host] = runner.heard_at + self._context.silence / 2
             self.remove(runner.job, cause)
-            self._count_fruitless(runner.request, runner, f"on {runner.host or 'an unknown host'}, {cause}")
-            self.lose(runner, Loss(cause, unexplained=True))
+            # A host that is preempted without a signal just falls silent.
+            if not (is_silent and runner.is_busy()):
+                self._count_fruitless(runner.request, runner, f"on {runner.host or 'an unknown host'}, {cause}")
+            self.lose(runner, Loss(cause, unexplained=not is_silent, is_eviction=is_silent))
 
     def dismiss(self, runner: Runner, reason: str) -> None:
         self._context.actions.append(Dismiss(runner.id, runner.job, reason))
@@ -226,18 +254,23 @@ class Fleet:
     def check_timeouts(self) -> None:
         now, silence = self._context.now, self._context.silence
         # An adopted runner that has yet to speak may be in any job that has no known runner.
-        unclaimed_suspended = next((job for job in self.jobs.values() if job.suspended_at and not job.runner), None)
+        unclaimed = [job for job in self.jobs.values() if not job.runner]
+        unclaimed_suspended = next((job for job in unclaimed if job.suspended_at), None)
         for runner in list(self.runners.values()):
             job = unclaimed_suspended if runner.state is RunnerState.ADOPTED else self.jobs.get(runner.job)
             if runner.state is RunnerState.WAVE and self._wave_may_live(runner):
                 runner.heard_at = now
             if runner.state is RunnerState.STOPPED:
-                if now > runner.heard_at + _STALL:
-                    self.lose(runner, Loss("it was told to stop"))
+                at_stake = [seconds for share in runner.shares.values() for seconds in unsaved_work(share).values()]
+                if now > runner.heard_at + max(_STALL, min(silence, max(at_stake, default=0))):
+                    self.lose(runner, Loss("it was told to stop", is_eviction=True))
             elif job and job.suspended_at:
                 self._bear_suspension(runner, job.suspended_at)
             elif now > runner.heard_at + silence:
-                self.expel(runner.id, f"it was silent for {duration(silence)}", is_silent=True)
+                if runner.state is RunnerState.ADOPTED:
+                    runner.started_at = min((each.on_host_since or now for each in unclaimed), default=now)
+                if not bear_silence(runner, self._steps, now, silence):
+                    self.expel(runner.id, f"it was silent for {duration(now - runner.heard_at)}", is_silent=True)
         for name, job in list(self.jobs.items()):
             if job.dismissed_at is not None and now > job.dismissed_at + silence:
                 self.remove(name, "its runner was dismissed, and hasn't left")

@@ -91,6 +91,9 @@ class JobNews(NamedTuple):
     out_of_memory: bool = False
     wave: str = ""  # the runner whose bunch it carries
     request: JobRequest | None = None  # if known
+    age: float = 0.0  # seconds for which it has run on its host, or had when it was stopped; 0 if unknown
+    out_of_time: bool = False  # the site ended it for its age
+    eviction: str = ""  # why it was last taken off a host
 
 
 class Slot(NamedTuple):

@@ -12,6 +12,7 @@ from roost.scheduler.actions import Note
 from roost.scheduler.allowance import raise_allowance
 from roost.scheduler.backlog import Place
 from roost.scheduler.bad_hosts import Streak
+from roost.scheduler.evictions import on_evicted
 from roost.scheduler.pacing import note_finished
 from roost.scheduler.retries import after_death, after_error
 from roost.scheduler.runner import RunnerState, Share
@@ -35,6 +36,8 @@ class Loss(NamedTuple):
     cause: str
     unexplained: bool = False  # so that one of its tasks may be to blame
     out_of_memory: bool = False
+    is_eviction: bool = False
+    time_limit: float = 0.0  # its job's age, if the site ended it for that
 
 
 def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> None:
@@ -60,6 +63,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
         step.fruitless.count = 0
         step.fruitless.bad_hosts.clear()
     if succeeded:
+        step.longest_task = max(step.longest_task, max([row[MICROS] for row in final]) / 1e6)
         step.hosts.strikes.pop(runner.host, None)
         step.context.hosts.strikes.pop(runner.host, None)
         for streak in step.bad_hosts.on_successes(succeeded, runner.host):
@@ -72,6 +76,8 @@ def requeue_lost(step: StepTasks, share: Share, loss: Loss) -> None:
     if loss.unexplained:
         for attempt in _suspects(step, share):
             _blame(step, share, attempt, loss)
+    elif loss.is_eviction and share.held:
+        on_evicted(step, share, loss.cause, loss.time_limit)
     step.release(share, [attempt for attempt in share.running if attempt in share.held], "evicted", loss.cause)
     is_wave = share.runner.state is RunnerState.WAVE
     step.release(share, list(share.held), "evicted" if is_wave else "moved", loss.cause)

@@ -34,7 +34,8 @@ class Runner:
         self.request: JobRequest | None = None  # its job's, once the pool has told
         self.allocation = Resources(0)
         self.shares: dict[str, Share] = {}  # by step
-        self.heard_at = now
+        self.heard_at = self.started_at = now
+        self.has_had_tasks = False
         self.idle_since: float | None = None
         self.is_exclusive = False  # it holds tasks that must have it to themselves
 
@@ -70,6 +71,7 @@ class Share:
         self.is_ready = False  # the runner has the step's inputs, and has run `setup`
         self.taking_back_for = ""  # the reason, while a TakeBack awaits its answer
         self.running: dict[int, float] = {}  # when each attempt under way began
+        self.saved_at: dict[int, float] = {}  # when each attempt last saved a checkpoint
         self.pace: float | None = None  # seconds a task
         self.finished = 0
         self.finished_at = 0.0

@@ -201,6 +201,8 @@ class Scheduler:
             step.fruitless.bad_hosts.clear()
         share.is_ready = part.ready
         share.running = {attempt: now - age for attempt, age in part.running}
+        for attempt, _ in part.saved:
+            share.saved_at[attempt], step.has_checkpoints, step.fruitless.count = now, True, 0
         if part.rows:
             on_rows(step, share, part.rows, skew)
         if part.returned is not None:

@@ -20,6 +20,7 @@ from roost.scheduler.reading import Reading
 from roost.scheduler.refusals import Refusals
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.sizing import runner_slots
+from roost.scheduler.time_limits import TimeLimit
 from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
 
 NO_LIMIT = 10**9
@@ -38,6 +39,7 @@ class Context:
         self.silence = silence  # after which a runner is taken for lost
         self.actions: list[Action] = []
         self.hosts = SharedHosts()
+        self.time_limits: dict[str, TimeLimit] = {}  # by kind of job
         self.holdings = Holdings()
         self.chirp = ChirpHosts(patience=2 * silence)
 
@@ -95,6 +97,9 @@ class StepTasks:
         self.core_seconds = 0.0  # that its finished tasks have used
         self.finished, self.task_seconds = 0, 0.0  # attempts that have ended, and how long they took in all
         self.outgrown = 0  # tasks that needed more than `request` has, where the step states no memory
+        self.longest_task = 0.0  # in seconds
+        self.has_checkpoints = False  # one of its tasks has saved one
+        self.last_eviction = ""
         self.avoiding_since: dict[Place, float] = {}
         self.wave_pace: float | None = None  # seconds a task, in the last wave
         self.largest_wave: int | None = None
@@ -130,9 +135,18 @@ class StepTasks:
         """How many `max_runners` allows besides those that hold its tasks."""
         return max(0, (self.policy.max_runners or NO_LIMIT) - len(self.ledger.held))
 
+    def most_held(self, runner: Runner) -> int:
+        """How many tasks a runner could finish within the site's time limit. A new one is always given a try."""
+        limit = self.context.time_limits.get(self.profile.kind)
+        if limit is None:
+            return NO_LIMIT
+        turns = limit.turns_left(self.context.now - runner.started_at, self.longest_task, self.has_checkpoints)
+        return self.capacity_on(runner) * (turns if runner.has_had_tasks else max(1, turns))
+
     def may_use(self, runner: Runner) -> bool:
         is_allowed = runner.id in self.ledger.held or self.more_runners() > 0
-        return is_allowed and runner.host not in self.hosts.banned and self.capacity_on(runner) > 0
+        has_room = self.capacity_on(runner) > 0 and self.most_held(runner) > 0
+        return is_allowed and has_room and runner.host not in self.hosts.banned
 
     def share_of(self, runner: Runner) -> Share:
         if runner.id not in self.shares:
@@ -176,6 +190,7 @@ class StepTasks:
         self.context.actions.append(Write(self.name, record, reason))
 
     def assign(self, runner: Runner, tasks: list[int], reason: str) -> Assign:
+        runner.has_had_tasks = True
         first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
         self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks}, reason)
         copies = self.reading.bring(tasks, runner.id, self.context.now) if self.reading else frozenset()

@@ -36,6 +36,7 @@ def view_of(step: StepTasks, fleet: Fleet) -> StepView:
         *_waits_for_hosts(step),
         *_waits_for_runners(step, fleet),
         *_waits_for_jobs(step, fleet),
+        *_waits_after_evictions(step),
     ]
     needed = {name: _needs_host(step, name) for name in step.context.hosts.draining}
     return StepView(
@@ -109,6 +110,15 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
         yield f"{hosts_tried} couldn't start a task; the last: {step.fruitless.last_cause}"
     if step.fruitless.count:
         yield f"jobs have ended early {counted(step.fruitless.count, 'time')}; the last: {step.fruitless.last_cause}"
+
+
+def _waits_after_evictions(step: StepTasks) -> Iterator[str]:
+    if not step.backlog.size:
+        return
+    if limit := step.context.time_limits.get(step.profile.kind):
+        yield f"the site ends a job after about {duration(limit.seconds)}; {limit.reason}"
+    elif step.last_eviction:
+        yield f"tasks have had to start again; the last time, {step.last_eviction}"
 
 
 def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:

@@ -65,6 +65,7 @@ class Progress:
         mark = (failed, next(reversed(ledger.failed), None))
         if mark != self._failures_at:
             self._failures_at, facts["failures"] = mark, self._failures(ledger)
+        facts["evictions"] = sum(retry.evictions for retry in ledger.retries.values())
         rate = self._rate(total - unfinished)
         done = total - unfinished - failed
         self.write(

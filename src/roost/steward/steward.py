@@ -66,8 +66,6 @@ def conduct_run(
             try:
                 loop.run()
             except (Interrupted, *STEP_ERRORS) as error:
-                if remote:
-                    mailboxes.announce_cancel()
                 _end_work(session, background)
                 _check_folder(run.layout, lock)
                 return _end_early(run, session, loop, error)

@@ -260,7 +260,7 @@ class Ledger:
             self.tried[self.points[task]] = Try(self.signatures[task], attempt, False)
             if "setbacks" in record:
                 fields = (tuple(field) if isinstance(field, list) else field for field in record["setbacks"])
-                self.retries[task] = RetryState._make(fields)
+                self.retries[task] = RetryState(*fields)  # type: ignore[arg-type]
         self._tidy(record["runner"])
 
     def _tidy(self, runner: str) -> None:

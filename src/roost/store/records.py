@@ -57,6 +57,9 @@ class RetryState(NamedTuple):
     lacking: tuple[str, ...] = ()  # hosts that don't have its files
     memory: int = 0  # what it gets instead of the step's
     alone: bool = False
+    evictions: int = 0
+    stalls: int = 0  # evictions since it last saved a checkpoint
+    overruns: int = 0  # those of the stalls in which it used up a whole job's time
 
 
 FIRST_TRY = RetryState()

@@ -26,6 +26,7 @@ class StepStatus(NamedTuple):
     running: int = 0
     pending: int = 0
     reused: int = 0  # of those done, how many by earlier runs
+    evictions: int = 0  # times that a task had to start again because its job was taken away
     rate: float | None = None  # tasks a second
     seconds: float | None = None
     seconds_left: float | None = None
@@ -118,6 +119,8 @@ def _summary(step: StepStatus) -> str:
         parts[-1:] = [f"{parts[-1] if parts else ''} ({step.reused:,} from before)"]
     if step.running:
         parts.append(f"{step.running:,} running on {counted(len([n for n in step.hosts.values() if n]), 'host')}")
+    if step.evictions:
+        parts.append(counted(step.evictions, "eviction"))
     if step.rate:
         parts.append(_rate(step.rate))
     if step.seconds_left and step.seconds_overdue:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roost.backends.condor import tools
+from roost.backends.condor import endings, tools
 from roost.backends.condor.bundle import SOURCES, write_bundle
 from roost.backends.condor.dag import owned_attributes, owned_by
 from roost.backends.condor.machines import Collector
@@ -27,10 +27,9 @@ from roost.steward.pool import JobSettings, Refused, RefusedForGood
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
 _STARTED_EVENT = b"001"
-_OUT_OF_RESOURCES, _OUT_OF_DISK, _HELD_BY_USER = 34, 104, 1
 _ATTRIBUTES = (
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastRejMatchReason"),
-    *("RemoteHost", "LastRemoteHost", "RoostWave", "RoostRunner"),
+    *endings.ATTRIBUTES,
+    *("LastRejMatchReason", "RemoteHost", "LastRemoteHost", "RoostWave", "RoostRunner"),
 )
 # A submit requirement gives its reason after a failed commit. A full queue is refused earlier, in other words.
 _AGAINST_RULES = re.compile(r"Failed to commit job submission.*ERROR|Parse error")
@@ -55,6 +54,7 @@ class CondorPool:
         self._attributes = owned_attributes(run, dag_job)
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
+        self._removals = endings.Removals(run.layout.jobs / "events")
         self._events_read = 0
         self._asked_at = self._ask_at = self._event_at = 0.0
         self._has_adopted = False
@@ -79,6 +79,8 @@ class CondorPool:
             "+RoostRunner": literal(json.dumps(submit.request, default=sorted)),
             "+RoostWave": literal(wave),
         }
+        if wave:  # its mail comes home if it is evicted too, and not into the spool
+            commands |= {"when_to_transfer_output": "ON_EXIT_OR_EVICT", "+SpoolOnEvict": "false"}
         image = settings.folder / settings.condor.get("container_image", "")
         if os.path.isfile(image):  # HTCondor would look for a relative path in the job's own folder
             commands["container_image"] = f"{plain(image.parent)}/{image.name}"
@@ -111,14 +113,27 @@ class CondorPool:
         except CondorError:
             self._ask_at = now + 5
             return []
-        ads = {tools.job_id(ad): ad for ad in queued if ad["JobStatus"] not in (tools.REMOVED, tools.COMPLETED)}
-        ads = {job: ad for job, ad in ads.items() if job not in self._removed}
+        ads = {job: ad for ad in queued if (job := tools.job_id(ad)) not in self._removed}
+        leaving = {job for job, ad in ads.items() if endings.is_leaving(ad)}
+        ended = (tools.REMOVED, tools.COMPLETED)
+        ads = {job: ad for job, ad in ads.items() if job in leaving or ad["JobStatus"] not in ended}
+        for job in leaving:
+            self._removals.note_age(job, ads[job])
+            self._ask_at = min(self._ask_at, now + 2)
         gone = [self._gone(job) for job in self._tracked.keys() - ads.keys()]
         self._tracked = {job: ad.get("RoostWave", "") for job, ad in ads.items()}
         if not self._has_adopted:
             self._has_adopted = True
             gone += self._ended_unseen()
-        return gone + [_news_of(job, ad) for job, ad in ads.items()]
+        return gone + [self._with_its_mail(_news_of(job, ad)) for job, ad in ads.items() if job not in leaving]
+
+    def _with_its_mail(self, news: JobNews) -> JobNews:
+        """A wave that has been evicted can't start again, so it is as good as held."""
+        if news.wave and news.eviction:
+            news = news._replace(state=JobState.HELD, cause=news.eviction)
+        if news.wave and news.state is JobState.HELD:
+            self._unpack(news.wave)
+        return news
 
     def remove(self, jobs: Sequence[str]) -> None:
         self._removed.update(jobs)
@@ -163,7 +178,7 @@ class CondorPool:
     def _gone(self, job: str) -> JobNews:
         if wave := self._tracked[job]:
             self._unpack(wave)
-        return last_words(job, self._layout.jobs / f"{job}.err")
+        return self._removals.explained(last_words(job, self._layout.jobs / f"{job}.err"))
 
     def _ended_unseen(self) -> list[JobNews]:
         """Jobs that went while no steward was there. What matters is their waves' mail, and a lack of Chirp."""
@@ -207,13 +222,8 @@ def _news_of(job: str, ad: tools.Ad) -> JobNews:
     news = JobNews(
         job, _STATES.get(ad["JobStatus"], JobState.RUNNING), host, wave=ad.get("RoostWave", ""), request=request
     )
-    if ad["JobStatus"] != tools.HELD:
-        return news._replace(host="", cause=_why_idle(ad)) if news.state is JobState.IDLE else news
-    code, reason = ad.get("HoldReasonCode"), str(ad.get("HoldReason", ""))
-    is_out_of_resources = code == _OUT_OF_RESOURCES and ad.get("HoldReasonSubCode") != _OUT_OF_DISK
-    return news._replace(
-        state=JobState.HELD,
-        host="" if code == _HELD_BY_USER else host,
-        cause=f"its job was held: {reason}",
-        out_of_memory=is_out_of_resources or "memory" in reason.lower(),
+    if ad["JobStatus"] == tools.HELD:
+        return endings.as_held(news, ad)
+    return endings.with_history(
+        news._replace(host="", cause=_why_idle(ad)) if news.state is JobState.IDLE else news, ad
     )

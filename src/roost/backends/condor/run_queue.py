@@ -7,7 +7,11 @@ from typing import NamedTuple
 from roost.backends.condor import tools
 from roost.backends.condor.tools import Ad, CondorError, literal
 from roost.files import read_json, write_json
+from roost.steward.mail.mailboxes import Mailboxes
 from roost.store.layout import Layout
+from roost.store.retirement import with_nested
+
+_TIME_TO_SAVE = 120.0
 
 
 class QueueRecord(NamedTuple):
@@ -17,6 +21,7 @@ class QueueRecord(NamedTuple):
 
 class RunQueue:
     def __init__(self, layout: Layout, run: str) -> None:
+        self._layout = layout
         self.file = layout.dag_folder(run) / "queue.json"
         self.record = QueueRecord(**read_json(self.file) or {})
         self._own = f"RoostRun == {literal(run)}"
@@ -39,6 +44,11 @@ class RunQueue:
         return tools.queued(f"{self._own} && {where}", *attributes, timeout=timeout, schedd=self.record.schedd)
 
     def clear(self, where: str = "true", patience: float = 20) -> None:
+        """Only tasks that may be saving checkpoints are waited for."""
+        Mailboxes(self._layout).announce_cancel()
+        steps = [each.step(name) for each in with_nested(self._layout) for name in each.step_names()]
+        if any(step.checkpoints.exists() and step.staging.exists() for step in steps):
+            patience = _TIME_TO_SAVE
         tools.clear_queue(f"{self._own} && {where}", patience, self.record.schedd)
 
     def remove_run(self) -> None:

@@ -17,13 +17,14 @@ def describe(submit: Submit, condor: Mapping[str, str], commands: Mapping[str, s
         "want_io_proxy": "true",
         "notification": "never",
         "job_lease_duration": str(max(60, int(timing().steward_silence))),
-        "job_max_vacate_time": "60",
         # Should every steward be lost, no held job stays for good.
         "periodic_remove": "JobStatus == 5 && time() - EnteredCurrentStatus > 3600",
     }
     request = submit.request
     hosts = [_is_host(request.host)] if request.host else []
     hosts += [f"TARGET.Machine != {literal(host)}" for host in sorted(request.avoid)]
+    if submit.wave:  # a second start would repeat its tasks, from the checkpoints that they had at first
+        hosts.append("(MY.NumJobStarts ?: 0) == 0")
     requirements = " && ".join(f"({each})" for each in [*hosts, condor.get("requirements")] if each)
     lines = {**own, **condor, **_requests(submit), **commands, "requirements": requirements or "true"}
     return "".join(f"{command} = {value}\n" for command, value in lines.items()) + f"queue {submit.jobs}\n"

@@ -1,0 +1,39 @@
+"""Telling from a site's words why it ended a job."""
+
+import pytest
+
+from roost.backends.condor.endings import Removals, as_held
+from roost.scheduler.model import JobNews, JobState
+
+EXPRESSION = "The system macro SYSTEM_PERIODIC_HOLD expression '{}' evaluated to TRUE"
+
+
+@pytest.mark.parametrize(
+    ("code", "subcode", "reason", "cause"),
+    [
+        (47, 0, "The job exceeded allowed execute duration of 20:00:00", "time"),
+        (26, 0, "Job failed to complete in 72 hrs", "time"),
+        (26, 0, "Job runtime longer than reserved; ask for more time, not more memory", "time"),
+        (26, 0, EXPRESSION.format("time() - EnteredCurrentStatus > 6"), "time"),
+        (34, 102, "Job has gone over cgroup memory limit of 128 megabytes", "memory"),
+        (21, 102, "memory usage exceeded request_memory", "memory"),
+        (26, 0, EXPRESSION.format("MemoryUsage > RequestMemory"), "memory"),
+        (34, 104, "Job has exceeded request_disk", None),
+        (13, 2, "Transfer input files failure: /home/ann/out of memory/runtime.txt", None),
+        (26, 0, "High-memory nodes are closed for maintenance", None),
+        (1, 0, "I need more memory for my other jobs", None),
+    ],
+)
+def test_a_hold_is_for_time_or_for_memory_only_if_it_says_so(code, subcode, reason, cause):
+    ad = {"HoldReasonCode": code, "HoldReasonSubCode": subcode, "HoldReason": reason}
+    news = as_held(JobNews("1.0", JobState.RUNNING), ad | {"JobCurrentStartDate": 100, "EnteredCurrentStatus": 160})
+    assert (news.out_of_time, news.out_of_memory, news.age) == (cause == "time", cause == "memory", 60)
+
+
+def test_the_reason_for_a_removal_is_read_from_the_event_log_once_it_is_whole(tmp_path):
+    log, gone = tmp_path / "events", JobNews("12.3", JobState.GONE)
+    removals, event = Removals(log), "009 (012.003.000) 2027-01-04 11:38:08 Job was aborted.\n\twall time exceeded\n"
+    log.write_text(event[:-9])
+    assert removals.explained(gone) == gone
+    log.write_text(event + "...\n")
+    assert removals.explained(gone) == gone._replace(cause="its job was removed: wall time exceeded", out_of_time=True)

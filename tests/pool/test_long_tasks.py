@@ -1,0 +1,92 @@
+"""Tasks that outlast their jobs."""
+
+import pytest
+
+from tests.lab import eventually
+
+# Each start adds one to the state, but only if it is given time to save. The third start finishes.
+SAVING = """
+    [defaults]
+    columns = ["starts"]
+    checkpoint = ["state", "bulk"]
+    run = '''
+        starts=$(( $(cat state || echo 0) + 1 ))
+        [ "$starts" = 1 ] || [ "$(stat -c %s bulk)" = 5000000 ]
+        [ "$starts" -lt "$LAST" ] || exec echo "$starts"
+        trap 'sleep 1; head -c 5000000 /dev/urandom > bulk; echo "$starts" > state; echo 0; exit 0' TERM
+        touch "@SHARED@/$NAME"; sleep 500'''
+    env.LAST = 2
+"""
+LIMITED = """
+    [steps.held]
+    env.NAME = "held"
+    condor.allowed_execute_duration = 5
+    [steps.removed]
+    env.NAME = "removed"
+    condor.periodic_remove = "JobStatus == 2 && time() - EnteredCurrentStatus > 5"
+    [steps.vacated]
+    env.NAME = "vacated"
+    condor."+Vacated" = "true"
+"""
+
+
+def assert_went_on(lab, *steps):
+    history = lab.roost("history", "exp.toml").stdout.splitlines()
+    for step in steps:
+        assert lab.column(step, "starts") == ["2"] and lab.status(step)["evictions"]
+        assert any(f"{step}: 1 task evicted" in line and "a checkpoint was saved" in line for line in history)
+
+
+@pytest.mark.newest
+def test_tasks_go_on_after_limits_and_preemption_and_one_that_never_can_fails(there):
+    steps = """
+    [steps.killed]
+    checkpoint = { files = ["state"], every = "0.5s" }
+    run = '[ ! -e state ] || exec echo 2; echo 1 > state; sleep 500'
+    condor."+Killed" = "true"
+    [steps.never]
+    checkpoint = []
+    run = '''trap 'sleep 1; touch @SHARED@/signalled; echo 0; exit 0' TERM; sleep 500'''
+    condor.allowed_execute_duration = 3
+    """
+    there.experiment(SAVING + LIMITED + steps)
+    process = there.start()
+    eventually((there.shared / "vacated").exists)
+    there.command("condor_vacate_job", "-constraint", "Vacated && JobStatus == 2")
+    eventually(lambda: list(there.results.glob(".roost/steps/killed/checkpoints/*/whole.json")))
+    there.command("condor_vacate_job", "-fast", "-constraint", "Killed && JobStatus == 2")
+    text = there.finish(process, expect=1).text
+    assert_went_on(there, "held", "removed", "vacated", "killed")
+    assert "allowed execute duration" in text and "`checkpoint`" in text
+    assert (there.shared / "signalled").exists() and there.status("never")["failed"] == 1
+    there.assert_tidy()
+
+
+def test_cancel_waits_for_checkpoints_and_for_nothing_else(there):
+    steps = """
+    [steps.saving]
+    env.NAME = "saving"
+    [steps.stubborn]
+    checkpoint = []
+    run = '''[ ! -e @SHARED@/stubborn ] || exec echo 1; trap '' TERM; touch @SHARED@/stubborn; sleep 500'''
+    """
+    there.experiment(SAVING + steps)
+    process = there.start()
+    eventually(lambda: (there.shared / "saving").exists() and (there.shared / "stubborn").exists())
+    there.finish(there.popen("roost", "cancel", "exp.toml"), timeout=90)
+    there.finish(process, expect=1)
+    there.assert_tidy()
+    there.finish(there.popen("roost", "run", "exp.toml"), timeout=90)
+    assert there.column("saving", "starts") == ["2"]
+
+
+@pytest.mark.on_demand
+@pytest.mark.site(config="ENABLE_CHIRP_IO = false")
+def test_a_wave_brings_its_checkpoints_home(there):
+    there.experiment(SAVING + LIMITED)
+    process = there.start()
+    eventually((there.shared / "vacated").exists)
+    there.command("condor_vacate_job", "-constraint", "Vacated && JobStatus == 2")
+    there.finish(process, timeout=60)
+    assert_went_on(there, "held", "removed", "vacated")
+    there.assert_tidy()
