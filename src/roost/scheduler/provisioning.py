@@ -234,7 +234,8 @@ class Provisioning:
             return idle_since
         patience = _SERVES_FOR if is_relaying else _LINGER
         if tasks_wait:  # one that sits out the last tasks may yet be needed
-            return max([idle_since, *map(sits_out_until, runner.shares.values())]) + patience
+            in_time = [share for name, share in runner.shares.items() if self._steps[name].most_held(runner)]
+            return max([idle_since, *map(sits_out_until, in_time)]) + patience
         if not self._context.hosts.is_draining(runner.host):
             patience = max(patience, self._wait_for_later_tasks(runner.request))
         return idle_since + patience
