@@ -117,6 +117,12 @@ class Experiment:
         check_owner(self._layout, self._path())
         return list(forecast(self._dry_run(options)))
 
+    def lock(self, update: bool = False) -> list[str]:
+        """Pin and build the steps' `software`, and with `update` choose versions afresh. Returns what changed."""
+        from roost.control.locking import lock_experiment
+
+        return list(lock_experiment(self._dry_run({}), update))
+
     def wait(self, progress: Watcher | None = None) -> Status:
         """Wait until the current run, if any, has ended."""
         from roost.control.waiting import wait_for

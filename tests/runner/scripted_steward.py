@@ -89,6 +89,7 @@ class ScriptedSteward:
         config |= {"relays": False, "cache_size": 1 << 30, "cpus": 1, "gpus": 0}
         config |= dict.fromkeys(["setup", "interpreter", "best", "scratch_dir", "cache_dir", "memory", "timeout"])
         config["checkpoint"] = None
+        config |= {"software": None, "container": None, "data_folders": []}
         return OpenStep(config | keys, slots, peers)
 
     def manifest(self, files):

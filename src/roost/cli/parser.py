@@ -73,6 +73,11 @@ _VERBS = {
         ("", "scan.toml"),
     ),
     "check": Verb("validate, and say how many tasks would run and why", _RUN_FLAGS, ("exp.toml",)),
+    "lock": Verb(
+        "pin the versions of the steps' software in a lock file, and build it",
+        (_file, _switch("--update", help="choose the newest versions that fit, and pull images again")),
+        ("exp.toml", "exp.toml --update"),
+    ),
     "run": Verb(
         "run on this machine",
         (*_RUN_FLAGS, _flag("-j", "--jobs", metavar="N", type=int, help="cores to use (default: all)")),

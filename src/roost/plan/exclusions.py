@@ -60,11 +60,14 @@ class OwnFiles:
     def __init__(self, spec: Spec, results: Path) -> None:
         self._spec = spec
         self._results = results
+        self._has_lock = any(step.software for step in spec.steps.values())
         self._layouts = list(_with_enclosing(Layout(results)))
 
     def among(self, folder: str, names: Sequence[str]) -> set[str]:
         """Those of a folder's entries that are left out. Another experiment's results lose only their state."""
         own = {"__pycache__"}
+        if self._has_lock and os.path.realpath(folder) == str(self._spec.lock.parent):
+            own.add(self._spec.lock.name)
         if STATE in names:
             layout = Layout(Path(os.path.realpath(folder)))
             own |= {STATE, KEPT, RETIRED}
@@ -83,7 +86,7 @@ class OwnFiles:
             if layout.state.exists():
                 paths = [f"{layout.results}/{name}/" for name in (STATE, KEPT, RETIRED, *self._made_in(layout))]
                 found += [path for path in paths if not f"{self._spec.folder}/".startswith(path)]
-        return tuple(found)
+        return (*found, f"{self._spec.lock}/") if self._has_lock else tuple(found)
 
     def _is_own(self, layout: Layout) -> bool:
         """This run's results, those around them, or those that the same file has under another --dir."""

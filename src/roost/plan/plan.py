@@ -18,6 +18,7 @@ from roost.plan.inputs import Freezer, digest_of, entries_digest
 from roost.plan.result_tables import result_table
 from roost.plan.row_sources import Members, Seed
 from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
+from roost.plan.step_software import StepSoftware
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
@@ -37,6 +38,8 @@ class RunFacts(Protocol):
     layout: Layout
     dry: bool
     picked: Points | None
+
+    def runs_here(self, step: Step) -> bool: ...
 
 
 def points_come_later(step: Step) -> bool:
@@ -79,6 +82,7 @@ class Plan:
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
+        self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
         self.host_named = cache(lambda name: full_name(name, hosts()))
         self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
         self._set_numbers: dict[object, int] = {}
@@ -95,7 +99,7 @@ class Plan:
         self.inputs = self.freezer.combined(list(common.values()), {})
         self._common = {entry.path: entry for entry in self.inputs}
         self._own_inputs = [template for template in templates if template not in common]
-        parts = definition_of(run.spec, step)
+        parts = definition_of(run.spec, step) | self.software.definition
         self.digest = digest_of(entries_digest(self.inputs), parts)
         self.definition = parts | {
             f"input {shown(template)}": entries_digest(each) for template, each in common.items()
@@ -193,7 +197,7 @@ class Plan:
     def blobs(self) -> set[str]:
         return {
             blob
-            for entries in (self.inputs, self.merge_files, self.proposer_files, *self.input_sets)
+            for entries in (self.inputs, self.software.files, self.merge_files, self.proposer_files, *self.input_sets)
             for blob in blobs_in(entries)
         }
 

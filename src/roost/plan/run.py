@@ -116,6 +116,9 @@ class Run:
         run.nested = {name: cls.stored(results / name, id) for name in stored["nested"]}
         return run
 
+    def runs_here(self, step: Step) -> bool:
+        return step.on == "submit" or not self.context.on_pool
+
     def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
         return step.name in names or "*" in names
 

@@ -48,6 +48,14 @@ class CheckpointConfig(TypedDict):
     exit_code: Optional[int]
 
 
+class Shipped(TypedDict):
+    """An environment or a container image."""
+
+    digest: str
+    path: str  # where the host has it already; if this is empty, it is made from the files
+    files: Manifest
+
+
 class StepConfig(TypedDict):
     step: str  # OUTER/INNER within a nested experiment
     stages: list[StageConfig]
@@ -59,6 +67,9 @@ class StepConfig(TypedDict):
     secrets: dict[str, str]
     setup: Optional[str]
     interpreter: Optional[str]
+    software: Optional[Shipped]
+    container: Optional[Shipped]
+    data_folders: Sequence[str]  # where hosts keep its dataset, for a container to mount
     inputs: Manifest  # those that all its tasks share
     has_inputs: bool
     relays: bool  # whether its inputs are large enough to fetch from peers

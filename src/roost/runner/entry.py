@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 
+def shipped_code() -> str:
+    """The zipapp or the folder that holds these modules."""
+    package = __file__.rsplit("/", 2)[0]
+    return package.removesuffix("/roost") if package.endswith(".pyz/roost") else package
+
+
 def python_arguments(module: str) -> list[str]:
     """Arguments with which any Python runs the module's `main`."""
     root = __file__.rsplit("/", 3)[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from roost.common.values import expand, names_used, texts_in
 from roost.protocol.config import StepConfig
@@ -13,7 +14,11 @@ from roost.runner.entry import python_arguments
 from roost.runner.slot import Slot
 from roost.runner.tickets import FOLDER_VARIABLE
 from roost.runner.work.direct import find_program
+from roost.runner.worker_protocol import EnterContainer
 from roost.runner.workspace import Workspace
+
+if TYPE_CHECKING:
+    from roost.runner.software.container import Container
 
 _USUAL_PATH = "/usr/local/bin:/usr/bin:/bin"
 _NOT_INHERITED = ("_", "SHLVL", "PWD", "OLDPWD", "_CONDOR_CHIRP_CONFIG")
@@ -34,13 +39,22 @@ class TaskEnvironment:
         self._folder = folder
         self._workspace = workspace
         self._temporary = f"{folder}/tmp"
+        self._allocation = allocation
+        self.container: Container | None = None
+        self.programs = workspace.programs
+        self.start_from({})
+
+    def start_from(self, image: Mapping[str, str]) -> None:
+        """Set the step's variables over the runner's, and over those of a container image."""
+        config, allocation = self._config, self._allocation
         self.per_task: dict[str, str] = {}  # `env` templates that only a task can fill in
         cpus = str(min(config["cpus"], allocation.cpus))
         self.inherit(
             {
                 "PATH": _USUAL_PATH,
-                "HOME": workspace.home,
+                "HOME": self._workspace.home,
                 **os.environ,
+                **image,
                 **dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), cpus),
                 "TMPDIR": self._temporary,
                 "ROOST_HOST": allocation.host,
@@ -68,6 +82,9 @@ class TaskEnvironment:
             name = expand(self._config["interpreter"] or "python3", self.variables)
         except KeyError as unset:
             raise StepFault(f"interpreter uses ${unset.args[0]}, which is not set") from None
+        if self.container:  # only a process inside can look for it
+            path = os.path.join(f"{self._folder}/setup", name) if "/" in name else name
+            return [path, *python_arguments("work.service")]
         found = name if "/" in name else find_program(name, self.variables.get("PATH", ""))
         usual = find_program("python3", os.environ.get("PATH", _USUAL_PATH))
         if not self._config["interpreter"] and found in (None, usual):
@@ -77,6 +94,10 @@ class TaskEnvironment:
         if not found or not os.access(found, os.X_OK):
             raise StepFault(f"the interpreter {name!r} isn't there")
         return [found, *python_arguments("work.service")]
+
+    def entry(self, log: str) -> EnterContainer | None:
+        """What takes a new process into the step's container, if it has one."""
+        return EnterContainer(self.container.command, self.container.environment, log) if self.container else None
 
     def of_slot(self, slot: Slot, gpus: Sequence[str], tickets: str) -> dict[str, str]:
         own = {"PWD": f"{slot.folder}/scratch", FOLDER_VARIABLE: f"{tickets}/{slot.number}"}
@@ -89,14 +110,15 @@ class TaskEnvironment:
 
         For calls it keeps libraries, which read variables on import, and which another `setup` might replace.
         """
+        place = (self._workspace, *self.container.command) if self.container else kind_without_calls(self._workspace)
         if not python:
-            return kind_without_calls(self._workspace)
+            return place
         variables = frozenset(self._of_any_slot(gpus).items())
-        return (self._workspace, python[0], self._config["setup"], variables)
+        return (place, python[0], self._config["setup"], variables)
 
     def _of_any_slot(self, gpus: Sequence[str]) -> dict[str, str]:
         variables = {**self.variables, "ROOST_ATTEMPT": "1"}
-        variables["PATH"] = f"{self.variables.get('PATH', '')}:{self._workspace.programs}"
+        variables["PATH"] = f"{self.variables.get('PATH', '')}:{self.programs}"
         if "CUDA_VISIBLE_DEVICES" not in self._config["env"]:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         if variables.get("TMPDIR") == self._temporary:

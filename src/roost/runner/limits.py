@@ -88,6 +88,6 @@ class Limits:
 
 def _size_of(worker: WorkerProcess, harmless: int) -> int:
     """Its task's memory. Only above `harmless` is it worth the time to count shared pages once."""
-    family = worker.slot.task_processes(worker.child.pid)
+    family = worker.slot.task_processes(worker.slot.worker())
     size = processes.resident(family)
     return processes.proportional(family) if size > harmless else size

@@ -19,13 +19,13 @@ from roost.runner.held_supply import HeldSupply, TaskCalls
 from roost.runner.job_folders import JobFolders
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note
+from roost.runner.preparation import preparation, why_it_died
 from roost.runner.served_step import ServedStep, StepState
-from roost.runner.setup import variables_after_setup
 from roost.runner.spawner import Spawner
 from roost.runner.supply.inputs import Done, Fetcher
 from roost.runner.tickets import Tickets
 from roost.runner.worker_pool import WorkerPool
-from roost.runner.worker_protocol import QueuedTask, RunSetup, read_frame
+from roost.runner.worker_protocol import QueuedTask, read_frame
 from roost.runner.workspace import Workspaces
 
 
@@ -149,12 +149,10 @@ class OpenSteps:
             try:
                 problem = read_frame(step.setup.replies)
             except EOFError:
-                problem = b"setup was killed"
+                problem = why_it_died(step)
             if problem:
                 raise StepFault(problem.decode(errors="replace"))
-            step.environment.inherit(variables_after_setup(step.folder))
-            self._become_ready(step)
-            step.setup.close_pipes()
+            self._prepare_further(step)
 
     @contextmanager
     def guard(self, step: ServedStep) -> Iterator[None]:
@@ -185,13 +183,21 @@ class OpenSteps:
         return lambda error: self._callbacks.add(partial(in_the_loop, error))
 
     def _set_up(self, step: ServedStep) -> None:
-        script = step.config["setup"]
-        if not script:
-            return self._become_ready(step)
-        variables, secrets = step.environment.variables, list(step.config["secrets"].values())
-        command = RunSetup(step.folder, script, variables, secrets, step.inputs.folder, step.config["inputs"])
-        step.setup = self._spawner.start(command)
-        step.state = StepState.SETTING_UP
+        step.preparation = preparation(step, self._workspaces.main)
+        self._prepare_further(step)
+
+    def _prepare_further(self, step: ServedStep) -> None:
+        """The last process stays, for the sake of what a `setup` has left running."""
+        last, command = step.setup, next(step.preparation, None)
+        if command is None:
+            self._become_ready(step)
+        else:
+            step.setup = self._spawner.start(command, step.environment.entry(step.container_log))
+            step.state = StepState.SETTING_UP
+        if last:
+            last.close_pipes()
+        if last and command is not None:
+            self._spawner.end(last.pid)
 
     def _become_ready(self, step: ServedStep) -> None:
         self._job_folders.end_preparing(step.name)

@@ -26,7 +26,7 @@ from roost.runner.task_queue import TaskQueue
 from roost.runner.tickets import Tickets
 from roost.runner.work.task import live_logs
 from roost.runner.worker_process import WorkerProcess
-from roost.runner.worker_protocol import QueuedTask, WorkerConfig, WorkerDetails, marshalled
+from roost.runner.worker_protocol import Preparation, QueuedTask, WorkerConfig, WorkerDetails, marshalled
 from roost.runner.workspace import Workspace
 
 
@@ -48,9 +48,11 @@ class ServedStep:
         self.inputs = inputs
         self.workspace = workspace
         self.folder = workspace.new_step_folder()
+        self.container_log = f"{self.folder}/container.log"
         self.environment = TaskEnvironment(config, allocation, workspace, self.folder)
         self.python: list[str] = []  # known once it is ready
         self.reuses = any(stage["reuse"] for stage in config["stages"])  # its workers keep the user's modules
+        self.preparation: Iterator[Preparation] = iter(())  # what is left of it
         self.setup: Child | None = None
         self.checkpoints: CheckpointCarrier | None = None
         self.workers: list[WorkerProcess] = []

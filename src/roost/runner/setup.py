@@ -1,4 +1,4 @@
-"""The process that runs a step's `setup`, and stays as the parent of whatever that leaves running."""
+"""The process that prepares something for a step. It stays as the parent of whatever a `setup` leaves running."""
 
 from __future__ import annotations
 
@@ -12,18 +12,22 @@ from roost.runner import processes
 from roost.runner.work.direct import find_program
 from roost.runner.work.scratch import Scratch
 from roost.runner.work.shell import quote
-from roost.runner.worker_protocol import RunSetup, write_frame
+from roost.runner.worker_protocol import Preparation, RunSetup, SaveEnvironment, write_frame
 
 _LOG_TAIL = 1000
+# A container image may have nothing but bash.
+_PRINT_VARIABLES = """/usr/bin/env -0 2> /dev/null || compgen -e | while read -r; do
+    printf '%s=%s\\0' "$REPLY" "${!REPLY}"
+done"""
 
 
-def run_setup(command: RunSetup, replies: int) -> None:
+def prepare(command: Preparation, replies: int) -> None:
     """Its one reply says what went wrong, and is empty if nothing did."""
     os.set_inheritable(replies, False)
     signal.signal(signal.SIGTERM, lambda *_: _leave())
     processes.adopt_orphans(die_with_parent=True)
     try:
-        problem = _run_script(command)
+        problem = _perform(command)
     except OSError as error:
         problem = os.fsencode(str(error))
     with suppress(BrokenPipeError):
@@ -39,12 +43,26 @@ def variables_after_setup(folder: str) -> dict[str, str]:
     return {name: text for name, _, text in fields}
 
 
+def _perform(command: Preparation) -> bytes:
+    if isinstance(command, RunSetup):
+        return _run_script(command)
+    if isinstance(command, SaveEnvironment):
+        with open(f"{command.folder}/env", "wb") as file:
+            file.write(processes.read_proc("self/environ"))
+        has_bash = find_program("bash", f"{os.environ.get('PATH', '')}:/bin")
+        return b"" if has_bash else b"its container image has no bash"
+    from roost.runner.software.preparing import run_install
+
+    run_install(command)
+    return b""
+
+
 def _run_script(command: RunSetup) -> bytes:
     scratch = Scratch(f"{command.folder}/setup", command.blobs, entries_from(command.inputs))
     scratch.share_downloads(command.folder, command.environment)
     scratch.prepare()
     os.chdir(f"{command.folder}/setup")
-    save = quote(f"/usr/bin/env -0 > {quote(command.folder + '/env')}")
+    save = quote(f"{{ {_PRINT_VARIABLES}; }} > {quote(command.folder + '/env')}")
     script = f"trap {save} EXIT; eval -- {quote(command.script)}; eval {save}"
     with open(f"{command.folder}/setup.log", "w+b") as log:
         pid = os.posix_spawn(

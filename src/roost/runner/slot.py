@@ -25,7 +25,9 @@ _STAGE = struct.Struct("<I?")
 _STAGE_AT = 64
 _SERVERS = struct.Struct(f"<{MOST_SERVERS}I")
 _SERVERS_AT = 72
-_SIZE = _SERVERS_AT + _SERVERS.size
+_WORKER = struct.Struct("<I")
+_WORKER_AT = _SERVERS_AT + _SERVERS.size
+_SIZE = _WORKER_AT + _WORKER.size
 _VERDICTS = (failure.TIMEOUT, failure.MEMORY, failure.INTERRUPTED)
 
 
@@ -69,6 +71,13 @@ class Slot:
 
     def set_servers(self, pids: Sequence[int]) -> None:
         _SERVERS.pack_into(self._memory, _SERVERS_AT, *pids, *[0] * (MOST_SERVERS - len(pids)))
+
+    def set_worker(self, pid: int) -> None:
+        """In a container, the worker is a descendant of the process that the supervisor started."""
+        _WORKER.pack_into(self._memory, _WORKER_AT, pid)
+
+    def worker(self) -> int:
+        return int(_WORKER.unpack_from(self._memory, _WORKER_AT)[0])
 
     def task_processes(self, worker: int) -> list[int]:
         """Those whose memory is the task's: not the fork servers, nor the worker unless a call runs inside it."""

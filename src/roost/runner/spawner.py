@@ -9,13 +9,23 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from roost.runner import processes
-from roost.runner.setup import run_setup
+from roost.runner.setup import prepare
 from roost.runner.slot import Slot
 from roost.runner.work import service
-from roost.runner.worker_protocol import BecomeWorker, Command, RunSetup, read_command, write_command
+from roost.runner.worker_protocol import (
+    BecomeWorker,
+    Command,
+    EnterContainer,
+    Install,
+    Preparation,
+    RunSetup,
+    SaveEnvironment,
+    read_command,
+    write_command,
+)
 
 _NUMBER = struct.Struct("i")
 _START = 0  # a request is this, with two pipes, or else the id of a process to reap
@@ -50,7 +60,7 @@ class Spawner:
         with theirs:
             self._pid = _fork(partial(_serve, theirs))
 
-    def start(self, command: RunSetup | BecomeWorker) -> Child:
+    def start(self, command: Preparation | BecomeWorker, entry: EnterContainer | None = None) -> Child:
         their_commands, commands = os.pipe()
         replies, their_replies = os.pipe()
         try:
@@ -61,6 +71,8 @@ class Spawner:
         if child.pid < 0:
             child.close_pipes()
             raise OSError(-child.pid, f"a process can't be started: {os.strerror(-child.pid)}")
+        if entry:
+            child.send(entry)
         child.send(command)
         return child
 
@@ -114,7 +126,7 @@ def _serve(requests: socket.socket) -> None:
 def _start(requests: socket.socket, pipes: list[int]) -> int:
     """The child's id, or a negated errno."""
     try:
-        return _fork(partial(_obey, requests, *pipes))
+        return _fork(partial(_begin, requests, *pipes))
     except OSError as error:
         return -(error.errno or 1)
     finally:
@@ -122,18 +134,42 @@ def _start(requests: socket.socket, pipes: list[int]) -> int:
             os.close(pipe)
 
 
-def _obey(requests: socket.socket, commands: int, replies: int) -> None:
+def _begin(requests: socket.socket, commands: int, replies: int) -> None:
     requests.close()
-    command = read_command(commands)
-    if isinstance(command, RunSetup):
-        os.close(commands)
-        return run_setup(command, replies)
-    assert isinstance(command, BecomeWorker)
-    log = os.open(Slot(command.slots, command.number).worker_log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    _obey(commands, replies)
+
+
+def _log_to(path: str) -> None:
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
+
+
+def _obey(commands: int, replies: int) -> None:
+    command = read_command(commands)
+    if isinstance(command, EnterContainer):
+        _log_to(command.log)
+        _become([*command.command, str(commands), str(replies)], command.environment)
+    if isinstance(command, (Install, SaveEnvironment, RunSetup)):
+        os.close(commands)
+        return prepare(command, replies)
+    assert isinstance(command, BecomeWorker)
+    _log_to(Slot(command.slots, command.number).worker_log)
     arguments = [command.slots, str(command.number), command.contention, str(commands), str(replies)]
     if command.python:
-        os.execve(command.python[0], [*command.python, *arguments], command.environment)
+        _become([*command.python, *arguments], command.environment)
     service.serve(*arguments)
+
+
+def _become(words: list[str], environment: dict[str, str]) -> NoReturn:
+    try:
+        os.execvpe(words[0], words, environment)
+    except OSError as error:
+        os.write(2, os.fsencode(f"{words[0]}: {error.strerror}"))
+        os._exit(1)
+
+
+def main() -> None:
+    """Inside a container."""
+    _obey(*map(int, sys.argv[1:]))

@@ -147,7 +147,7 @@ class WorkerPool:
     def _spawn(self, step: ServedStep, kind: Hashable, slot: Slot, gpus: Sequence[str]) -> WorkerProcess:
         environment = step.environment_of(slot, gpus) if step.python else {}
         command = BecomeWorker(step.workspace.folder, slot.number, self.contention.path, step.python, environment)
-        return WorkerProcess(self._spawner.start(command), kind, slot)
+        return WorkerProcess(self._spawner.start(command, step.environment.entry(slot.worker_log)), kind, slot)
 
     def _join(self, worker: WorkerProcess, step: ServedStep, gpus: Sequence[str]) -> None:
         self.step_of[worker] = step
@@ -184,6 +184,9 @@ class WorkerPool:
                 printed = step.redactor.text(log.read())
             python = step.python[0] if step.python else sys.executable
             self._workspaces.discard(dead.slot.folder)
+            if step.environment.container:
+                need = " (a call needs Python 3.9 or newer there)" if step.python else ""
+                raise StepFault(f"its container can't run tasks{need}: {printed[-500:]}")
             raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {printed[-500:]}")
         how = processes.how_it_ended(status)
         deaths = dead.deaths[1] + 1 if dead.deaths[0] == attempt else 1

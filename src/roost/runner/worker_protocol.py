@@ -8,7 +8,7 @@ import marshal
 import mmap
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Optional, TypedDict, Union
+from typing import Any, NamedTuple, Optional, TypedDict, Union, get_args
 
 from roost.protocol.config import Manifest, StepConfig
 from roost.runner.slot import FRAME
@@ -43,6 +43,31 @@ class WorkerConfig(StepConfig):
     full_mark: str  # see `Workspace`
     emptied: list[str]  # folders, after each task
     not_litter: str  # see `JobFolders`
+
+
+class EnterContainer(NamedTuple):
+    """The process starts again inside, and reads its next command there."""
+
+    command: list[str]
+    environment: dict[str, str]
+    log: str
+
+
+class Install(NamedTuple):
+    """The only command to a process that unpacks an environment or an image."""
+
+    path: str
+    is_image: bool
+    blobs: str
+    files: Manifest
+    others: str  # a glob for other runners' copies
+    limit: Optional[int]  # on the size of all that is unpacked beside it
+
+
+class SaveEnvironment(NamedTuple):
+    """The only command to a process that finds out which variables an image sets."""
+
+    folder: str
 
 
 class RunSetup(NamedTuple):
@@ -82,8 +107,9 @@ class LeaveStep(NamedTuple):
     pass
 
 
-Command = Union[RunSetup, BecomeWorker, JoinStep, TakeTurn, LeaveStep]
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (RunSetup, BecomeWorker, JoinStep, TakeTurn, LeaveStep)}
+Preparation = Union[Install, SaveEnvironment, RunSetup]
+Command = Union[EnterContainer, Preparation, BecomeWorker, JoinStep, TakeTurn, LeaveStep]
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Command)}
 
 
 def marshalled(value: Any) -> bytes:

@@ -15,7 +15,7 @@ from roost.runner.entry import python_arguments
 from roost.runner.private import private_folder
 from roost.runner.work.shell import quote
 
-RUNNERS, KEPT, CACHE = "runners", "kept", "cache"
+RUNNERS, KEPT, CACHE, SOFTWARE = "runners", "kept", "cache", "software"
 
 
 def expanded(setting: str) -> str:
@@ -48,12 +48,11 @@ class Workspace:
         self._lock = os.open(f"{self.folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-            os.makedirs(self.programs, exist_ok=True)
             os.makedirs(self.home, exist_ok=True)
             os.makedirs(self.held, exist_ok=True)
             os.close(os.open(self.full_mark, os.O_CREAT, 0o600))
             os.utime(self.full_mark, (0, 0))
-            self._install_roost_cp()
+            install_roost_cp(self.programs, [sys.executable, "-I", "-S"], "/bin/sh")
         except OSError:
             os.close(self._lock)
             raise
@@ -66,10 +65,12 @@ class Workspace:
             os.mkdir(path)
         return folder
 
-    def _install_roost_cp(self) -> None:
-        command = " ".join(map(quote, [sys.executable, "-I", "-S", *python_arguments("programs.copy")]))
-        with open(os.open(f"{self.programs}/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
-            script.write(f'#!/bin/sh\nexec {command} "$@"\n')
+
+def install_roost_cp(folder: str, python: list[str], shell: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    command = " ".join(map(quote, [*python, *python_arguments("programs.copy")]))
+    with open(os.open(f"{folder}/roost-cp", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
+        script.write(f'#!{shell}\nexec {command} "$@"\n')
 
 
 class Workspaces:

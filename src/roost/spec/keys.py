@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from roost.spec import checked
 from roost.spec.axes import axis_of, names_in
 from roost.spec.calls import is_call
 from roost.spec.literals import tagged
-from roost.spec.model import Allowance, Best, Checkpoint, Merge, Rounds
+from roost.spec.model import Allowance, Best, Checkpoint, Merge, Rounds, Software
 from roost.spec.names import column_problem, label_problem, parameter_problem, variable_problem
 from roost.spec.shapes import (
     FLAG,
@@ -201,6 +202,21 @@ _CHECKPOINT = either(
     ).then(lambda given: Checkpoint(**given)),
 )
 _ROW_NAMES = several(named('"sample"', column_problem), '["sample"]', empty=False).then(checked.distinct)
+_PACKAGES = either(
+    "a list of packages or a file", '["numpy>=2"]', listed(text("a package", '"numpy>=2"'), '["numpy>=2"]'), _PATH
+)
+_VERSION = text("a version", '"2.28", in quotes').where(re.compile(r"\d+\.\d+").fullmatch, pattern=r"^\d+\.\d+$")
+_SOFTWARE = table(
+    {
+        "conda": _PACKAGES.about("Conda packages, or an environment.yml."),
+        "pip": _PACKAGES.about("Python packages, or a requirements.txt."),
+        "channels": several(text("a channel", '"bioconda"'), '["conda-forge"]').about("Default conda-forge."),
+        "glibc": _VERSION.about('The glibc of the oldest host. Default "2.17".'),
+        "cuda": _VERSION.about("The CUDA version that the hosts' drivers support, for packages that need one."),
+    },
+    '{ conda = ["numpy"] }',
+    misplaced=_step_key_below,
+).then(lambda software: Software(**software) if software else None)
 
 STEP_KEYS: dict[str, Shape] = {
     "sweep": mapping(_axis_problem, _AXIS, "sweep.seed = [1, 2, 3]", _step_key_below).about(
@@ -254,6 +270,8 @@ STEP_KEYS: dict[str, Shape] = {
     "secrets": several(named('"TOKEN"', variable_problem), '["TOKEN"]').about(
         "Like pass_env, but a new value reruns nothing."
     ),
+    "software": _SOFTWARE.about("Packages to build an environment from, which goes with the tasks."),
+    "container": text("an image", '"image.sif"').about("An Apptainer image to run in: a file, a folder or a URL."),
     "setup": _COMMAND.about("A command that prepares the environment, once for each runner."),
     "interpreter": text("a program", '"/opt/env/bin/python"').about("The Python that runs call stages."),
     "condor": Shape(

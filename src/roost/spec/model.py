@@ -55,6 +55,14 @@ class Checkpoint(NamedTuple):
     exit_code: int | None = None
 
 
+class Software(NamedTuple):
+    conda: tuple[str, ...] | str = ()  # packages, or the path of a file that lists them
+    pip: tuple[str, ...] | str = ()
+    channels: tuple[str, ...] = ()
+    glibc: str = "2.17"  # of the oldest host
+    cuda: str = ""  # that the hosts' drivers support
+
+
 class ForEach(NamedTuple):
     step: str
     winners_only: bool
@@ -104,6 +112,8 @@ class Step(NamedTuple):
     checkpoint: Checkpoint | None = None  # no part of a signature either
     setup: str | None = None
     interpreter: str | None = None
+    software: Software | None = None
+    container: str | None = None
     # What becomes of the results
     best: Best | None = None
     merge: Merge | None = None
@@ -152,6 +162,11 @@ class Spec(NamedTuple):
     python: Prelude
     prelude: str | None = None
     catalog: Path | None = None
+
+    @property
+    def lock(self) -> Path:
+        """The file that pins the steps' `software`."""
+        return self.folder / f"{self.source.path.stem if self.source.path else 'experiment'}.lock"
 
     def error(self, step: Step, key: Key, problem: str) -> RoostError:
         """An error that names the file, the line and the key, which may be dotted or come from [defaults]."""

@@ -6,6 +6,7 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -48,6 +49,13 @@ class Bench:
         settings = {name: text for name, text in plan.step.env.items() if known.keys() >= set(names_used(text))}
         self.environment = {**known, **{name: expand(text, known) for name, text in settings.items()}}
         self.redactor = Redactor(plan.secrets.values())
+        self.python = sys.executable
+        self._tether = _TETHER
+        if software := plan.software.environment:
+            from roost.runner.software.preparing import activation
+
+            self.python = f"{software['here']}/bin/python"
+            self._tether = activation(software["here"]) + _TETHER
         remove(str(self.root))
         self.root.mkdir()
         self._scratch = Scratch(str(self.folder), str(run.layout.blobs), [*plan.inputs, *files])
@@ -66,7 +74,7 @@ class Bench:
         theirs, lifeline = os.pipe()
         try:
             process = subprocess.Popen(  # type: ignore[call-overload]
-                ["bash", "-c", _TETHER, "bash", str(theirs), *words],
+                ["bash", "-c", self._tether, "bash", str(theirs), *words],
                 **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **streams},
                 cwd=cwd,
                 env={**self.environment, **variables},

@@ -114,7 +114,11 @@ class Exchange:
     def pack_wave(self, wave: actions.Assign) -> None:
         step = self._steps[wave.step]
         bunch = step.bunch(wave)
-        entries = [*step.plan.inputs, *(entry for each in bunch.input_sets for entry in entries_from(each))]
+        entries = [
+            *step.plan.inputs,
+            *step.plan.software.files,
+            *(entry for each in bunch.input_sets for entry in entries_from(each)),
+        ]
         blobs = [step.node.run.layout.blobs / name for name in blobs_in(entries)]
         saved = [details["checkpoint"] for details in bunch.details if details and "checkpoint" in details]
         blobs += [Path(folder, name) for folder, names in saved for name in names]

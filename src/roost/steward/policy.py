@@ -43,16 +43,19 @@ def host_folders(run: Run, step: Step) -> dict[str, str | None]:
 class InputSizes:
     def __init__(self, plan: Plan) -> None:
         step, own = plan.step, [bytes_in(entries) for entries in plan.input_sets]
-        common = bytes_in(plan.inputs)
+        common, shipped = bytes_in(plan.inputs), bytes_in(plan.software.files)
         grows = bool(step.rounds) and (bool(own) or any("$" in template for template in step.inputs))
         grows |= bool(own) and plan.rows is not None and not plan.rows.is_finished
-        private_cache = common + (_OWN_INPUTS_KEPT if grows else min(sum(own), _OWN_INPUTS_KEPT)) + _CACHE_SLACK
-        self.has_inputs = bool(plan.inputs or own) or grows
-        self.are_worth_relaying = common + sum(own) >= _WORTH_RELAYING or grows
+        private_cache = (
+            common + shipped + (_OWN_INPUTS_KEPT if grows else min(sum(own), _OWN_INPUTS_KEPT)) + _CACHE_SLACK
+        )
+        self.has_inputs = bool(plan.inputs or own or shipped) or grows
+        self.are_worth_relaying = common + shipped + sum(own) >= _WORTH_RELAYING or grows
         self.cache_size = step.cache_size or (_DEFAULT_CACHE if step.cache_dir else private_cache)
+        unpacked = 0 if step.scratch_dir else plan.software.unpacked_size
         self.disk = InputDisk(
             each_task=0 if step.scratch_dir else common + max(own, default=0),
-            cache=self.cache_size if self.has_inputs and not step.cache_dir else 0,
+            cache=self.cache_size + unpacked if self.has_inputs and not step.cache_dir else 0,
         )
 
 

@@ -6,7 +6,6 @@ import json
 import os
 import select
 import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -80,7 +79,7 @@ class Proposer:
         file, _, function = (self.rounds.call or "").rpartition(":")
         folder, rest = self.spec.locate(file, self.plan.freezer.results)
         frozen = self.bench.folder / self.plan.proposer_files[0].path
-        words = [sys.executable, *python_arguments("programs.proposing")]
+        words = [self.bench.python, *python_arguments("programs.proposing")]
         log = self._cleanup.enter_context(self._log.open("wb"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         process = self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))

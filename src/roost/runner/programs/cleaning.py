@@ -7,8 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from roost.common.folders import remove, size_of
+from roost.runner.software.installs import evict
 from roost.runner.supply.cache import empty_cache
-from roost.runner.workspace import CACHE, KEPT, RUNNERS, expanded, remove_abandoned, user_folder
+from roost.runner.workspace import CACHE, KEPT, RUNNERS, SOFTWARE, expanded, remove_abandoned, user_folder
 
 
 def clean_host(experiment: str, settings: Sequence[str]) -> int:
@@ -17,7 +18,7 @@ def clean_host(experiment: str, settings: Sequence[str]) -> int:
         if not os.path.isdir(expanded(setting)):
             continue
         if key == "cache_dir":
-            freed += empty_cache(user_folder(setting, CACHE))
+            freed += empty_cache(user_folder(setting, CACHE)) + evict(user_folder(setting, SOFTWARE), -1)
             continue
         remove_abandoned(user_folder(setting, RUNNERS))
         kept = f"{user_folder(setting, KEPT)}/{experiment}"

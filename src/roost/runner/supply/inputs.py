@@ -141,7 +141,8 @@ class FetchedInputs(StepInputs):
         self._fetcher = fetcher
         self._relay = fetcher.relay if order.config["relays"] else None
         self._peers = list(order.peers)
-        self._common = order.config["inputs"]
+        shipped = filter(None, (order.config["software"], order.config["container"]))
+        self._common = [*(entry for each in shipped for entry in each["files"]), *order.config["inputs"]]
         self._origin_folder = origin_folder
         self._lock = Lock()  # guards what follows
         self._holds: Counter[str] = Counter()

@@ -32,6 +32,16 @@ class AlteredBlob(OSError):
     """A cached blob no longer has the contents that name it."""
 
 
+def read_blob(folder: str, name: str) -> bytes:
+    import hashlib
+
+    with open(f"{folder}/{name}", "rb") as file:
+        data = file.read()
+    if hashlib.sha256(data).hexdigest() != name:
+        raise AlteredBlob(f"the stored copy of an input was altered ({folder}/{name})")
+    return data
+
+
 class _State(NamedTuple):
     modified: int
     changed: int
@@ -212,13 +222,7 @@ class Scratch:
 
     def _blob(self, name: str) -> bytes:
         if self._last_blob[0] != name:
-            import hashlib
-
-            with open(f"{self._blobs}/{name}", "rb") as file:
-                data = file.read()
-            if hashlib.sha256(data).hexdigest() != name:
-                raise AlteredBlob(f"the stored copy of an input was altered ({self._blobs}/{name})")
-            self._last_blob = (name, data)
+            self._last_blob = (name, read_blob(self._blobs, name))
         return self._last_blob[1]
 
     def _seal(self, path: str, entry: Entry) -> None:

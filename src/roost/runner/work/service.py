@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 class _Service:
     def __init__(self, slot: Slot, contention: Contention, commands: int, results: int) -> None:
+        slot.set_worker(os.getpid())
         self._slot = slot
         self._contention = contention
         self._commands = commands

@@ -28,7 +28,9 @@ def timing() -> Timing:
 
 def runner_config(run: Run, session: str) -> RunnerConfig:
     pem = None
-    if run.context.on_pool and any(step.inputs or step.for_each or step.experiment for step in run.steps):
+    if run.context.on_pool and any(
+        step.inputs or step.software or step.container or step.for_each or step.experiment for step in run.steps
+    ):
         from roost.steward.mail.keys import make_pem
 
         pem = make_pem()
@@ -48,6 +50,9 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         secrets=plan.secrets,
         setup=step.setup,
         interpreter=step.interpreter,
+        software=plan.software.environment["shipped"] if plan.software.environment else None,
+        container=plan.software.image["shipped"] if plan.software.image else None,
+        data_folders=_data_folders(plan) if step.container else [],
         inputs=plan.inputs,
         has_inputs=inputs.has_inputs,
         relays=relays,
@@ -67,6 +72,15 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         timeout=step.timeout,
         checkpoint=cast(CheckpointConfig, step.checkpoint._asdict()) if step.checkpoint else None,
     )
+
+
+def _data_folders(plan: Plan) -> list[str]:
+    """Few that hold all its files: one under each top-level folder."""
+    folders = {os.path.dirname(path) for files in plan.files for file in files for path in file.replicas.values()}
+    by_top: dict[str, list[str]] = {}
+    for folder in folders - {"/"}:
+        by_top.setdefault(folder.split("/")[1], []).append(folder)
+    return sorted(map(os.path.commonpath, by_top.values()))
 
 
 def _stage_config(stage: Stage) -> StageConfig:

@@ -1,0 +1,12 @@
+"""`roost lock`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from roost.cli.arguments import experiment_of
+
+
+def main(options: Namespace) -> int:
+    print("\n".join(experiment_of(options).lock(options.update)) or "No version has changed.")
+    return 0

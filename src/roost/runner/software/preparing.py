@@ -1,0 +1,74 @@
+"""What a runner does for a step's `software` and `container`, between fetching its inputs and its `setup`."""
+
+from __future__ import annotations
+
+import glob
+import io
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from roost.common.manifest import Entry, entries_from
+from roost.protocol.config import Shipped, StepConfig
+from roost.runner.software import installs
+from roost.runner.software.archive import Chunks, unpack
+from roost.runner.work.scratch import Scratch, read_blob
+from roost.runner.work.shell import quote
+from roost.runner.worker_protocol import Install
+from roost.runner.workspace import SOFTWARE, Workspace, user_folder
+
+IMAGE = "image"  # the name of an image's file or folder in its manifest
+
+_used: dict[str, int] = {}  # held until the runner ends, as its workers keep libraries from step to step
+
+
+def activation(prefix: str) -> str:
+    """Lines for bash that do what `conda activate` does, and keep the user's own Python packages out."""
+    return (
+        f"export CONDA_PREFIX={quote(prefix)} PYTHONNOUSERSITE=1; export PATH=$CONDA_PREFIX/bin:$PATH\n"
+        'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do\n'
+        '    if [ -f "$script" ]; then source "$script" >&2 || true; fi\n'
+        "done; unset script\n"
+    )
+
+
+def plan_install(shipped: Shipped, is_image: bool, config: StepConfig, workspace: Workspace, blobs: str) -> Install:
+    """Without a `cache_dir` each runner has a copy in its own folder, and they share the files."""
+    if config["cache_dir"]:
+        path, others = f"{user_folder(config['cache_dir'], SOFTWARE)}/{shipped['digest']}", ""
+    else:
+        path = f"{workspace.folder}/{SOFTWARE}/{shipped['digest']}"
+        sandboxes = re.sub(r"/dir_\d+(?=/|$)", "/dir_*", glob.escape(os.path.dirname(workspace.folder)))
+        others = f"{sandboxes}/*/{SOFTWARE}/{shipped['digest']}"
+    if path not in _used:
+        _used[path] = installs.use(path)
+    limit = config["cache_size"] if config["cache_dir"] else None
+    return Install(path, is_image, blobs, shipped["files"], others, limit)
+
+
+def run_install(command: Install) -> None:
+    """In a process of its own."""
+    fill = _place_image if command.is_image else _unpack_environment
+    try:
+        installs.install(command.path, partial(fill, command.blobs, entries_from(command.files)), command.others)
+    except OSError as error:
+        what = "container image" if command.is_image else "software"
+        raise OSError(
+            f"its {what} can't be put in {os.path.dirname(command.path)}: {error.strerror or error}"
+        ) from None
+    if command.limit is not None:
+        installs.evict(os.path.dirname(command.path), command.limit)
+
+
+def _place_image(blobs: str, entries: list[Entry], path: str, is_shared: bool) -> None:
+    Scratch(path, blobs, [] if is_shared else entries).prepare()
+
+
+def _unpack_environment(blobs: str, entries: list[Entry], path: str, is_shared: bool) -> None:
+    unpack(io.BufferedReader(Chunks(_contents(blobs, entries[0]))), path, skip_shareable=is_shared)
+
+
+def _contents(blobs: str, entry: Entry) -> Iterator[bytes]:
+    for blob, offset, length in entry.pieces:
+        yield read_blob(blobs, blob)[offset : offset + length]
