@@ -87,6 +87,7 @@ class ScriptedSteward:
         config |= {"reserved": [], "vars": "", "env": {}, "secrets": {}, "outputs": [], "keep_scratch": "never"}
         config |= {"inputs": self.manifest(files or {}), "has_inputs": bool(files), "blobs": str(self.blobs)}
         config |= {"relays": False, "cache_size": 1 << 30, "cpus": 1, "gpus": 0}
+        config["upstream"] = []
         config |= dict.fromkeys(["setup", "interpreter", "best", "scratch_dir", "cache_dir", "memory", "timeout"])
         config["checkpoint"] = None
         config |= {"software": None, "container": None, "data_folders": []}

@@ -31,3 +31,9 @@ def test_but_not_one_that_is_running_or_lacks_something_else():
 def test_a_step_whose_turn_comes_before_a_wide_one_fills_the_cores():
     demands = [demand("a", last_start=1), demand("wide", cpus=4, last_start=2), demand("b", last_start=3)]
     assert share_out(demands, Resources(4)) == ["a"] * 4
+
+
+def test_a_later_step_of_a_stream_goes_first_and_takes_only_its_own_turns_from_others():
+    reader = demand("reader", tasks=3, last_start=2)._replace(upstream=["maker"])
+    starts = share_out([demand("maker"), reader, demand("other", last_start=1)], Resources(7))
+    assert starts == ["other", "reader", "other", "reader", "other", "reader", "maker"]

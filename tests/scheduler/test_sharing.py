@@ -155,3 +155,22 @@ def test_a_later_step_knows_what_a_host_has_cached():
     rig.report("a", cached=["y"])
     rig.open(3, "next", large_inputs=["x", "y", "z"])
     assert rig.tasks("a", "next") == [1]
+
+
+def test_a_free_core_goes_to_the_later_step_of_a_stream_and_an_unrelated_step_keeps_its_half():
+    rig = Rig(a=4)
+    rig.open(9, "maker")
+    rig.open(9, "reader", upstream=frozenset(["maker"]))
+    rig.open(9, "other")
+    rig.join("a")
+    assert [len(rig.tasks("a", step)) for step in ("maker", "reader", "other")] == [0, 2, 2]
+
+
+def test_a_later_step_is_queued_ahead_of_the_tasks_that_an_earlier_one_has_in_hand():
+    rig = Rig(a=1)
+    rig.open(99, "maker")
+    rig.join("a")
+    rig.finish("a", step="maker")
+    assert len(rig.tasks("a", "maker")) > 1
+    rig.open(5, "reader", upstream=frozenset(["maker"]))
+    assert rig.tasks("a", "reader") == [0]

@@ -73,6 +73,7 @@ class StepConfig(TypedDict):
     inputs: Manifest  # those that all its tasks share
     has_inputs: bool
     relays: bool  # whether its inputs are large enough to fetch from peers
+    upstream: Sequence[str]  # the steps whose rows stream to it, which give way to it
     blobs: str  # their folder on the submit side
     outputs: Sequence[str]
     optional_outputs: Sequence[str]  # those of them that a task needn't leave

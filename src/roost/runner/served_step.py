@@ -145,7 +145,8 @@ class ServedStep:
             need, tasks = self._need_of(next(iter(self._unusual))), 1
         if self.slots:
             tasks = min(tasks, self.slots - len(turns))
-        return Demand(self.name, need, tasks, sum(share.cpus for share in turns), self.last_start)
+        cores = sum(share.cpus for share in turns)
+        return Demand(self.name, need, tasks, cores, self.last_start, self.config["upstream"])
 
     def must_be_metered(self) -> bool:
         """Whether its workers can't be left to go through its queue, even if no other step has tasks."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roost.common.resources import Resources, tasks_fitting
@@ -14,6 +14,7 @@ class Demand(NamedTuple):
     tasks: int  # how many it could start
     cores: int  # in use by its tasks
     last_start: int  # higher for a step that started a task more recently
+    upstream: Sequence[str] = ()  # steps that give way to it
 
 
 def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
@@ -21,7 +22,8 @@ def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
     waiting = {demand.step: demand for demand in demands if demand.tasks > 0}
     starts: list[str] = []
     while waiting and free.cpus:
-        demand = min(waiting.values(), key=lambda each: (each.cores, each.last_start))
+        giving_way = {step for each in waiting.values() for step in each.upstream}
+        demand = min(waiting.values(), key=lambda each: (each.step in giving_way, each.cores, each.last_start))
         del waiting[demand.step]
         if tasks_fitting(demand.need, free):
             starts.append(demand.step)

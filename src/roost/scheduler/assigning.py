@@ -44,6 +44,9 @@ class Assignment:
         for step in self._waiting:
             for share in step.shares.values():
                 self._top_up(step, share)
+        for step in self._waiting:
+            if step.policy.upstream:
+                self._queue_ahead(step)
         if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
             for step in self._steps:
                 self._take_back_for(idle, step)
@@ -61,7 +64,8 @@ class Assignment:
         steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
         picked: dict[StepTasks, list[int]] = {}
         while steps and free.cpus > 0 and not runner.is_exclusive:
-            step = min(steps, key=lambda step: self._turn_of(step, runner))
+            giving_way = {name for each in steps for name in each.policy.upstream}
+            step = min(steps, key=lambda step: (step.name in giving_way, self._turn_of(step, runner)))
             count = self._room_for(step, runner, free, len(picked.get(step, ())))
             if len(steps) > 1:
                 count = min(count, 1)
@@ -99,12 +103,29 @@ class Assignment:
         if tasks := self._pick(step, runner, count, is_busy=True):
             self._assign(step, runner, tasks, "it would run out before its next report was answered")
 
+    def _queue_ahead(self, step: StepTasks) -> None:
+        """Where an earlier step of its stream has tasks in hand, no core comes free. The runner starts these first."""
+        for runner in self._runners:
+            if not step.backlog.size:
+                return
+            if runner.id in step.ledger.held or runner.is_exclusive or not step.may_use(runner):
+                continue
+            if any(share.spare() for name, share in runner.shares.items() if name in step.policy.upstream):
+                count = min(
+                    step.capacity_on(runner), self._nearness.room_for_makers(step, step.shares.get(runner.id), 0)
+                )
+                if tasks := self._pick(step, runner, count, is_busy=True):
+                    self._assign(step, runner, tasks, "they go before an earlier step's tasks")
+                    self._top_up(step, step.shares[runner.id])
+
     def _should_yield(self, step: StepTasks, runner: Runner) -> bool:
         """Whether to let the step's tasks run out here, so that another step gets its turn."""
         if len(self._waiting) < 2:
             return False
         after_yielding = self._cores[step] - step.profile.need.cpus
         for other in self._waiting:
+            if other.name in step.policy.upstream or step.name in other.policy.upstream:
+                continue  # the runner puts these in order
             has_fewer = self._cores[other] + other.profile.need.cpus <= after_yielding
             is_starved = not self._cores[other] and step.core_seconds > other.core_seconds + _TURN
             wants_it = (has_fewer or is_starved) and other.backlog.size and other.may_use(runner)

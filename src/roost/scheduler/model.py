@@ -41,6 +41,7 @@ class Policy(NamedTuple):
     has_rounds: bool = False  # so more tasks may follow these
     relays: bool = False  # its runners fetch inputs from each other
     needs_chirp: bool = False  # so it can't run in waves
+    upstream: frozenset[str] = frozenset()  # the steps whose rows stream to it, which give way to it
 
 
 class TaskPlaces(Protocol):

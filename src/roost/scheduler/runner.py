@@ -6,6 +6,8 @@ from roost.common.resources import Resources, tasks_fitting
 from roost.scheduler.model import JobRequest
 from roost.store.ledger import Ledger
 
+_BRIEF = 0.1  # seconds a task
+
 
 class RunnerState(Enum):
     ADOPTED = "adopted"  # a journal says that it holds tasks, and it has yet to speak to this steward
@@ -66,6 +68,7 @@ class Share:
         self._ledger = ledger
         self.opened_at = now
         self.need = Resources(0)  # of one task
+        self.upstream: frozenset[str] = frozenset()  # the steps that give way to it
         self.capacity = 0  # tasks at once with the runner to itself; 0 until the runner's size is known
         self.was_opened = False  # by this scheduler; an earlier one may have died before it could
         self.is_ready = False  # the runner has the step's inputs, and has run `setup`
@@ -84,13 +87,21 @@ class Share:
     @property
     def slots(self) -> int:
         """How many of its tasks can run beside those of the runner's other steps."""
-        others = [each for each in self.runner.shares.values() if each.running and each is not self]
+        shares = self.runner.shares.items()
+        others = [
+            each for name, each in shares if each.running and each is not self and not self._takes_turns(name, each)
+        ]
         if not (others and self.capacity):
             return self.capacity
         room = self.runner.allocation
         for other in others:
             room = room.less(other.need, min(len(other.running), len(other.held)))
         return min(self.capacity, max(len(self.running), tasks_fitting(self.need, room)))
+
+    def _takes_turns(self, name: str, other: "Share") -> bool:
+        """Whether the other is in the same stream, with tasks so short that it holds no slot for long."""
+        is_related = name in self.upstream or any(self.runner.shares.get(each) is self for each in other.upstream)
+        return is_related and other.pace is not None and other.pace < _BRIEF
 
     def spare(self) -> int:
         """Tasks that it holds and has no slot for."""

@@ -151,6 +151,7 @@ class StepTasks:
     def share_of(self, runner: Runner) -> Share:
         if runner.id not in self.shares:
             self.shares[runner.id] = runner.shares[self.name] = Share(runner, self.ledger, self.context.now)
+            self.shares[runner.id].upstream = self.policy.upstream
             self.take_measure(runner)
         return self.shares[runner.id]
 

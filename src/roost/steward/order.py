@@ -11,6 +11,8 @@ from roost.spec.model import Step
 from roost.steward.policy import profile_of
 from roost.store import states
 
+_FARTHEST = 32  # or a long chain of steps would take memory by the square
+
 
 class Node:
     """A step's place in the run."""
@@ -29,7 +31,7 @@ class Node:
         self.is_streamed = False  # it may start before its parents end
         self.live_parents = 0  # of those that it is a reader of
         self.news: dict[str, list[RowNews]] = {}  # from each parent that has begun
-        self.upstream: frozenset[str] = frozenset()  # the steps whose rows stream to it, however indirectly
+        self.upstream: list[str] = []  # the steps whose rows stream to it, however indirectly
         self.feeds_a_group = False
         self.inner: list[Node] | None = None  # a nested experiment's steps, once they are known
         self.unended = 0  # of those
@@ -139,4 +141,4 @@ def _link_to_parents(node: Node, parents: list[Node]) -> None:
         if not needs_all:
             parent.readers.append(node)
             node.live_parents += 1
-            node.upstream |= {parent.name, *parent.upstream}
+            node.upstream += [parent.name, *parent.upstream[:_FARTHEST]]

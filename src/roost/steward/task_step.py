@@ -212,8 +212,8 @@ class TaskStep:
         run, step, inputs = self.node.run, self.node.step, InputSizes(self.plan)
         self._conclusion.withdraw()
         self.journal.sync()  # a steward's attempts are numbered by its start
-        self.policy = policy_of(run, step, inputs)
-        self.config = step_config(self.name, run, self.plan, inputs, self.policy.relays)
+        self.policy = policy_of(run, step, inputs)._replace(upstream=frozenset(self.node.upstream))
+        self.config = step_config(self.name, run, self.plan, inputs, self.policy)
         self.intake = Intake(self.layout, self.journal, self._leaders.wants_outputs if self._leaders else None)
         self.layout.follow.mkdir(exist_ok=True)
         if step.checkpoint:

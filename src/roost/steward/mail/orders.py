@@ -13,6 +13,7 @@ from roost.plan.run import Run
 from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing
 from roost.protocol.orders import Bunch, TaskDetails
 from roost.scheduler.actions import Assign
+from roost.scheduler.model import Policy
 from roost.spec.model import Stage
 from roost.steward.policy import InputSizes, host_folders
 from roost.store.checkpoints import Checkpoints
@@ -37,7 +38,7 @@ def runner_config(run: Run, session: str) -> RunnerConfig:
     return RunnerConfig(session, run.top.fingerprint(), timing(), pem, str(run.top.intermediates))
 
 
-def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: bool) -> StepConfig:
+def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Policy) -> StepConfig:
     step, folders = plan.step, host_folders(run, plan.step)
     return StepConfig(
         step=name,
@@ -55,7 +56,8 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, relays: boo
         data_folders=_data_folders(plan) if step.container else [],
         inputs=plan.inputs,
         has_inputs=inputs.has_inputs,
-        relays=relays,
+        relays=policy.relays,
+        upstream=sorted(policy.upstream),
         blobs=str(run.layout.blobs),
         outputs=step.outputs,
         optional_outputs=step.optional_outputs,
