@@ -33,7 +33,7 @@ def test_a_real_run_with_nested_steps_and_failures(here):
     assert page.texts(".badge", page.all("#steps")[0])[:3] == ["failed", "blocked", "done"]
     assert "1 i=1 4 9 i=3" in page.texts(".columns")[0]
     assert len(page.all(".task")) == 7
-    assert "2 KB 1 MB" in page.texts("#bytes")[0]
+    assert "2 KB 0 B 1 MB" in page.texts("#bytes")[0]
 
 
 def test_before_a_run_and_during_one(here):
