@@ -78,8 +78,10 @@ class Inspector:
         # Streamed rows' files are frozen batch by batch.
         files = [path.name for path in layout.state.rglob("*") if path.is_file() and path.parent != layout.blobs]
         assert len(files) <= _MOST_STATE_FILES * (1 + len(schedule.steps)), f"12: too many files: {files}"
+        assert not list(layout.steps.glob("*/checkpoints/*")), "12: a task that has ended has a checkpoint"
         assert not any(name.endswith("-wal") for name in files), "12: SQLite has a write-ahead log"
         is_calm = not (schedule.faults or schedule.black_hole or any(s.hungry_task is not None for s in schedule.steps))
+        is_calm &= schedule.time_limit is None
         done: set[str] = set()
         rows: dict[str, dict[int, Result]] = {}  # of each step that ran
         for step in schedule.steps:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from roost.common.manifest import FILE, Entry
@@ -14,7 +16,7 @@ from roost.protocol import orders
 from roost.protocol.config import Timing
 from roost.protocol.mailbox import LocalFiles, Mailbox
 from roost.protocol.polling import Polling, gathering_time
-from roost.protocol.reports import OutputPiece, Report, StepReport
+from roost.protocol.reports import CHECKPOINT, OutputPiece, Report, Saved, StepReport
 from simulator.schedule import TURNSTILE, SimulatedStep
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class Task:
     attempt: int
     i: int
     tries: int
+    done: float = 0.0  # seconds of its work, by its checkpoint
     seconds: float = 0.0
     began: float = 0.0
     ends: float = _NEVER  # until it has its place at a turnstile
@@ -159,7 +162,22 @@ class SimulatedRunner:
             parameters, details = objects_in(point), bunch.details and bunch.details[offset]
             assert not opened.step.pinned or parameters["host"] == self.job.host, "a task was sent to the wrong host"
             opened.queue.append(Task(bunch.first + offset, parameters["i"], (details or {}).get("try", 1)))
+            if details and "checkpoint" in details:
+                self._restore(bunch.step, opened.queue[-1], *details["checkpoint"])
         opened.bunches.add(bunch.first)
+
+    @staticmethod
+    def _restore(step: str, task: Task, folder: str, blobs: list[str]) -> None:
+        with suppress(FileNotFoundError):  # the attempt is void
+            owner, _, done = Path(folder, blobs[0]).read_text().rpartition(" ")
+            assert owner == f"{step} {task.i}", "a task was given another's checkpoint"
+            task.done = float(done)
+
+    def _checkpoints(self, opened: OpenStep) -> dict[int, bytes]:
+        if not (self.stopped and opened.step.has_checkpoint):
+            return {}
+        seconds = [(task, task.done + self.world.now - task.began) for task in opened.running]
+        return {task.attempt: f"{opened.step.name} {task.i} {done}".encode() for task, done in seconds}
 
     def _fill(self, now: float) -> None:
         """As a real runner does, it starts a task of the step that has the fewest cores."""
@@ -171,7 +189,7 @@ class SimulatedRunner:
             ):
                 return
             task = opened.queue.popleft()
-            task.began, task.seconds = now, self.world.duration(self.job.host)
+            task.began, task.seconds = now, max(0.01, self.world.duration(self.job.host) - task.done)
             task.ends = _NEVER if opened.step.has_turnstile else now + task.seconds
             opened.running.append(task)
             self.world.starts[opened.step.name, task.i] += 1
@@ -207,14 +225,17 @@ class SimulatedRunner:
         for name, opened in self.steps.items():
             rows = [row for row, _ in opened.results]
             held = [task.attempt for task in (*opened.queue, *opened.running)] + [row[0] for row in rows]
+            saved = self._checkpoints(opened)
+            pieces = [OutputPiece(row[0], 0, 0, len(output)) for row, output in opened.results if output]
             parts[name] = parts.pop(name, StepReport(name))._replace(
                 running=[(task.attempt, max(0, world.now - task.began)) for task in opened.running],
                 rows=rows,
-                pieces=[OutputPiece(row[0], 0, 0, len(output)) for row, output in opened.results if output],
+                pieces=pieces + [OutputPiece(attempt, CHECKPOINT, 0, len(data)) for attempt, data in saved.items()],
+                saved=[Saved(attempt, [sha256(data).hexdigest()]) for attempt, data in saved.items()],
                 tickets=self._tickets(opened),
                 holding=held if "roll_call" in fields else (),
             )
-            body += b"".join(output for _, output in opened.results)
+            body += b"".join(output for _, output in opened.results) + b"".join(saved.values())
             opened.results = []
         self._posted_at, self._posted_tickets = world.now, [part.tickets for part in parts.values() if part.tickets]
         allocation = Resources(job.cores, 0, job.memory, 1 << 40)

@@ -28,6 +28,7 @@ class SimulatedStep:
     outputs: bool = False
     pinned: bool = False
     has_turnstile: bool = False
+    has_checkpoint: bool = False  # a task that is told to stop saves how many seconds it has run
     allows_failures: bool = True
 
     def keys(self, hosts: list[str]) -> dict[str, Any]:
@@ -48,6 +49,7 @@ class SimulatedStep:
         if self.has_turnstile:
             keys["run"]["turnstile"] = TURNSTILE
         optional = {"outputs": self.outputs and ["out"], "max_runners": self.max_runners}
+        optional["checkpoint"] = self.has_checkpoint and ["state"]
         optional["tasks_per_runner"] = self.tasks_per_runner
         optional["condor"] = self.kind and {"accounting_group": self.kind}
         return keys | {key: value for key, value in optional.items() if value}
@@ -64,6 +66,7 @@ class Schedule:
     slowest_work: float = 0.0  # the most seconds that anything takes in the steward's background
     black_hole: str | None = None  # every task fails on this host
     chirp: bool = True
+    time_limit: float | None = None  # after which a job is held
     negotiation: float = 2.0  # seconds between two
     tick: float | None = None  # fixed steps of time, in place of jumps from event to event
     polls: bool = False  # runners find their orders only as soon as real ones would. It needs `tick`
@@ -129,4 +132,5 @@ def _random_step(name: str, schedule: Schedule, chance: random.Random) -> Simula
     if step.cpus == 1 and chance.random() < 0.4:
         step.tasks_per_runner = min(cores for cores, _ in schedule.hosts.values())
     step.hungry_task = chance.randrange(step.tasks) if chance.random() < 0.05 else None
+    step.has_checkpoint = step.tasks == 12
     return step

@@ -39,6 +39,8 @@ class SimulatedJob:
     memory: int = 0
     runner: SimulatedRunner | None = None
     out_of_memory: bool = False
+    started_at: float = 0.0
+    outlasted: float = 0.0  # the time limit, if it was held for that
 
     @property
     def wave(self) -> str:
@@ -46,7 +48,8 @@ class SimulatedJob:
 
     def news(self) -> JobNews:
         cause = "held" if self.state is HELD else ""
-        return JobNews(self.id, self.state, self.host, cause, False, self.out_of_memory, self.wave, self.submit.request)
+        news = JobNews(self.id, self.state, self.host, cause, False, self.out_of_memory, self.wave, self.submit.request)
+        return news._replace(age=self.outlasted, out_of_time=bool(self.outlasted))
 
 
 class World:
@@ -153,6 +156,10 @@ class World:
         for job in [*self.queue.values(), *self.zombies]:
             if job.runner and self.now >= job.runner.next_event():
                 self._work(job, job.runner)
+            if job.runner and self.schedule.time_limit and self.now > job.started_at + self.schedule.time_limit:
+                self._stop(job)
+                self.hold(job)
+                job.outlasted = self.now - job.started_at
         while self._repeats and self._repeats[0][0] <= self.now:
             _, mailbox, report, body = self._repeats.pop(0)
             if self.layout.mail.exists():
@@ -177,11 +184,14 @@ class World:
         if connected or not job.wave:
             runner.work(connected)
         if runner.stopped and job.runner:
-            if job.wave:
-                for message in (self.layout.jobs / job.wave / "mail/up").glob("w*"):
-                    message.rename(self.layout.mail / "up" / message.name)
+            self._bring_mail_home(job)
             job.runner = None
             self._depart(job, JobNews(job.id, GONE))
+
+    def _bring_mail_home(self, job: SimulatedJob) -> None:
+        if job.wave:
+            for message in (self.layout.jobs / job.wave / "mail/up").glob("w*"):
+                message.rename(self.layout.mail / "up" / message.name)
 
     def _depart(self, job: SimulatedJob, news: JobNews) -> None:
         if self.queue.pop(job.id, None):
@@ -189,8 +199,9 @@ class World:
             self._changed = True
 
     def _stop(self, job: SimulatedJob) -> None:
-        if job.runner and not job.wave and job.host not in self._away:
+        if job.runner and job.host not in self._away and (job.id in self.queue or not job.wave):
             job.runner.leave()
+            self._bring_mail_home(job)
         job.runner = None
 
     def _negotiate(self) -> None:
@@ -211,6 +222,7 @@ class World:
         self.negotiations_used += self.jobs_started > started_before
 
     def _start(self, job: SimulatedJob) -> None:
+        job.started_at = self.now
         if job.wave:
             job.runner = SimulatedRunner(self, job, job.wave, str(self.layout.jobs / job.wave / "mail"))
             job.runner.mailbox.files.unlink = lambda path: None  # type: ignore[method-assign]  # it has a copy

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
@@ -43,3 +45,15 @@ def test_two_hundred_steps_in_a_row_cost_one_negotiation(tmp_path):
     hosts = {f"h{n}.sim": (2, 0.5) for n in range(3)}
     outcome = run_schedule(Schedule(1, steps, hosts, slowest_work=0.3, negotiation=60), tmp_path)
     assert (outcome.jobs, outcome.negotiations) == (6, 1)
+
+
+@pytest.mark.parametrize("chirp", [True, False])
+def test_tasks_many_times_longer_than_the_sites_limit_finish_from_their_checkpoints(tmp_path, chirp):
+    steps, hosts = [SimulatedStep("s", 3, has_checkpoint=True)], {"a.sim": (3, 600.0)}
+    run_schedule(Schedule(1, steps, hosts, time_limit=100, kill_chance=0.02, chirp=chirp), tmp_path)
+    assert (tmp_path / "results/s/results.csv").read_text().count("\n") == 4
+
+
+def test_few_tasks_are_cut_short_once_the_sites_limit_is_known(tmp_path):
+    run_schedule(Schedule(1, one_step(60), {"a.sim": (2, 30.0)}, time_limit=100), tmp_path)
+    assert 1 <= json.loads((tmp_path / "results/.roost/steps/s/status.json").read_text())["evictions"] <= 3

@@ -5,12 +5,13 @@ contents, and a list of them. The list is replaced only once all of a new checkp
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from roost.common.folders import remove
-from roost.files import read_json, replacing, write_json
+from roost.files import read_json, replacing
 from roost.store.layout import StepLayout
 
 _LIST = "whole.json"
@@ -27,17 +28,14 @@ class Checkpoints:
     def add_blob(self, task: int, data: memoryview) -> None:
         path = self.folder_of(task) / hashlib.sha256(data).hexdigest()
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, 0o600) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())  # the checkpoint before it is about to be deleted
+        _write(path, data)
 
     def commit(self, task: int, blobs: Sequence[str]) -> None:
         """Nothing changes unless every blob has arrived."""
         folder = self.folder_of(task)
         present = _names_in(folder) - {_LIST}
         if blobs and present.issuperset(blobs):
-            write_json(folder / _LIST, blobs)
+            _write(folder / _LIST, json.dumps(blobs).encode())
             for name in present.difference(blobs):
                 (folder / name).unlink()
 
@@ -62,6 +60,14 @@ class Checkpoints:
         if names:
             names -= {self.folder_of(task).name for task in tasks}
         return [self._root / name for name in names]
+
+
+def _write(path: Path, data: bytes | memoryview) -> None:
+    """To the disk itself, since the checkpoint before is about to be deleted."""
+    with replacing(path, 0o600) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _names_in(folder: Path) -> set[str]:
