@@ -54,6 +54,10 @@ class Host:
         if self.name != ACCESS_POINT:
             for number, folder in enumerate(filter(Path.is_dir, _ACCESS_POINT_ONLY)):
                 binds[folder] = make_folder(self.disk / "private" / str(number), 0o1777)
+        if self.site.apptainer:  # mounting an image needs this device, which a real host opens to everyone
+            binds[Path("/dev/fuse")] = self.disk / "fuse"
+            os.mknod(self.disk / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+            (self.disk / "fuse").chmod(0o666)
         # Deepest first, since one hidden folder may lie in another.
         targets = sorted(binds, key=lambda path: -len(path.parts))
         mounts = [shlex.join(["mount", "--bind", str(binds[target]), str(target)]) for target in targets]

@@ -6,7 +6,7 @@ import shutil
 import time
 from pathlib import Path
 
-from testpool import network, release
+from testpool import apptainer, network, release
 from testpool.host import DATA_FOLDERS, kill_all
 from testpool.layout import ACCESS_POINT, DOMAIN, FILES, HOMES, HOST_NAMES, LIVE, SHARED, SITE, USERS, WORK
 from testpool.site import Site
@@ -18,6 +18,8 @@ _KEEP_WORK_SECONDS = 3600
 def install(site: Site) -> None:
     need_packages("iproute2", "nftables", "util-linux")
     release.install(site.suite)
+    if site.apptainer:
+        apptainer.install()
     need_user("condor", "--system")
     for user in USERS:
         need_user(user, "--create-home", "--shell=/bin/bash")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from testpool import apptainer
 from testpool.layout import ACCESS_POINT, CONDOR, DOMAIN, RELEASES
 from testpool.network import address
 
@@ -80,6 +81,7 @@ class Site:
     host_config: Mapping[str, str] = field(default_factory=dict)  # added on the named hosts
     static_slots: bool = False  # a slot per core, in place of one partitionable slot
     nobody: bool = False  # jobs run as nobody, not as their owner
+    apptainer: bool = False  # hosts can run containers
     stock: bool = False  # HTCondor's own timers, in place of quick ones
     flocked: Sequence[str] = ()  # hosts that form another pool, to which the access point flocks
     second_schedd: bool = False  # on the access point, named SECOND_SCHEDD
@@ -124,6 +126,7 @@ class Site:
             _GUEST,
             "" if self.stock else _PACE,
             slots,
+            apptainer.CONDOR_CONFIG if self.apptainer else "",
             _SECOND_SCHEDD if submits and self.second_schedd else "",
             self.config,
             self.host_config.get(host, ""),
