@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import select
 import signal
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 
 from roost.runner import processes
 from roost.runner.served_step import ServedStep
@@ -14,6 +15,7 @@ class StoppingTasks:
     """Each worker passes the signal on to its task, saves its checkpoint, and exits."""
 
     def __init__(self, steps: Iterable[ServedStep]) -> None:
+        self._hurry = threading.Event()
         self._step_of = {worker: step for step in steps for worker in step.workers if worker.share}
         for worker, step in self._step_of.items():
             worker.slot.tell_to_stop()
@@ -22,15 +24,23 @@ class StoppingTasks:
             if step.checkpoints:
                 step.checkpoints.is_leaving = True
 
-    def spare_only_checkpoints(self) -> None:
-        """When the whole run is being stopped, no other task is waited for."""
-        for worker, step in self._step_of.items():
-            if not step.checkpoints and worker in step.workers:
-                processes.kill(processes.family(worker.child.pid))
+    def hurry_if(self, is_cancelled: Callable[[], bool]) -> None:
+        """When the whole run is being stopped, only tasks with checkpoints are waited for. Asking may be slow."""
+
+        def ask() -> None:
+            if is_cancelled():
+                self._hurry.set()
+
+        thread = threading.Thread(target=ask, daemon=True)
+        thread.start()
+        thread.join(0.05)
 
     def wait(self, milliseconds: int) -> bool:
         """Returns whether any is still running."""
         self._step_of = {worker: step for worker, step in self._step_of.items() if worker in step.workers}
+        for worker, step in self._step_of.items():
+            if self._hurry.is_set() and not step.checkpoints:
+                processes.kill(processes.family(worker.child.pid))
         workers = {worker.child.replies: worker for worker in self._step_of}
         events = select.poll()
         for descriptor in workers:

@@ -31,7 +31,7 @@ from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import EXTRA
 from roost.runner import processes
 from roost.runner.allocation import Allocation, host_is_closing
-from roost.runner.background import BackgroundThread, Callbacks
+from roost.runner.background import Callbacks
 from roost.runner.limits import Limits
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.open_steps import OpenSteps
@@ -131,15 +131,7 @@ class Supervisor:
         self._give_back_all()
         tasks, timing = StoppingTasks(self._busy_steps()), self._config.timing
         deadline = time.monotonic() + (timing.saving if self._mode == LOCAL else timing.lifetime)
-
-        def ask_why() -> None:
-            if self._mailbox.is_cancelled():
-                self._callbacks.add(tasks.spare_only_checkpoints)
-
-        if self._farewell == _STEWARD_GONE:
-            tasks.spare_only_checkpoints()
-        else:
-            BackgroundThread().add(ask_why)
+        tasks.hurry_if(lambda: self._farewell == _STEWARD_GONE or self._mailbox.is_cancelled())
         while tasks.wait(100) and self._state is RunnerState.CLOSING and time.monotonic() < deadline:
             self._callbacks.run()
             self._check_tasks(time.monotonic())

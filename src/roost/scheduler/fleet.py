@@ -8,14 +8,12 @@ from roost.protocol.config import NO_CHIRP
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Dismiss, Note, Remove
 from roost.scheduler.events import JobsSubmitted
-from roost.scheduler.evictions import bear_silence, unsaved_work
 from roost.scheduler.model import JobNews, JobRequest, JobState
 from roost.scheduler.outcomes import Loss, requeue_lost
 from roost.scheduler.runner import Runner, RunnerState
 from roost.scheduler.step import Context, StepTasks
 from roost.scheduler.time_limits import TimeLimit
 
-_MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
 _STALL = 5.0
 
 
@@ -110,7 +108,7 @@ class Fleet:
             self._ban(runner.request, runner.host, report.fault)
             self._count_bad_host(runner.request, runner, runner.host, report.fault)
         elif runner.state is RunnerState.WAVE and not any(each.finished or each.running for each in shares):
-            self._count_fruitless(None, runner, f"on {runner.host}, {report.left}")
+            self.count_fruitless(None, runner, f"on {runner.host}, {report.left}")
         # A site may stop a job gently for using too much memory, which only the job's own news will tell.
         if any(share.running for share in shares) and not report.fault:
             runner.become(RunnerState.STOPPED)
@@ -193,7 +191,7 @@ class Fleet:
         if news.host and not (is_explained or died or job.has_spoken):
             self._count_bad_host(job.request, runner, news.host, cause)
         elif not is_explained and (died or not job.has_spoken):
-            self._count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
+            self.count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
         if runner:
             is_suspect = news.out_of_memory or (died and not news.fault)
             self.lose(runner, Loss(cause, is_suspect, news.out_of_memory, is_eviction=not died))
@@ -209,7 +207,7 @@ class Fleet:
         if runner:
             self.lose(runner, Loss(news.cause, is_eviction=True, time_limit=limit))
         elif job.dismissed_at is None:  # it got no further than its inputs or its setup
-            self._count_fruitless(job.request, None, news.cause)
+            self.count_fruitless(job.request, None, news.cause)
 
     def expel(self, name: str, cause: str, is_silent: bool = False) -> None:
         runner = self.runners.get(name)
@@ -221,7 +219,7 @@ class Fleet:
             self.remove(runner.job, cause)
             # A host that is preempted without a signal just falls silent.
             if not (is_silent and runner.is_busy()):
-                self._count_fruitless(runner.request, runner, f"on {runner.host or 'an unknown host'}, {cause}")
+                self.count_fruitless(runner.request, runner, f"on {runner.host or 'an unknown host'}, {cause}")
             self.lose(runner, Loss(cause, unexplained=not is_silent, is_eviction=is_silent))
 
     def dismiss(self, runner: Runner, reason: str) -> None:
@@ -251,49 +249,6 @@ class Fleet:
             del self._steps[name].shares[runner.id]
         runner.become(RunnerState.GONE)
 
-    def check_timeouts(self) -> None:
-        now, silence = self._context.now, self._context.silence
-        # An adopted runner that has yet to speak may be in any job that has no known runner.
-        unclaimed = [job for job in self.jobs.values() if not job.runner]
-        unclaimed_suspended = next((job for job in unclaimed if job.suspended_at), None)
-        for runner in list(self.runners.values()):
-            job = unclaimed_suspended if runner.state is RunnerState.ADOPTED else self.jobs.get(runner.job)
-            if runner.state is RunnerState.WAVE and self._wave_may_live(runner):
-                runner.heard_at = now
-            if runner.state is RunnerState.STOPPED:
-                at_stake = [seconds for share in runner.shares.values() for seconds in unsaved_work(share).values()]
-                if now > runner.heard_at + max(_STALL, min(silence, max(at_stake, default=0))):
-                    self.lose(runner, Loss("it was told to stop", is_eviction=True))
-            elif job and job.suspended_at:
-                self._bear_suspension(runner, job.suspended_at)
-            elif now > runner.heard_at + silence:
-                if runner.state is RunnerState.ADOPTED:
-                    runner.started_at = min((each.on_host_since or now for each in unclaimed), default=now)
-                if not bear_silence(runner, self._steps, now, silence):
-                    self.expel(runner.id, f"it was silent for {duration(now - runner.heard_at)}", is_silent=True)
-        for name, job in list(self.jobs.items()):
-            if job.dismissed_at is not None and now > job.dismissed_at + silence:
-                self.remove(name, "its runner was dismissed, and hasn't left")
-            elif job.is_awaited and now > (job.started_at or now) + _MUTE_FOR:
-                cause = f"a job ran for {duration(_MUTE_FOR)} without starting its runner"
-                self._count_fruitless(job.request, None, cause)
-                self.remove(name, cause)
-
-    def _wave_may_live(self, runner: Runner) -> bool:
-        """A wave can't speak, so it is taken to live as long as its job and its host do."""
-        has_job = runner.job in self.jobs or (not runner.job and runner.request in self.being_submitted)
-        steps = [self._steps[name] for name in runner.shares]
-        return has_job and (not runner.host or any(step.hosts.may_be_alive(runner.host) for step in steps))
-
-    def _bear_suspension(self, runner: Runner, since: float) -> None:
-        """Its tasks move, blameless, once the wait has cost more than starting them again would."""
-        runner.heard_at = self._context.now
-        began = min((start for share in runner.shares.values() for start in share.running.values()), default=since)
-        busy = [self._steps[name] for name, share in runner.shares.items() if share.held]
-        if self._context.now >= since + max(since - began, *(step.policy.host_wait for step in busy), 0):
-            self.remove(runner.job, "it stayed suspended")
-            self.lose(runner, Loss("its job stayed suspended"))
-
     def refresh_hosts(self) -> None:
         for step in self._steps.values():
             step.hosts.refresh()
@@ -315,13 +270,13 @@ class Fleet:
             if (request and request.profile == step.profile) or (runner and runner.id in step.ledger.held):
                 yield step
 
-    def _count_fruitless(self, request: JobRequest | None, runner: Runner | None, cause: str) -> None:
+    def count_fruitless(self, request: JobRequest | None, runner: Runner | None, cause: str) -> None:
         for step in self._steps_of(request, runner):
             step.fruitless.add(cause, self._context.now)
 
     def _count_bad_host(self, request: JobRequest | None, runner: Runner | None, host: str, cause: str) -> None:
         if request and host in request.avoid:  # the site overrules requirements, so avoiding the host won't help
-            return self._count_fruitless(request, runner, f"on {host}, {cause}")
+            return self.count_fruitless(request, runner, f"on {host}, {cause}")
         for step in self._steps_of(request, runner):
             step.fruitless.add_bad_host(host, cause, self._context.now)
 

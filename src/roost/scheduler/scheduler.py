@@ -12,6 +12,7 @@ from roost.scheduler.outcomes import Loss, on_rows, requeue_lost
 from roost.scheduler.provisioning import Provisioning
 from roost.scheduler.runner import Runner, RunnerState, Share
 from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.timeouts import Timeouts
 from roost.scheduler.views import StepView, view_of
 
 _CHECK_EVERY, _PROVISION_EVERY = 0.5, 0.25
@@ -26,6 +27,7 @@ class Scheduler:
         self._epoch = epoch
         self._steps: dict[str, StepTasks] = {}
         self._fleet = Fleet(self._context, self._steps)
+        self._timeouts = Timeouts(self._context, self._steps, self._fleet)
         self._listings = Listings(self._context)
         self._provisioning = Provisioning(self._context, self._steps, self._fleet)
         self._check_at = self._assign_at = self._provision_at = self._began = now
@@ -230,7 +232,7 @@ class Scheduler:
         active = [step for step in self._steps.values() if not step.is_settled]
         if now >= self._check_at:
             self._check_at = now + _CHECK_EVERY
-            fleet.check_timeouts()
+            self._timeouts.check()
             for step in active:
                 check_deadlines(step, fleet)
                 self._listings.ask_if_due(step)

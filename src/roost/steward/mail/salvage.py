@@ -1,4 +1,4 @@
-"""Recording the successes that runners sent after their steward had stopped listening."""
+"""Recording the successes and checkpoints that runners sent after their steward had stopped listening."""
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -16,6 +16,8 @@ from roost.store.layout import Layout
 def salvage(layout: Layout, open_journals: Mapping[str, Journal] = {}) -> None:
     """This also deletes the mailboxes. Only the holder of the steward's lock may call it."""
     mailboxes, journals = Mailboxes(layout), dict(open_journals)
+    for message in layout.jobs.glob("w*/up/w*"):  # of waves that came home as the run was stopped
+        message.rename(layout.mail / "up" / message.name)
     with ExitStack() as cleanup:
         while not mailboxes.is_empty():
             for runner, data in mailboxes.unread():
