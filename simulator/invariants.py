@@ -14,6 +14,7 @@ from roost.steward.mail.validate import read_report
 from roost.store.journal import Reader, records_in, replay
 from roost.store.ledger import Ledger, Result
 from roost.store.records import Record
+from simulator.expected import Expected
 from simulator.schedule import TURNSTILE_SIZE, SimulatedStep
 from simulator.world import World
 
@@ -83,23 +84,25 @@ class Inspector:
         is_calm = not (schedule.faults or schedule.black_hole or any(s.hungry_task is not None for s in schedule.steps))
         is_calm &= schedule.time_limit is None
         done: set[str] = set()
-        rows: dict[str, dict[int, Result]] = {}  # of each step that ran
+        expected = Expected()
         for step in schedule.steps:
             status = read_json(layout.step(step.name).status)
-            if not done.issuperset(step.after) or (step.for_each and step.for_each not in rows):
+            if not done.issuperset(step.after) or not expected.rows.keys() >= set(step.for_each):
                 assert status is None, "a step ran although one before it had failed"
                 continue
             assert not status.get("error"), status["error"]
             ledger = replay(layout.step(step.name).journal)
             assert _essence(ledger) == _essence(self._in_memory[step.name]), "4: the journal doesn't replay"
             self._check_journal(step)
-            is_blocked = bool(step.for_each) and step.for_each not in done
-            successes = self._check_results(step, ledger, rows, is_disturbed=stewards > 1 or not self._is_plain())
+            is_blocked = not done.issuperset(step.for_each)
+            successes = self._check_results(step, ledger, expected, is_disturbed=stewards > 1 or not self._is_plain())
             with (layout.step(step.name).results / f"results{'.partial' if is_blocked else ''}.csv").open() as file:
-                assert [int(row["i"]) for row in csv.DictReader(file)] == list(successes), "5: the table is wrong"
+                assert [int(row[step.number]) for row in csv.DictReader(file)] == list(successes), (
+                    "5: the table is wrong"
+                )
             at_best = "blocked" if is_blocked else "done"
             assert status["state"] == (at_best if step.allows_failures or not ledger.failed else "failed")
-            rows[step.name] = successes
+            expected.add(step, successes)
             if status["state"] == "done":
                 done.add(step.name)
             if is_calm and schedule.chirp and not step.has_turnstile:
@@ -130,11 +133,11 @@ class Inspector:
                 assert len(ledger.held) <= (step.max_runners or len(ledger.held)), "max_runners was passed"
 
     def _check_results(
-        self, step: SimulatedStep, ledger: Ledger, rows: dict[str, dict[int, Result]], is_disturbed: bool
+        self, step: SimulatedStep, ledger: Ledger, expected: Expected, is_disturbed: bool
     ) -> dict[int, Result]:
         """Returns the successes, by i."""
-        planned = list(rows[step.for_each]) if step.for_each else list(range(step.tasks))
-        in_order = [objects_in(ledger.points[task])["i"] for task in ledger.sweep_order()]
+        planned = expected.tasks(step)
+        in_order = [objects_in(ledger.points[task])[step.number] for task in ledger.sweep_order()]
         assert in_order == planned and not ledger.held, "5: wrong tasks"
         must_fail = {*step.bad_tasks, *(() if step.retries else step.flaky_tasks), step.hungry_task}
         folder, successes = self._layout.step(step.name).results, {}
@@ -147,9 +150,13 @@ class Inspector:
             stamp = objects_in(result.columns)[step.name]
             assert stamp.split()[:2] == [str(i), str(result.attempt)], "1: a row came from another attempt"
             assert not step.outputs or (folder / result.get("folder") / "out").read_text() == stamp, "1: outputs differ"
-            if step.for_each:
-                parents = objects_in(rows[step.for_each][i].columns)[step.for_each]
-                assert objects_in(ledger.points[task])[step.for_each] == parents, "6: it has another parent's row"
+            if step.is_group:
+                assert int(stamp.split()[2]) == len(expected.members(step, i)), "6: it had other members"
+            else:
+                for parent in step.for_each:
+                    inherited = objects_in(ledger.points[task])
+                    found = inherited.get(parent) or inherited[f"{parent}_{parent}"]  # if both of a pair have it
+                    assert found == objects_in(expected.rows[parent][i].columns)[parent], "6: it has another's row"
             successes[i] = result
         return successes
 

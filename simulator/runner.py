@@ -30,6 +30,7 @@ class Task:
     attempt: int
     i: int
     tries: int
+    members: int  # if it is a group's
     done: float = 0.0  # seconds of its work, by its checkpoint
     seconds: float = 0.0
     began: float = 0.0
@@ -161,7 +162,10 @@ class SimulatedRunner:
         for offset, point in enumerate(() if bunch.first in opened.bunches else bunch.points):
             parameters, details = objects_in(point), bunch.details and bunch.details[offset]
             assert not opened.step.pinned or parameters["host"] == self.job.host, "a task was sent to the wrong host"
-            opened.queue.append(Task(bunch.first + offset, parameters["i"], (details or {}).get("try", 1)))
+            members = len((details or {}).get("arguments", ()))
+            opened.queue.append(
+                Task(bunch.first + offset, parameters[opened.step.number], (details or {}).get("try", 1), members)
+            )
             if details and "checkpoint" in details:
                 self._restore(bunch.step, opened.queue[-1], *details["checkpoint"])
         opened.bunches.add(bunch.first)
@@ -205,7 +209,7 @@ class SimulatedRunner:
             self.stopped = True
             return self.world.hold(self.job, out_of_memory=True)
         fails = task.i in step.bad_tasks or (task.i in step.flaky_tasks and task.tries == 1)
-        stamp = f"{task.i} {task.attempt} {self.mailbox.runner}"
+        stamp = f"{task.i} {task.attempt} {task.members} {self.mailbox.runner}"
         columns, extra, output = f"{step.name}=s{stamp}", None, b""
         if fails or self.job.host == self.world.schedule.black_hole or task.lease < task.ends:
             kind = "interrupted" if task.lease < task.ends else "exit"

@@ -1,21 +1,26 @@
 """What a simulated run has to do, and to put up with."""
 
+import math
 import random
 from dataclasses import dataclass, field
 from typing import Any
 
 FAULTS = ("crash", "unplug", "evict", "hold", "remove", "garble", "power cut")
 TURNSTILE, TURNSTILE_SIZE = "gate", 2
+GROUP_SIZE = 3
 
 
 @dataclass
 class SimulatedStep:
-    """Its tasks are numbered by the parameter i."""
+    """Its tasks are numbered by the parameter `number`."""
 
     name: str
     tasks: int
     after: tuple[str, ...] = ()
-    for_each: str | None = None  # in place of a sweep of its own
+    for_each: tuple[str, ...] = ()  # in place of a sweep of its own
+    is_group: bool = False  # of its parent's rows, by g
+    number: str = "i"  # g from a group on
+    may_be_grouped: bool = False  # so it sweeps g too
     cpus: int = 1
     kind: str = ""  # steps of different kinds can't share a runner
     bad_tasks: frozenset[int] = frozenset()  # these fail wherever they run
@@ -40,10 +45,14 @@ class SimulatedStep:
             "allow_failures": self.tasks * self.allows_failures,
         }
         if self.for_each:
-            keys["for_each"] = self.for_each
+            keys["for_each"] = list(self.for_each)
+            if self.is_group:
+                keys["group_by"] = ["g"]
         elif self.pinned:
-            keys["sweep"] = {"i,host": [[i, hosts[i % len(hosts)]] for i in range(self.tasks)]}
+            keys["sweep"] = {"i,g,host": [[i, i // GROUP_SIZE, hosts[i % len(hosts)]] for i in range(self.tasks)]}
             keys["on"] = "$host"
+        elif self.may_be_grouped:
+            keys["sweep"] = {"i,g": [[i, i // GROUP_SIZE] for i in range(self.tasks)]}
         else:
             keys["sweep"] = {"i": {"from": 0, "to": self.tasks - 1}}
         if self.has_turnstile:
@@ -106,25 +115,25 @@ def _random_step(name: str, schedule: Schedule, chance: random.Random) -> Simula
     step = SimulatedStep(
         name,
         tasks=40 if schedule.black_hole else chance.choice([1, 3, 12, 12, 40, 80]),
-        after=tuple(each for each in earlier if chance.random() < 0.3),
+        after=tuple(each for each in earlier if chance.random() < 0.2),
         kind=chance.choice(["", "", "", "other"]),
         retries=chance.choice([0, 1, 2]),
         max_runners=chance.choice([None, None, None, 1, 2]),
         outputs=chance.random() < 0.3,
         has_turnstile=schedule.chirp and chance.random() < 0.15,
-        allows_failures=chance.random() < 0.9,
+        allows_failures=chance.random() < 0.8,
+        may_be_grouped=True,
     )
     # Each of these four would leave no sound host for the others.
     special = None if schedule.black_hole else chance.choice([None, None, None, "wide", "pinned", "broken"])
-    if earlier and not schedule.black_hole and chance.random() < 0.3:
+    if earlier and not schedule.black_hole and chance.random() < 0.5:
         special = "for_each"
     if special == "wide":
         step.cpus = max(cores for cores, _ in schedule.hosts.values())
     elif special == "broken" and len(schedule.hosts) > 1:
         step.broken_host = "h1.sim"
     elif special == "for_each" and earlier:
-        step.for_each = chance.choice(earlier)
-        step.tasks = schedule.step(step.for_each).tasks
+        _take_rows(step, schedule, chance)
     step.pinned = special == "pinned"
     step.bad_tasks, step.flaky_tasks = (
         frozenset(chance.sample(range(step.tasks), min(step.tasks, chance.choice([0, 0, 0, 1, 5])))) for _ in range(2)
@@ -134,3 +143,14 @@ def _random_step(name: str, schedule: Schedule, chance: random.Random) -> Simula
     step.hungry_task = chance.randrange(step.tasks) if chance.random() < 0.05 else None
     step.has_checkpoint = step.tasks == 12
     return step
+
+
+def _take_rows(step: SimulatedStep, schedule: Schedule, chance: random.Random) -> None:
+    """One by one, in pairs or in groups."""
+    parent = chance.choice(schedule.steps)
+    step.for_each, step.tasks, step.number = (parent.name,), parent.tasks, parent.number
+    alike = [each for each in schedule.steps if (each.tasks, each.number) == (step.tasks, step.number)]
+    if len(alike) > 1 and chance.random() < 0.6:
+        step.for_each = tuple(each.name for each in chance.sample(alike, 2))
+    elif parent.number == "i" and chance.random() < 0.5:
+        step.is_group, step.number, step.tasks = True, "g", math.ceil(parent.tasks / GROUP_SIZE)

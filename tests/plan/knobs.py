@@ -32,6 +32,8 @@ KNOBS = {
     "on": [None, "submit"],
     "function": ["i * 2", "i * 3", "1 // (i - 1)"],
     "for_each": ["merged", "ranked"],
+    "group_by": [["i"], ["score"], ["w", "i"]],
+    "join_on": [None, ["i"]],
     "after": [True, False],
     "effect": [1, 2, 3],
     "step name": ["copied", "renamed", None],
@@ -141,7 +143,12 @@ def _document(state):
             "sweep": round_0 and {"i": round_0},
             "rounds": proposer and {**proposer, "max": state["rounds"]},
         },
-        "called": {"sweep": {"i": state["sweep"]}, "run": {"call": "model.py:f"}, "allow_failures": 1},
+        "called": {
+            "sweep": {"i": state["sweep"]},
+            "only_if": state["only_if"],
+            "run": {"call": "model.py:f"},
+            "allow_failures": 1,
+        },
         "effect": {"run": counted("effect", f'echo {state["effect"]} > "$world/state"')},
         # Without `after`, nothing says what it would find there.
         "follower": after and {"after": after, "run": counted("follower", 'cat "$world/state"'), "columns": ["seen"]},
@@ -155,6 +162,19 @@ def _document(state):
             "inputs": ["@ranked", "@merged", *(["@inner/*/results.csv"] if state["nested"] else [])],
             "run": counted("summed", "find */ -type f | sort | xargs tail -n +1 > all"),
             "outputs": ["all"],
+        },
+        "grouped": {
+            "for_each": "merged",
+            "group_by": state["group_by"],
+            "run": counted("grouped", 'cat merged/results.csv "${@/%//out}" > members; echo $#'),
+            "columns": ["size"],
+            "outputs": ["members"],
+        },
+        "paired": {
+            "for_each": ["merged", "called"],
+            "join_on": state["join_on"],
+            "run": counted("paired", 'cat merged/out > both; echo "$y" >> both'),
+            "outputs": ["both"],
         },
         state["step name"]: {
             "for_each": rows,

@@ -46,7 +46,7 @@ class History:
         ran = Counter((world / "ran").read_text().split())
         print(name, {flag: value for flag, value in flags.items() if flag != "set"}, dict(ran))
         for each in forecasts:
-            if each.step in ("merged", "called", "summed", "follower") and each.to_run is not None:
+            if each.step in ("merged", "called", "summed", "follower", "grouped", "paired") and each.to_run is not None:
                 step = status.step(each.step)
                 if step.state in ("done", "trial") and not step.failed and not self.state["ok_exit"]:
                     assert ran[each.step] == each.to_run, f"check was wrong about {each}"
@@ -54,7 +54,7 @@ class History:
 
     def outcome(self, name, status):
         """The steps' states, and the rows, outputs and merged files of those that ran."""
-        ended = [step.name for step in status.steps if step.state in ("done", "failed")]
+        ended = [step.name for step in status.steps if step.state in ("done", "failed") or step.seconds is not None]
         names = {step.name.partition("/")[0] for step in status.steps}
         tree = self.lab.tree(self.lab.folder / name)
         files = {path: data for path, data in tree.items() if any(f"{path}/".startswith(f"{each}/") for each in ended)}
