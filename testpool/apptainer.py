@@ -44,7 +44,9 @@ def make_image(image: Path, programs: list[str], python: bool = False, environme
     if python:
         files.append(Path("/usr/bin/python3"))
         library = Path("/usr/lib", files[-1].resolve().name)
-        unneeded = shutil.ignore_patterns("test", "config-*", "sitecustomize.py")
+        unneeded = shutil.ignore_patterns(
+            "test", "config-*", "sitecustomize.py", "__pycache__", "pydoc_data", "ensurepip"
+        )
         shutil.copytree(library, root / library.relative_to("/"), ignore=unneeded)
         files += library.glob("lib-dynload/*.so")
     for file in {*files, *map(Path, re.findall(r"(/\S+) \(0x", call("ldd", *files)))}:
@@ -55,7 +57,8 @@ def make_image(image: Path, programs: list[str], python: bool = False, environme
     if environment:
         (root / ".singularity.d/env").mkdir(parents=True)
         (root / ".singularity.d/env/90-environment.sh").write_text(environment)
-    call(PROGRAM, "--quiet", "build", *([] if image.suffix == ".sif" else ["--sandbox"]), image, root)
+    form = "--mksquashfs-args=-comp lz4" if image.suffix == ".sif" else "--sandbox"
+    call(PROGRAM, "--quiet", "build", form, image, root)
     shutil.rmtree(root)
     return image
 

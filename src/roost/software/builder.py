@@ -193,7 +193,7 @@ class Builder:
         command += [f"--python-platform={platform}"] if targeted else []
         done = subprocess.run(command, cwd=self._work, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode:
-            problem = re.sub(r"(?m)^Using Python .*\n", "", done.stderr).strip()
+            problem = re.sub(r"(?m)^(Using Python|warning: Requirements file) .*\n", "", done.stderr).strip()
             flowed = " ".join(problem.split())
             if "No solution found" in flowed:
                 raise SoftwareError(f"no set of pip packages fits.\n{problem}\n{self._mend(flowed)}")
@@ -226,6 +226,7 @@ def _package_of(record: rattler.RepoDataRecord, channels: dict[str, str]) -> Con
 def main() -> None:
     processes.adopt_orphans(die_with_parent=True)
     job = Job(*json.load(sys.stdin))
+    os.environ["TMPDIR"] = job.work
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # for whatever a package's script prints
     try:

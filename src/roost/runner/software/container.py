@@ -34,7 +34,7 @@ class Container:
             raise OSError("its container can't start: Apptainer isn't installed, or isn't on the PATH")
         self.environment = {
             **{name: text for name, text in variables.items() if name.startswith(_SETTINGS)},
-            **{name: variables[name] for name in ("HOME", "TMPDIR", "LANG", "TZ") if name in variables},
+            **{name: variables[name] for name in ("HOME", "LANG", "TZ") if name in variables},
             "PATH": f"{os.path.dirname(apptainer)}:{variables.get('PATH', '')}",  # its helpers may be beside it
         }
         self.python, hosts_own = _host_python()
