@@ -72,7 +72,7 @@ def test_tasks_run_inside_their_image(lab, images, tmp_path):
     }
     assert lab.column("python", "image") == ["python.sif"] * 6
     status = {name: str(lab.status(name)) for name in ("slow", "no_python", "broken")}
-    assert "timed out" in status["slow"]
+    assert "past its timeout" in status["slow"]
     assert "a call needs Python 3.9" in status["no_python"]
     assert "its container can" in status["broken"] and "image format not recognized" in status["broken"]
     assert lab.status("outside")["state"] == "done"

@@ -92,3 +92,12 @@ def test_it_works_without_python_on_old_glibc_and_is_shared_within_a_host(there)
     there.go()
     assert len(set(there.column("together", "prefix"))) == 2 and len(set(there.column("together", "copy"))) == 1
     assert there.column("old_host", "glibc") == there.column("old_image", "glibc") == ["glibc 2.17"]
+
+
+@pytest.mark.on_demand
+@pytest.mark.site(hosts=1, config="ENABLE_CHIRP_IO = false")
+def test_waves_bring_it_along_even_to_a_host_without_python(there):
+    there.pool.hide_python("ep1")
+    there.experiment(f'[steps.a]\n{SOFTWARE}\nrun = {{ call = "model.py:look" }}')
+    there.go()
+    assert there.column("a", "python") == ["12"]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from functools import cached_property
 
+from roost.backends.condor.containers import container_needs
 from roost.backends.condor.tools import Ad, CondorError, ads, schedd_setting
 from roost.common.resources import Resources
 from roost.scheduler.model import Machine, PoolSnapshot, Slot
@@ -40,6 +41,11 @@ class Collector:
             matching = self._slots(_as_constraint(requirements, need, condor), timeout)
             wanted = {ad["Machine"].lower() for ad in matching}
             others = dict.fromkeys(by_host.keys() - wanted, f"condor.requirements is false: {requirements}")
+        if needs := container_needs(condor):
+            able = {ad["Machine"].lower() for ad in self._slots(needs, timeout)}
+            others |= dict.fromkeys(
+                by_host.keys() - able, f"HTCondor can't start this container there ({needs} is false)"
+            )
         machines = {host: _machine(own) for host, own in by_host.items() if host not in others}
         return PoolSnapshot(machines, others, unlisted=self._why_partial(slots))
 

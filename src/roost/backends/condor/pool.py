@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from roost.backends.condor import endings, tools
 from roost.backends.condor.bundle import SOURCES, write_bundle
+from roost.backends.condor.containers import failed_starts, image_commands
 from roost.backends.condor.dag import owned_attributes, owned_by
 from roost.backends.condor.machines import Collector
 from roost.backends.condor.paths import plain
@@ -19,13 +20,16 @@ from roost.backends.condor.tools import CondorError, literal
 from roost.backends.last_words import last_words
 from roost.common.folders import remove
 from roost.common.resources import Resources
+from roost.files import replacing
 from roost.plan.run import Run
+from roost.plan.step_software import runner_python
 from roost.protocol.config import CHIRP, WAVE
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import InputDisk, JobNews, JobRequest, JobState, PoolSnapshot, Profile
 from roost.steward.pool import JobSettings, Refused, RefusedForGood
 
 _ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
+_PYTHON = "python.tar.gz"  # which launch.sh asks for on a host that has none
 _STARTED_EVENT = b"001"
 _ATTRIBUTES = (
     *endings.ATTRIBUTES,
@@ -47,6 +51,7 @@ class CondorPool:
 
     def __init__(self, run: Run, dag_job: str | None, queue: RunQueue, prompts: bool = True) -> None:
         self._prompts = prompts
+        self._run = run
         self._layout = run.layout
         self._queue = queue
         self._collector = Collector()
@@ -54,6 +59,7 @@ class CondorPool:
         self._attributes = owned_attributes(run, dag_job)
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
+        self._failed_starts: dict[str, tuple[str, str]] = {}  # by job, the host and the cause
         self._removals = endings.Removals(run.layout.jobs / "events")
         self._events_read = 0
         self._asked_at = self._ask_at = self._event_at = 0.0
@@ -81,9 +87,9 @@ class CondorPool:
         }
         if wave:  # its mail comes home if it is evicted too, and not into the spool
             commands |= {"when_to_transfer_output": "ON_EXIT_OR_EVICT", "+SpoolOnEvict": "false"}
-        image = settings.folder / settings.condor.get("container_image", "")
-        if os.path.isfile(image):  # HTCondor would look for a relative path in the job's own folder
-            commands["container_image"] = f"{plain(image.parent)}/{image.name}"
+        commands |= image_commands(settings.condor, settings.folder)
+        if wave and (folder / _PYTHON).exists():  # without Chirp, a host can't ask for it
+            commands["transfer_input_files"] += f", {folder}/{_PYTHON}"
         if wave or not (submit.request.host and _may_stall_at_start()):
             commands["transfer_output_files"] = "mail/up" if wave else '""'
         description = describe(submit, settings.condor, commands)
@@ -125,7 +131,8 @@ class CondorPool:
         if not self._has_adopted:
             self._has_adopted = True
             gone += self._ended_unseen()
-        return gone + [self._with_its_mail(_news_of(job, ad)) for job, ad in ads.items() if job not in leaving]
+        staying = [_news_of(job, ad) for job, ad in ads.items() if job not in leaving]
+        return gone + [self._with_its_mail(self._with_failed_start(news)) for news in staying]
 
     def _with_its_mail(self, news: JobNews) -> JobNews:
         """A wave that has been evicted can't start again, so it is as good as held."""
@@ -155,12 +162,21 @@ class CondorPool:
         with suppress(CondorError):  # runners leave by themselves once the heartbeat has stopped
             self._queue.clear(self._mine, patience=5)
 
+    def _with_failed_start(self, news: JobNews) -> JobNews:
+        if news.id not in self._failed_starts:
+            return news
+        host, cause = self._failed_starts.pop(news.id)
+        return news._replace(state=JobState.HELD, host=host, cause=cause, fault=True)
+
     def _ship_runner(self) -> None:
         folder = self._layout.jobs
         if not (folder / "runner.pyz").exists():
             shutil.copyfile(SOURCES / "launch.sh", folder / "launch.sh")
             os.chmod(folder / "launch.sh", 0o755)
             write_bundle(folder / "runner.pyz")
+        if not (folder / _PYTHON).exists() and (python := _runner_python(self._run)):
+            with suppress(FileNotFoundError), open(python, "rb") as source, replacing(folder / _PYTHON) as copy:
+                shutil.copyfileobj(source, copy)
 
     def _read_events(self) -> None:
         path = self._layout.jobs / "events"
@@ -168,8 +184,11 @@ class CondorPool:
             if path.stat().st_size > self._events_read:
                 with path.open("rb") as file:
                     file.seek(self._events_read)
-                    codes = set(re.findall(rb"^(\d{3}) \(", file.read(), re.MULTILINE))
+                    events = file.read()
                     self._events_read = file.tell()
+                codes = set(re.findall(rb"^(\d{3}) \(", events, re.MULTILINE))
+                for job, host, cause in failed_starts(events.decode(errors="replace")):
+                    self._failed_starts[job] = (host, cause)
                 if not codes or codes - _ROUTINE_EVENTS:
                     delay = 3.0 if codes - _ROUTINE_EVENTS == {_STARTED_EVENT} else 0.15
                     self._ask_at = min(self._ask_at, max(time.monotonic() + delay, self._asked_at + 0.5))
@@ -197,6 +216,10 @@ class CondorPool:
         for message in sorted((folder / "up").glob(f"{wave}.*")):
             message.rename(self._layout.mail / "up" / message.name)
         remove(str(folder))
+
+
+def _runner_python(run: Run) -> str:
+    return runner_python(run.spec) or next(filter(None, map(_runner_python, list(run.nested.values()))), "")
 
 
 def _may_stall_at_start() -> bool:

@@ -12,6 +12,7 @@ def describe(submit: Submit, condor: Mapping[str, str], commands: Mapping[str, s
     """`condor` is the step's own table, and `commands` are those that depend on where the job's files are."""
     own = {
         "universe": _universe(condor),
+        "transfer_executable": "true",  # or 23.9 looks for it inside a container
         "should_transfer_files": "YES",
         "when_to_transfer_output": "ON_EXIT",
         "want_io_proxy": "true",
