@@ -1,6 +1,7 @@
 """A small web server for inputs that are URLs: `python web.py ADDRESS FOLDER` prints its port.
 
 It wants the login and the token below. What it says of a file depends on how the file's name starts.
+It notes who has asked in the file `agents`.
 """
 
 import base64
@@ -22,7 +23,8 @@ class Handler(BaseHTTPRequestHandler):
         if not file.is_file():
             return self.send_error(404)
         data = file.read_bytes()
-        print(name, self.headers.get("User-Agent"), flush=True)
+        with open("agents", "a") as log:
+            print(self.headers.get("User-Agent"), file=log)
         self.send_response(200)
         self.send_header("Content-Length", str(len(data)))
         if name.startswith("tagged"):

@@ -1,5 +1,7 @@
 """Tasks that outlast their jobs."""
 
+import re
+
 import pytest
 
 from tests.lab import eventually
@@ -20,10 +22,10 @@ SAVING = """
 LIMITED = """
     [steps.held]
     env.NAME = "held"
-    condor.allowed_execute_duration = 5
+    condor.allowed_job_duration = 6
     [steps.removed]
     env.NAME = "removed"
-    condor.periodic_remove = "JobStatus == 2 && time() - EnteredCurrentStatus > 5"
+    condor.periodic_remove = "JobStatus == 2 && time() - EnteredCurrentStatus > 6"
     [steps.vacated]
     env.NAME = "vacated"
     condor."+Vacated" = "true"
@@ -32,6 +34,7 @@ LIMITED = """
 
 def assert_went_on(lab, *steps):
     history = lab.roost("history", "exp.toml").stdout.splitlines()
+    assert len({line.partition("job ")[2] for line in history if "time limit learnt" in line}) >= 2
     for step in steps:
         assert lab.column(step, "starts") == ["2"] and lab.status(step)["evictions"]
         assert any(f"{step}: 1 task evicted" in line and "a checkpoint was saved" in line for line in history)
@@ -47,7 +50,7 @@ def test_tasks_go_on_after_limits_and_preemption_and_one_that_never_can_fails(th
     [steps.never]
     checkpoint = []
     run = '''trap 'sleep 1; touch @SHARED@/signalled; echo 0; exit 0' TERM; sleep 500'''
-    condor.allowed_execute_duration = 3
+    condor.allowed_job_duration = 3
     """
     there.experiment(SAVING + LIMITED + steps)
     process = there.start()
@@ -55,9 +58,9 @@ def test_tasks_go_on_after_limits_and_preemption_and_one_that_never_can_fails(th
     there.command("condor_vacate_job", "-constraint", "Vacated && JobStatus == 2")
     eventually(lambda: list(there.results.glob(".roost/steps/killed/checkpoints/*/whole.json")))
     there.command("condor_vacate_job", "-fast", "-constraint", "Killed && JobStatus == 2")
-    text = there.finish(process, expect=1).text
+    text = there.finish(process, expect=1, timeout=100).text
     assert_went_on(there, "held", "removed", "vacated", "killed")
-    assert "allowed execute duration" in text and "`checkpoint`" in text
+    assert "allowed job duration" in text and "`checkpoint`" in text
     assert (there.shared / "signalled").exists() and there.status("never")["failed"] == 1
     there.assert_tidy()
 
@@ -78,6 +81,22 @@ def test_cancel_waits_for_checkpoints_and_for_nothing_else(there):
     there.assert_tidy()
     there.finish(there.popen("roost", "run", "exp.toml"), timeout=90)
     assert there.column("saving", "starts") == ["2"]
+
+
+@pytest.mark.on_demand
+def test_a_long_task_survives_a_lost_connection(there):
+    there.experiment("""
+        [steps.a]
+        run = '@TALLY@; sleep 22; touch @SHARED@/$ROOST_HOST; until [ -e @SHARED@/open ]; do sleep 0.2; done'
+    """)
+    process = there.start(env={"ROOST_PATIENCE": "0.15"})
+    [host] = [path.name.partition(".")[0] for path in eventually(lambda: list(there.shared.glob("ep*")))]
+    there.pool.unplug(host)
+    eventually(lambda: any(re.search(r"silent for [12]\d s", wait) for wait in there.status("a")["waits"]))
+    there.pool.plug(host)
+    (there.shared / "open").touch()
+    there.finish(process, timeout=60)
+    assert there.tally() == ["x"], "it would have been moved after 7 s"
 
 
 @pytest.mark.on_demand

@@ -25,15 +25,15 @@ PLUGIN = r"""
 
 
 @pytest.fixture
-def server(lab):
-    """Its process, and its host and port."""
+def place(lab):
+    """The host and port of a server."""
     lab.env.update(NO_PROXY)
     lab.write("web.py", Path(web.__file__).read_bytes())
     for name, number in {"tagged": 1, "dated": 20, "plain": 300, "tagged-1": 1000, "tagged-2": 2000}.items():
         lab.write(f"www/{name}", f"{number}\n")
     host = address("ap") if lab.pool else "127.0.0.1"
     process = lab.popen("python3" if lab.pool else sys.executable, "web.py", host, "www")
-    return process, f"{host}:{int(process.stdout.readline())}"
+    return f"{host}:{int(process.stdout.readline())}"
 
 
 def assert_no_secrets(lab, *texts):
@@ -43,8 +43,7 @@ def assert_no_secrets(lab, *texts):
 
 
 @pytest.mark.newest
-def test_urls_are_fetched_and_known_by_what_their_server_says(lab, server):
-    process, place = server
+def test_urls_are_fetched_and_known_by_what_their_server_says(lab, place):
     lab.experiment(f"""
         [steps.a]
         sweep.i = [1, 2]
@@ -73,12 +72,11 @@ def test_urls_are_fetched_and_known_by_what_their_server_says(lab, server):
     texts += [lab.roost(verb, "exp.toml").text for verb in ("report", "history", "graph")]
     assert_no_secrets(lab, *texts)
     if lab.pool:
-        assert any("condor_curl_plugin" in process.stdout.readline() for _ in range(8)), "HTCondor's own fetched them"
+        assert "condor_curl_plugin" in (lab.folder / "agents").read_text(), "HTCondor's own fetched them"
 
 
 @pytest.mark.parametrize("lab", ["here"], indirect=True)
-def test_what_goes_wrong_with_a_url_is_said_without_its_secrets(lab, server):
-    _, place = server
+def test_what_goes_wrong_with_a_url_is_said_without_its_secrets(lab, place):
     lab.write("condor/libexec/stash_plugin", PLUGIN, mode=0o755)
     lab.write("condor/bin/condor_config_val", f"#!/bin/sh\necho {lab.folder}/condor/libexec/stash_plugin", mode=0o755)
     texts = []

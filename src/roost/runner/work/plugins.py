@@ -47,6 +47,8 @@ def _installed(environment: Mapping[str, str]) -> list[str]:
     programs = environment.get("_CONDOR_BIN", "")
     tool = find_program("condor_config_val", ":".join(filter(None, [programs, environment.get("PATH")])))
     listed = _output([tool, "FILETRANSFER_PLUGINS"], environment).replace(",", " ").split() if tool else []
+    if tool:
+        programs = os.path.dirname(os.path.realpath(tool))
     if programs and not any(map(os.path.isfile, listed)):
         listed = sorted(glob(f"{programs}/../libexec/*_plugin") + glob(f"{programs}/../libexec/condor/*_plugin"))
     return [path for path in listed if os.path.isfile(path) and os.access(path, os.X_OK)]
