@@ -152,11 +152,12 @@ class Lab:
         return journal.read_bytes().count(f'"is":"{kind}"'.encode()) if journal.exists() else 0
 
     def tree(self, folder=None):
-        """What a user sees in a results folder."""
+        """What a user sees in a results folder, less the provenance, whose dates differ from run to run."""
         folder = folder or self.results
         paths = [
             path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts)
         ]
+        paths = [path for path in paths if not (path.name == "provenance.json" and b'"made_by"' in path.read_bytes())]
         return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in paths}
 
 

@@ -59,6 +59,11 @@ def shown(text: str) -> str:
     return url.shown if url else text
 
 
+def shown_within(text: str) -> str:
+    """The same for every URL in a command or a message."""
+    return re.sub(r"[A-Za-z][\w+.-]+://[^\s'\"]+", lambda found: shown(found[0]), text) if "://" in text else text
+
+
 def digest_of_url(url: Url, version: Version) -> str:
     import hashlib
 

@@ -18,6 +18,7 @@ from roost.common.values import expand
 from roost.plan.exclusions import Exclusions, OwnFiles
 from roost.plan.held_inputs import HeldTree
 from roost.spec.model import Spec, Step
+from roost.spec.provenance_files import is_provenance, without_provenance
 from roost.store.blobs import Store
 from roost.store.layout import Layout
 
@@ -159,11 +160,12 @@ class Freezer:
             names = os.listdir(source)
             for name in sorted(set(names) - self._own.among(source, names)):
                 child, lands_at = f"{source}/{name}", os.path.normpath(f"{target}/{name}")
-                if not (self._exclusions.covers(child, lands_at) or self._own.is_results_folder(child)):
+                is_roosts = self._own.is_results_folder(child) or is_provenance(child)
+                if not (is_roosts or self._exclusions.covers(child, lands_at)):
                     yield from self._walk(child, lands_at, top or source, (*above, found.st_ino))
 
     def _matches(self, root: Path, pattern: str, is_of_step: bool) -> list[str]:
-        paths = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+        paths = sorted(without_provenance(glob.glob(pattern, root_dir=root, recursive=True), root, pattern))
         if is_of_step:
             return paths
         own = self._own.prefixes

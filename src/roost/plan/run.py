@@ -13,6 +13,8 @@ from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
+from roost.plan.censor import Censor
+from roost.plan.checkout import git_state
 from roost.plan.definition import SECRETS_READ
 from roost.plan.identity import take_folder
 from roost.plan.plan import Plan, points_come_later
@@ -203,6 +205,7 @@ class Run:
             origin = self.origin._replace(file=self.origin.file and os.path.abspath(self.origin.file))
             if not origin.file:
                 origin = origin._replace(document=storable(self.spec.source.data))
+            git_state(self.spec)  # as it is now, and not when the steward starts
             stored = {"origin": origin, "options": self.options, "context": self.context}
             reads = dict(self.spec.snapshot.reads)
             secrets = {key: reads.pop(key) for key in list(reads) if key.startswith(SECRETS_READ)}
@@ -211,10 +214,14 @@ class Run:
             write_json(self.layout.snapshot, {**stored, "nested": list(self.nested), "reads": reads})
         steps = [self._outline(step) for step in self.spec.steps.values()]
         facts = {"id": self.id, "on_pool": self.context.on_pool, "host": this_host(), "started": time.time()}
-        flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit}
+        flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit, "set": self._shown_overrides()}
         for inner in self.nested.values():
             inner.begin()
         write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
+
+    def _shown_overrides(self) -> dict[str, str]:
+        texts = {name: value[1:] for name, value in self.options.overrides.items()}
+        return dict(Censor(self.spec).clean(texts)) if texts else {}
 
     def _outline(self, step: Step) -> dict[str, Any]:
         """What `status` and `drain` need to know of a step before it starts."""

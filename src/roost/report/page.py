@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from typing import NamedTuple
 
@@ -18,10 +19,11 @@ from roost.report.tasks import Spans, Tasks
 from roost.report.timeline import timeline
 from roost.store import states
 from roost.store.layout import Layout
+from roost.store.provenance import read_provenance
 from roost.view.status import read_run, read_status
 from roost.view.summary import StepStatus
 
-_PLOTS_IN_ALL, _MOST_OPEN = 240, 12
+_PLOTS_IN_ALL, _INPUTS_IN_ALL, _MOST_OPEN = 240, 500, 12
 
 
 class Traffic(NamedTuple):
@@ -69,7 +71,7 @@ def render(layout: Layout) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(counted=words.counted, listed=words.listed, size=words.size, shortened=shortened)
-    environment.filters.update(time=brief_time, moment=moment, commas="{:,}".format)
+    environment.filters.update(time=brief_time, moment=moment, commas="{:,}".format, json=json.dumps)
     page = environment.get_template("page.html").render(
         title=layout.results.name.removesuffix(".results"),
         styles=[asset(name) for name in ("colours.css", "diagram.css", "page.css")],
@@ -88,6 +90,8 @@ def render(layout: Layout) -> str:
         ),
         with_traffic=[section for section in sections if any(section.traffic)],
         sections=ran,
+        provenance={step.name: made for step in status.steps if (made := read_provenance(layout.find(step.name)[1]))},
+        most_inputs=max(3, _INPUTS_IN_ALL // max(len(status.steps), 10)),
         most_open=_MOST_OPEN,
         not_run=(states.WAITING, states.BLOCKED, states.POSTPONED, states.SKIPPED),
     )

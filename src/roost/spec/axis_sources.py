@@ -14,6 +14,7 @@ from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import shown
 from roost.spec.model import Spec, Step
 from roost.spec.prelude import described
+from roost.spec.provenance_files import without_provenance
 from roost.spec.source import Invalid, KeyPath, dotted
 from roost.spec.spans import span_of
 
@@ -76,7 +77,8 @@ def _items(result: Any, path: KeyPath) -> list[Any]:
 def _matches(folder: Path, pattern: str, in_results: bool = False) -> list[str]:
     import glob
 
-    paths = set(islice(glob.iglob(pattern, root_dir=folder, recursive=True), MAX_POINTS + 1))
+    found = without_provenance(glob.iglob(pattern, root_dir=folder, recursive=True), folder, pattern)
+    paths = set(islice(found, MAX_POINTS + 1))
     if "**" in pattern and not in_results:
         # Otherwise each run's outputs would join the next run's sweep.
         searched = pattern[: pattern.index("**")].count("/") + 1

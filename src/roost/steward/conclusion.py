@@ -15,10 +15,12 @@ from roost.plan.plan import Plan
 from roost.plan.rows import Loss
 from roost.plan.run import Run
 from roost.spec.model import RESULT_FILES
+from roost.steward.provenance import record_provenance
 from roost.store import states
 from roost.store.journal import Journal
 from roost.store.ledger import Result
 from roost.store.outputs import is_intact
+from roost.store.provenance import withdraw_provenance
 from roost.store.step_files import StepFiles, state_of
 from roost.store.tables import Table, column_names, ranks, table_of, winners, write_csv, write_partial
 
@@ -31,13 +33,14 @@ class Conclusion:
         self.journal = journal
         self.ledger = journal.ledger
         self.stop = stop
-        layout = run.layout.step(plan.step.name)
-        self.folder = layout.results
-        self.files = StepFiles(layout, journal.ledger)
+        self.layout = run.layout.step(plan.step.name)
+        self.folder = self.layout.results
+        self.files = StepFiles(self.layout, journal.ledger)
 
     def withdraw(self) -> None:
         """Remove what would pass for the whole step's results while it isn't whole."""
         self.files.remove_tables()
+        withdraw_provenance(self.layout)
         self._remove_merged()
 
     def write_partial(self) -> None:
@@ -57,10 +60,11 @@ class Conclusion:
         self._write_tables(failed)
         if failed or not self.step.merge:
             self._remove_merged()
+        else:
+            self._merge()
+        record_provenance(self.plan, self.journal, self.layout)
         if failed:
             return states.FAILED
-        if self.step.merge:
-            self._merge()
         if self.step.publish and self.run.options.limit is None:
             self._publish(self.step.publish)
         return states.DONE
@@ -98,6 +102,7 @@ class Conclusion:
         if ledger.notes.get("tables") == [source, self._states(RESULT_FILES)]:
             return
         self.files.remove_tables(but="results.csv")
+        withdraw_provenance(self.layout)
         successes = list(ledger.successes())
         table = table_of(ledger, successes)
         write_csv(self.files.claim("results.csv"), table)
@@ -143,6 +148,6 @@ class Conclusion:
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names)
         source = digest_of(destination, files, self._states(files))
         is_there = self.ledger.notes.get("published") == source and "://" in destination
-        publish_step(self.run.top, self.folder, destination, self.run.spec.folder, is_there)
+        publish_step(self.run.top, self.folder, destination, self.run.spec.folder, is_there, self.plan.secrets)
         if not is_there:
             self.journal.commit({"is": "note", "notes": {"published": source}})

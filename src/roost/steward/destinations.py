@@ -74,7 +74,7 @@ class Remote:
             url, mark, query = url.partition("?")
             self._query = mark + query  # a token, which goes after each name
         self._fs: Any
-        self._fs, self._root = fsspec.core.url_to_fs(url)
+        self._fs, self._root = fsspec.core.url_to_fs(url, skip_instance_cache=True)  # the keys may have changed
         self.threads = 1 if protocol in _ONE_CONNECTION else _THREADS
         # The inherited `mv` copies and deletes. Object stores need neither: an upload appears whole or not at all.
         self._renames = type(self._fs).mv is not fsspec.AbstractFileSystem.mv and protocol not in _OBJECT_STORES

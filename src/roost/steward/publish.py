@@ -7,21 +7,25 @@ import posixpath
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
+from roost.common.redaction import Redactor
+from roost.common.urls import shown, shown_within, url_in
 from roost.errors import StepFailed
 from roost.steward.destinations import Folder, Remote, open_destination
 from roost.steward.published import Published, StaleFile, stamp_here
 from roost.store.layout import Layout
 
 PAUSES = (0.5, 2.0)  # between tries of one file
+_CREDENTIALS = r"AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)|BEARER_TOKEN"  # that clients read for themselves
 
 
-def publish_step(top: Layout, folder: Path, destination: str, base: Path, is_there: bool) -> None:
+def publish_step(
+    top: Layout, folder: Path, destination: str, base: Path, is_there: bool, secrets: Mapping[str, str] = {}
+) -> None:
     """Make the destination show a step's folder as it is now. If that `is_there` already, nothing is copied."""
     step = str(folder.relative_to(top.results))
     record = Published(top, step, destination)
@@ -34,10 +38,10 @@ def publish_step(top: Layout, folder: Path, destination: str, base: Path, is_the
         if stale:
             _set_aside(open_destination(destination, base), stale)
     except Exception as error:  # each filesystem has errors of its own
-        raise _failure("", destination, error) from None
+        raise _failure("", destination, error, secrets) from None
     record.expect(stamps)
     if not is_there:
-        publish(top.results, names, destination, base)
+        publish(top.results, names, destination, base, secrets)
     record.confirm(stamps)
 
 
@@ -50,13 +54,13 @@ def _set_aside(target: Folder | Remote, stale: Iterable[StaleFile]) -> None:
                     target.remove_empty(str(parent))
 
 
-def publish(results: Path, files: Iterable[str], destination: str, base: Path) -> int:
+def publish(results: Path, files: Iterable[str], destination: str, base: Path, secrets: Mapping[str, str] = {}) -> int:
     """Copy each results/FILE to destination/FILE, replacing but never deleting. Returns how many were copied."""
     names = list(dict.fromkeys(_expanded(results, files)))
     try:
         target = open_destination(destination, base)
     except Exception as error:  # each filesystem has errors of its own
-        raise _failure("", destination, error) from None
+        raise _failure("", destination, error, secrets) from None
     remaining = iter(names)
     stop = threading.Event()
 
@@ -66,7 +70,7 @@ def publish(results: Path, files: Iterable[str], destination: str, base: Path) -
                 _persist(target, results, name)
             except Exception as error:
                 stop.set()
-                raise _failure(f"{name} ", destination, error) from None  # the cause may hold credentials
+                raise _failure(f"{name} ", destination, error, secrets) from None  # the cause may hold credentials
 
     with ThreadPoolExecutor(target.threads) as pool:
         try:
@@ -101,20 +105,13 @@ def _persist(target: Folder | Remote, results: Path, name: str) -> None:
     target.put(source, name)
 
 
-def _failure(what: str, destination: str, error: Exception) -> StepFailed:
+def _failure(what: str, destination: str, error: Exception, secrets: Mapping[str, str]) -> StepFailed:
     cause = str(error).strip() or type(error).__name__
     if cause.startswith("Protocol not known"):
         cause += ". Check its spelling, or install the package that gives it to fsspec"
-    shown = destination
-    if "://" in destination:
-        login = re.search(r"://(.*)@", destination.partition("?")[0]) or re.search(r"://([^/]*)@", destination)
-        query = destination[login.end() if login else 0 :].partition("?")[2]
-        hidden = [query, *(value for field in query.split("&") if len(value := field.partition("=")[2]) > 3)]
-        if login:
-            hidden += [login[1], login[1].partition(":")[2]]
-            shown = shown.replace(f"{login[1]}@", "")
-        shown = shown.partition("?")[0]
-        for secret in sorted({*hidden, *map(unquote, hidden)} - {""}, key=len, reverse=True):
-            cause = cause.replace(secret, "***")
-    cause = re.sub(r"(://[^\s?]*\?)[^\s'\"]+", r"\1***", cause)  # URLs that the filesystem has signed itself
-    return StepFailed(f"Can't publish {what}to {shown}: {cause}")
+    found = {name: text for name, text in os.environ.items() if re.fullmatch(_CREDENTIALS, name)}
+    for part in (*destination.split("::"), *(text for name, text in os.environ.items() if "ENDPOINT" in name)):
+        if url := url_in(part):
+            cause = url.masked(cause)
+    cause = Redactor([*found.values(), *secrets.values()]).text(shown_within(cause))
+    return StepFailed(f"Can't publish {what}to {'::'.join(map(shown, destination.split('::')))}: {cause}")

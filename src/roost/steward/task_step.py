@@ -23,6 +23,7 @@ from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
 from roost.steward.policy import InputSizes, PlanPlaces, host_folders, policy_of, profile_of
 from roost.steward.progress import Traffic
+from roost.steward.provenance import note_maker
 from roost.steward.session import Session
 from roost.steward.streams import Outlet
 from roost.store import states
@@ -211,6 +212,7 @@ class TaskStep:
         self._is_ready_to_run = True
         run, step, inputs = self.node.run, self.node.step, InputSizes(self.plan)
         self._conclusion.withdraw()
+        note_maker(self.plan, self.journal)
         self.journal.sync()  # a steward's attempts are numbered by its start
         self.policy = policy_of(run, step, inputs)._replace(upstream=frozenset(self.node.upstream))
         self.config = step_config(self.name, run, self.plan, inputs, self.policy)

@@ -95,6 +95,7 @@ class StepLayout:
         self.input_index = self.state / "inputs.json"
         self.host_folders = self.state / "host_folders.json"
         self.own_files = self.state / "files.json"  # the tables and merged file that roost wrote
+        self.provenance = self.state / "provenance.json"  # `spec.provenance_files` looks for it too
         self.retired_mark = self.state / "is_retired"  # the experiment no longer has this step, with tasks
         self.nested_mark = self.state / "is_nested"  # it is, or has been, a nested experiment
         self.retired_experiment = self.state / "experiment"

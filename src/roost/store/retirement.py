@@ -18,6 +18,7 @@ from roost.store import superseded
 from roost.store.journal import Journal
 from roost.store.layout import KEPT, RETIRED, STATE, Layout, StepLayout
 from roost.store.outputs import Outputs
+from roost.store.provenance import withdraw_provenance
 from roost.store.step_files import StepFiles
 
 
@@ -120,6 +121,7 @@ def _retire_tasks(step: StepLayout) -> int:
     with closing(Journal(step.journal)) as journal:
         files = StepFiles(step, journal.ledger)
         freed = files.remove_tables() + files.remove_merged()
+        withdraw_provenance(step)
         superseded.supersede_all(step, journal)
         journal.sync()
     remove_if_empty(step.results)
