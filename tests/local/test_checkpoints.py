@@ -177,3 +177,14 @@ def test_ctrl_c_does_not_wait_for_a_task_without_a_checkpoint(here):
     here.experiment("[steps.a]\nrun = '''trap '' TERM; touch @SHARED@/waiting; sleep 500'''")
     interrupt(here, env={"ROOST_PATIENCE": "100"})
     assert here.status()["state"] == "interrupted"
+
+
+def test_a_checkpoint_that_can_not_work_is_refused(here):
+    for keys, problem in {
+        'run = "true"\ncheckpoint = ["/tmp/state"]': "not inside the task's folder",
+        'run = "true"\ncheckpoint = ["state-$nothing"]': "$nothing is not a parameter",
+        'run = "true"\ncheckpoint = { every = "1m" }': "files",
+        'run = { call = "json:loads", reuse = true }\ncheckpoint = "state"': "Remove reuse",
+    }.items():
+        here.experiment(f"[steps.a]\n{keys}")
+        assert problem in here.roost("check", "exp.toml", expect=2).text

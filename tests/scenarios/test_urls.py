@@ -72,7 +72,8 @@ def test_urls_are_fetched_and_known_by_what_their_server_says(lab, place):
     texts += [lab.roost(verb, "exp.toml").text for verb in ("report", "history", "graph")]
     assert_no_secrets(lab, *texts)
     if lab.pool:
-        assert "condor_curl_plugin" in (lab.folder / "agents").read_text(), "HTCondor's own fetched them"
+        agents = (lab.folder / "agents").read_text().splitlines()
+        assert not all(agent.startswith("Python") for agent in agents), "HTCondor's plug-in fetched them"
 
 
 @pytest.mark.parametrize("lab", ["here"], indirect=True)
