@@ -1,9 +1,15 @@
 #!/bin/bash
 # Starts a runner on an execute host, with the first Python that is new enough, or else with one that the run offers.
 export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"
+start() {
+    mkdir -p code  # HTCondor may bring home a new file, but not a folder
+    "$1" -S -E -c 'import sys, zlib; sys.stdout.buffer.write(zlib.decompress(sys.stdin.buffer.read()))' \
+        < runner.packed > code/runner.pyz || exit
+    exec "$1" -S -E -X utf8 "$PWD/code/runner.pyz" "${@:2}"
+}
 for python in python3 python3.{14,13,12,11,10,9}; do
     if "$python" -S -E -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
-        exec "$python" -S -E -X utf8 "$PWD/runner.pyz" "$@"
+        start "$python" "$@"
     fi
 done
 give_up() {
@@ -32,7 +38,7 @@ if [ -e python.tar.gz ]; then
     problem=$({ mkdir .python && tar -xzf python.tar.gz -C .python && .python/bin/python3 -S -E -c ''; } 2>&1) ||
         give_up "it has no python3 of version 3.9 or newer, and the one from software doesn't work there: $problem"
     rm python.tar.gz
-    exec "$PWD/.python/bin/python3" -S -E -X utf8 "$PWD/runner.pyz" "$@"
+    start "$PWD/.python/bin/python3" "$@"
 fi
 [ -n "$SINGULARITY_CONTAINER$APPTAINER_CONTAINER" ] && where="its container image"
 give_up "${where:-it} has no python3 of version 3.9 or newer"

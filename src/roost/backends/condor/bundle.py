@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import zipfile
+import zlib
 from importlib.util import cache_from_source
 from pathlib import Path
 
@@ -15,7 +17,19 @@ _SHIPPED = ("common", "protocol", "runner")
 
 def write_bundle(path: Path, module: str = "main") -> None:
     """A zipapp that runs the `main` of one of the runner's modules."""
-    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
+    with replacing(path) as file:
+        file.write(_zipapp(module))
+
+
+def write_packed_runner(path: Path) -> None:
+    """For launch.sh to unpack. Every job fetches it, and packed as a whole it is a quarter smaller than as a zip."""
+    with replacing(path) as file:
+        file.write(zlib.compress(_zipapp("main")))
+
+
+def _zipapp(module: str) -> bytes:
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as bundle:
         bundle.writestr("__main__.py", f"from roost.runner.{module} import main\n\nmain()\n")
         bundle.writestr("roost/__init__.py", "")
         for source in sorted(path for package in _SHIPPED for path in (SOURCES.parent / package).rglob("*.py")):
@@ -23,6 +37,7 @@ def write_bundle(path: Path, module: str = "main") -> None:
             bundle.writestr(name, source.read_bytes())
             if bytecode := _bytecode(source):
                 bundle.writestr(f"{name}c", bytecode)
+    return data.getvalue()
 
 
 def _bytecode(source: Path) -> bytes | None:

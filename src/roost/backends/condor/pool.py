@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from roost.backends.condor import endings, tools
-from roost.backends.condor.bundle import SOURCES, write_bundle
+from roost.backends.condor.bundle import SOURCES, write_packed_runner
 from roost.backends.condor.containers import failed_starts, image_commands
 from roost.backends.condor.dag import owned_attributes, owned_by
 from roost.backends.condor.machines import Collector
@@ -79,7 +79,7 @@ class CondorPool:
             "executable": f"{folder}/launch.sh",
             "arguments": f"{WAVE} mail $(Cluster).$(Process) {wave}" if wave else f"{CHIRP} .. $(Cluster).$(Process) -",
             "initialdir": f"{folder}/{wave}",
-            "transfer_input_files": f"{folder}/runner.pyz, mail" if wave else f"{folder}/runner.pyz",
+            "transfer_input_files": f"{folder}/runner.packed, mail" if wave else f"{folder}/runner.packed",
             "error": f"{folder}/$(Cluster).$(Process).err",
             "log": f"{folder}/events",
             "+RoostRunner": literal(json.dumps(submit.request, default=sorted)),
@@ -170,10 +170,10 @@ class CondorPool:
 
     def _ship_runner(self) -> None:
         folder = self._layout.jobs
-        if not (folder / "runner.pyz").exists():
+        if not (folder / "runner.packed").exists():
             shutil.copyfile(SOURCES / "launch.sh", folder / "launch.sh")
             os.chmod(folder / "launch.sh", 0o755)
-            write_bundle(folder / "runner.pyz")
+            write_packed_runner(folder / "runner.packed")
         if not (folder / _PYTHON).exists() and (python := _runner_python(self._run)):
             with suppress(FileNotFoundError), open(python, "rb") as source, replacing(folder / _PYTHON) as copy:
                 shutil.copyfileobj(source, copy)
