@@ -154,7 +154,15 @@ def histograms(lab):
             assert len(holders) == 2 and row["_host"].partition(".")[0] in holders
 
 
-CHECKS = (histograms, nested, simulation, best, tuning, inventory)
+def samples(lab):
+    run(lab)
+    rows = [(row["patient"], row["tumour_lanes"], row["normal_lanes"], row["mutations"]) for row in lab.rows("compare")]
+    assert rows == [("ada", 3, 2, 3), ("bo", 2, 2, 5), ("cy", 2, 2, 1)]
+    found = [line.split()[:2] for line in (lab.results / "summary/mutations.txt").read_text().splitlines()]
+    assert found == [[patient, str(100 * (n + 1))] for patient, _, _, planted in rows for n in range(planted)]
+
+
+CHECKS = (samples, histograms, nested, simulation, best, tuning, inventory)
 
 
 def test_every_example_is_tested():

@@ -10,6 +10,7 @@ from roost.errors import Interrupted
 from roost.files import read_json, write_json
 from roost.plan.adoption import adopt, adopt_batch, displacement, remark
 from roost.plan.decision import Decision
+from roost.plan.judge import RERUN
 from roost.plan.plan import Plan
 from roost.plan.row_tasks import Delivery
 from roost.protocol.orders import Bunch
@@ -68,6 +69,7 @@ class TaskStep:
         self._session = session
         self._leaders: Leaders | None = None
         self._conclusion: Conclusion | None = None
+        self._unexplained: dict[str, list[int]] = {}  # streamed tasks, by the reason why they run
         self._rounds_ending: str | None = None
         self._is_ready_to_run = False
         self._batches = self._all_batches()
@@ -98,6 +100,8 @@ class TaskStep:
         state = self._conclusion.conclude(states.overall([inherited, states.TRIAL if is_cut_short else states.DONE]))
         self.journal.sync()
         notes = filter(None, [remark(self.ledger), displacement(self.layout), self._conclusion.note()])
+        if self.plan.rows and self.plan.rows.lacking:
+            self._session.history.add("rows lacking", self._conclusion.note() or "", self.name)
         lacks_rows = is_cut_short or self.ledger.failed or self.ledger.notes.get("gaps")
         rows = states.SOME_ROWS if lacks_rows else states.ALL_ROWS
         self.progress.write(state=state, waits=[], note="; ".join(notes) or None, rows=rows)
@@ -107,6 +111,7 @@ class TaskStep:
     def abandon(self) -> None:
         """Leave the rows so far, unless the step got as far as its whole tables."""
         self._batches.close()
+        self._explain_stream()
         try:
             if self._conclusion and self.phase in (Phase.PLANNING, Phase.RUNNING, Phase.CHOOSING):
                 self.progress.stop(self.ledger)
@@ -150,7 +155,7 @@ class TaskStep:
             self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
         self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
-        self.progress.facts["rows"] = states.SOME_ROWS
+        self.progress.facts.update(rows=states.SOME_ROWS, awaits=[])
         if self.is_streaming:
             self._conclusion.withdraw()
             self.progress.stop(ledger, waits=[], awaits=step.parents)
@@ -202,6 +207,14 @@ class TaskStep:
             if reason != but:
                 self._explain(tasks, reason)
 
+    def _explain_stream(self) -> None:
+        """One entry for each reason, however many batches there were."""
+        run = self.node.run
+        is_rerun = run.is_flagged(self.node.step, run.options.rerun)
+        for reason, tasks in self._unexplained.items():
+            self._explain(tasks, RERUN if is_rerun else reason)
+        self._unexplained.clear()
+
     def _explain(self, tasks: list[int], reason: str) -> None:
         self._session.history.add_tasks(Note("to run", reason, self.name, tasks=tasks), self.ledger)
 
@@ -238,11 +251,13 @@ class TaskStep:
         decision = adopt_batch(self.node.run, self.plan, self.journal)
         self.is_streaming = not is_last
         self.progress.facts["reused"] += len(decision.carried)
-        self._explain_all(decision, but="new")
+        for reason, tasks in decision.reasons.items():
+            self._unexplained.setdefault(reason, []).extend(tasks)
         if self._leaders:
             self._leaders.enter_all(decision.carried)
         self._tell_of_tasks()
         if is_last:
+            self._explain_stream()
             self.progress.write(awaits=[])
         if decision.pending:
             self._get_ready_to_run()

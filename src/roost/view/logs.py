@@ -57,7 +57,7 @@ def matching_tasks(ledger: Ledger, wanted: Mapping[str, str]) -> list[int]:
     ]
     if not tasks:
         raise RoostError(f"No task has {' '.join(f'{name}={text}' for name, text in wanted.items()) or 'run'}.")
-    return tasks
+    return sorted(tasks, key=ledger.place) if ledger.places else tasks
 
 
 def _log_of(step: StepLayout, ledger: Ledger, task: int) -> TaskLog:
