@@ -11,6 +11,7 @@ from testpool.venv import Venv
 
 PEERS = VENV.with_name("peers")
 _FROM_PYPI = {
+    "conda-pack": ["conda-pack"],
     "dask": ["dask[distributed]", "dask-jobqueue"],
     "hyperqueue": ["hyperqueue"],  # its Python API; neither PyPI, Debian nor conda-forge offers its `hq` command
     "snakemake": ["snakemake", "snakemake-executor-plugin-htcondor"],

@@ -19,7 +19,7 @@ from roost.spec.schema import json_schema
 from tests.lab import PoolLab
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("tutorial", "experiment-file", "commands", "python", "datasets", "recipes")
+PAGES = ("tutorial", "experiment-file", "commands", "python", "datasets", "software", "recipes")
 ON_THE_POOL = "Run it on the pool"
 
 
@@ -102,7 +102,7 @@ def test_no_block_is_overlooked(name):
     "text",
     [
         pytest.param(block.text, id=f"{name}: {block.section}")
-        for name in ("experiment-file", "datasets", "recipes")
+        for name in ("experiment-file", "datasets", "software", "recipes")
         for block in blocks(name)
         if block.language == "toml"
     ],
