@@ -75,6 +75,9 @@ class Schedule:
     slowest_work: float = 0.0  # the most seconds that anything takes in the steward's background
     black_hole: str | None = None  # every task fails on this host
     chirp: bool = True
+    without_chirp: str | None = None  # a host, in a pool that otherwise has it
+    unlisted: str | None = None  # a host that jobs flock to
+    job_cap: int | None = None  # the most that the queue takes
     time_limit: float | None = None  # after which a job is held
     negotiation: float = 2.0  # seconds between two
     tick: float | None = None  # fixed steps of time, in place of jumps from event to event
@@ -107,7 +110,16 @@ def random_schedule(seed: int) -> Schedule:
     )
     for number in range(chance.choice([1, 2, 2, 3, 4])):
         schedule.steps.append(_random_step(f"s{number}", schedule, chance))
+    _add_site_rules(schedule, chance)
     return schedule
+
+
+def _add_site_rules(schedule: Schedule, chance: random.Random) -> None:
+    schedule.job_cap = chance.choice([None, None, None, 1, 3])
+    if len(schedule.hosts) > 2 and not any(step.pinned for step in schedule.steps):
+        schedule.unlisted = chance.choice([None, "h2.sim"])
+    if len(schedule.hosts) > 2 and not any(step.has_turnstile for step in schedule.steps):
+        schedule.without_chirp = chance.choice([None, None, "h2.sim"])
 
 
 def _random_step(name: str, schedule: Schedule, chance: random.Random) -> SimulatedStep:

@@ -13,7 +13,7 @@ from roost.protocol.mailbox import Mailbox
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import JobNews, JobState, Machine, PoolSnapshot, Profile, Slot
-from roost.steward.pool import JobSettings
+from roost.steward.pool import JobSettings, Refused
 from roost.store.layout import Layout
 from simulator.runner import SimulatedRunner
 from simulator.schedule import Schedule
@@ -87,15 +87,17 @@ class World:
         machines = {}
         for host, (cores, _) in self.schedule.hosts.items():
             quiet_for = self.now - self._away.get(host, (self.now,))[0]
-            if quiet_for < _AD_LIFETIME:
+            if quiet_for < _AD_LIFETIME and host != self.schedule.unlisted:
                 machines[host] = Machine([Slot(Resources(cores, 0, _MEMORY, 1 << 40), Resources(0))], quiet_for)
-        return PoolSnapshot(machines)
+        return PoolSnapshot(machines, unlisted="jobs flock" if self.schedule.unlisted else "")
 
     def on_new_steward(self) -> None:
         self.steward_alive = self._changed = True
         self._gone = [news for news in self._gone if news.fault]  # of the others it never hears
 
     def submit(self, submit: Submit, settings: JobSettings) -> list[str]:
+        if self.schedule.job_cap and len(self.queue) + submit.jobs > self.schedule.job_cap:
+            raise Refused("the queue is full")
         kind = settings.condor.get("accounting_group", "")
         jobs = [SimulatedJob(f"{next(self._numbers)}.0", submit, kind) for _ in range(submit.jobs)]
         self.queue.update({job.id: job for job in jobs})
@@ -226,7 +228,7 @@ class World:
         if job.wave:
             job.runner = SimulatedRunner(self, job, job.wave, str(self.layout.jobs / job.wave / "mail"))
             job.runner.mailbox.files.unlink = lambda path: None  # type: ignore[method-assign]  # it has a copy
-        elif self.schedule.chirp:
+        elif self.schedule.chirp and job.host != self.schedule.without_chirp:
             name = f"r{next(self._numbers)}"
             job.runner = self._runners[name] = SimulatedRunner(self, job, name, str(self.layout.mail))
         else:

@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import sys
 import time
 
 import pytest
 
+import roost
 from roost.backends.condor import dag_waits, tools
 from roost.backends.condor.machines import Collector
 from roost.backends.condor.steward_script import environment_lines
@@ -95,6 +97,14 @@ def test_a_login_nodes_files_are_not_forced_on_the_schedds_host(tmp_path, monkey
     assert stewards_view() == mine
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux", "a-login-node", "", "", ""]))
     assert stewards_view() == {"KRB5CCNAME": "the schedd's", "X509_USER_PROXY": mine["X509_USER_PROXY"]}
+
+
+def test_a_python_that_only_the_login_node_has_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result(["Linux", "a-login-node", "", "", ""]))
+    dag = roost.Experiment({"steps": {"a": {"run": "true"}}}, folder=tmp_path).compile()
+    done = subprocess.run([dag.with_name("steward")], capture_output=True, text=True, check=False)
+    assert done.returncode == 1 and "isn't on the schedd's host" in done.stderr and "--attached" in done.stderr
 
 
 def test_a_steward_that_stays_idle_is_explained(tmp_path):

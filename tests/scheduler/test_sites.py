@@ -174,3 +174,9 @@ def test_tries_on_an_endless_supply_of_bad_hosts_end():
     for number in range(100):
         rig.job_fails(f"bad{number}", "it has no python3")
     assert "100 hosts in a row" in rig.errors()[0]
+
+
+def test_a_queued_job_is_said_to_wait_for_all_that_it_asks_for():
+    rig = Rig(a=1)
+    rig.open(1, gpus=1, memory=1 << 30)
+    assert "waiting for free cores or GPUs or memory" in rig.waits()[0]

@@ -129,13 +129,18 @@ def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
         return f"{jobs}; HTCondor says: {job.why_idle}"
     if step.hosts.unlisted and not usable:
         return f"{jobs}, for machines that aren't listed: {step.hosts.unlisted}"
+    need = request.profile.need
     allowed = [host for host in usable if request.host in (None, host) and host not in request.avoid]
     if (roomy := [host for host in allowed if usable[host].has_room]) and age > 3 * step.context.silence:
-        cause = f"a START policy or a quota may keep it out (`condor_q -better-analyze {oldest}` tells)"
+        causes = "a START policy, a quota or require_gpus" if need.gpus else "a START policy or a quota"
+        cause = f"{causes} may keep it out (`condor_q -better-analyze {oldest}` tells)"
         return f"{jobs}, although there is room on {listed(roomy, 3)}: {cause}"
     pinned = {each.request.host for each in queued.values() if each.request and each.request.host}
     where = f"on {listed(pinned)}" if pinned else f"({counted(len(usable), 'host')} could run it)"
-    return f"{jobs}, waiting for free cores {where}"
+    stated = {"GPUs": need.gpus, "memory": need.memory or request.memory, "disk": need.disk}
+    lacking = " or ".join(["cores", *filter(stated.get, stated)])
+    also = f"; {step.hosts.unlisted}" if step.hosts.unlisted and not pinned else ""
+    return f"{jobs}, waiting for free {lacking} {where}{also}"
 
 
 def _needs_host(step: StepTasks, name: str) -> bool:

@@ -21,21 +21,25 @@ _DAGMANS_OWN = ("_CONDOR_ANCESTOR", "_CONDOR_DAGMAN", "_CONDOR_MAX_DAGMAN")
 
 def steward_script(run: Run) -> str:
     python = quote(sys.executable)
-    problem = (
-        f"{sys.executable}, the Python that submitted the run, isn't on the schedd's host, where the steward runs. "
+    subject = f"{sys.executable}, the Python that submitted the run,"
+    gone = f"{subject} is no longer there. Submit it again."
+    elsewhere = (
+        f"{subject} isn't on the schedd's host, where the steward runs. "
         "Install roost where both hosts see it, or use `roost submit --attached`."
     )
     command = [sys.executable, "-P", "-m", "roost.backends.condor.node", str(run.layout.results), run.id]
     lines = [
         "#!/bin/sh",
         *environment_lines(),
-        f"[ -x {python} ] || {{ echo {quote(problem)} >&2; exit {FAILED}; }}",
+        f'if [ "$host" = "$login" ]; then missing={quote(gone)}; else missing={quote(elsewhere)}; fi',
+        f'[ -x {python} ] || {{ echo "$missing" >&2; exit {FAILED}; }}',
         f'exec {join(command)} "$@"',
     ]
     return "\n".join(lines) + "\n"
 
 
 def environment_lines() -> Iterator[str]:
+    """They also set `host` and `login`, to the names of the two hosts."""
     for name in os.environ:
         is_condors = name.startswith("_CONDOR_") and name.isidentifier() and not name.startswith(_DAGMANS_OWN)
         if name in _CARRIED or is_condors:
