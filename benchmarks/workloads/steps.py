@@ -27,8 +27,15 @@ def _in_a_row(count: int, seconds: float, place: Place) -> Sample:
     keys = {"count": SLOTS, "run": f'sleep {seconds}; echo "$i"', "columns": ["value"]}
     sample = roost.run(place, "".join(roost.step(f"s{n}", after=[f"s{n - 1}"][:n], **keys) for n in range(count)))
     expect(all(len(roost.rows(place, f"s{n}")) == SLOTS for n in range(count)), "rows are missing")
-    history = json.loads(place.time("roost", "history", roost.FILE, "--json").stdout)
-    starts = [each["time"] for each in history if each["what"] == "runner started"]
-    later_cycles = sum(after - before > _CYCLE_DELAY / 2 for before, after in itertools.pairwise(starts))
-    sample.figures |= {JOBS: len(starts), NEGOTIATIONS: 1 + later_cycles}
+    sample.figures |= {JOBS: len(_starts(place)), NEGOTIATIONS: negotiations(place)}
     return sample
+
+
+def negotiations(place: Place) -> int:
+    """That started runners."""
+    return 1 + sum(after - before > _CYCLE_DELAY / 2 for before, after in itertools.pairwise(_starts(place)))
+
+
+def _starts(place: Place) -> list[float]:
+    history = json.loads(place.time("roost", "history", roost.FILE, "--json").stdout)
+    return [each["time"] for each in history if each["what"] == "runner started"]

@@ -162,7 +162,22 @@ def samples(lab):
     assert found == [[patient, str(100 * (n + 1))] for patient, _, _, planted in rows for n in range(planted)]
 
 
-CHECKS = (samples, histograms, nested, simulation, best, tuning, inventory)
+def analyses(lab):
+    run(lab)
+    rows = lab.rows("analyse")
+    assert len(rows) == 27
+    for row in rows:
+        time, barrier = row["time"], row["barrier"]
+        ends = {2 * ups - time: math.comb(time, ups) / 2**time for ups in range(time + 1)}
+        by_reflection = ends.get(barrier, 0) + 2 * sum(chance for end, chance in ends.items() if end > barrier)
+        assert row["share_reaching"] == pytest.approx(by_reflection, abs=0.04)
+        assert row["mean_square"] == pytest.approx(time, rel=0.12)
+    assert set(lab.tree()) == {"simulate", "simulate/results.csv", "analyse", "analyse/results.csv"}
+    traffic = lab.status("analyse")["traffic"]
+    assert traffic["in_place"] + traffic["from_peers"] >= 27 * 1_600_000 > 100 * traffic["from_submit"]
+
+
+CHECKS = (samples, analyses, histograms, nested, simulation, best, tuning, inventory)
 
 
 def test_every_example_is_tested():

@@ -91,6 +91,7 @@ def _begun(
             if layout.mail.exists():
                 with as_steward(layout):
                     salvage(layout)
+            _check_intermediates(run)
             run.freeze(warn)
             check(run)
             if layout.results.is_relative_to(AFS):
@@ -108,6 +109,15 @@ def _begun(
         history.add("run started", " ".join(["on the pool" if on_pool else f"on {this_host()}", *_flags(options)]))
         history.write()
         yield run
+
+
+def _check_intermediates(run: Run) -> None:
+    """Refuse before any result is touched, if --only leaves out a step that would have to run again."""
+    sources = [run.spec.steps[name] for step in run.steps for name in step.sources]
+    if run.options.only and any(step.intermediates for step in sources):
+        from roost.plan.forecast import forecast
+
+        list(forecast(Run(run.origin, run.layout.results, run.options, run.context, dry=True)))
 
 
 def _flags(options: Options) -> Iterator[str]:

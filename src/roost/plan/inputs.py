@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from roost.common.folders import link_stays_inside
+from roost.common.held import is_held
 from roost.common.manifest import FILE, FOLDER, LINK, URL, Entry, entries_from
 from roost.common.urls import Url, digest_of_url, shown, url_in, version_of
 from roost.common.values import expand
@@ -54,6 +55,7 @@ class Freezer:
         self.store = store
         self._exclusions = Exclusions(spec, step, results)
         self._own = OwnFiles(spec, results)
+        self.stand_ins: Mapping[str, str] = {}  # see `Run`
         self._of_steps: dict[str, list[Entry]] = {}
 
     def entries(self, template: str, texts: Mapping[str, str], key: str = "inputs") -> list[Entry]:
@@ -101,7 +103,7 @@ class Freezer:
         """The groups as one list, less what is already `beside` them. Two different things can't share a path."""
         by_path: dict[str, Entry] = {}
         for entries in groups:
-            for entry in entries:
+            for entry in map(self._stand_in, entries) if self.stand_ins else entries:
                 other = beside.get(entry.path) or by_path.setdefault(entry.path, entry)
                 if other is not entry and entries_digest([other]) != entries_digest([entry]):
                     raise self._clash(entry.path)
@@ -125,6 +127,9 @@ class Freezer:
     def _held(self) -> HeldTree:
         steps = [self.spec.steps[name] for name in self.step.reads]
         return HeldTree(Layout(self.results), [step.name for step in steps if step.intermediates or step.experiment])
+
+    def _stand_in(self, entry: Entry) -> Entry:
+        return next(self._walk(self.stand_ins[entry.target], entry.path)) if is_held(entry) else entry
 
     def _leaves_out(self, path: str) -> bool:
         return self._exclusions.covers(f"{self.results}/{path}", path)

@@ -7,6 +7,7 @@ from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
+from roost.common.held import is_held
 from roost.common.manifest import Entry, blobs_in
 from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
@@ -38,6 +39,7 @@ class RunFacts(Protocol):
     layout: Layout
     dry: bool
     picked: Points | None
+    stand_ins: dict[str, str]
 
     def runs_here(self, step: Step) -> bool: ...
 
@@ -83,6 +85,7 @@ class Plan:
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
         self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
+        self.freezer.stand_ins = run.stand_ins
         self.host_named = cache(lambda name: full_name(name, hosts()))
         self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
         self._set_numbers: dict[object, int] = {}
@@ -98,12 +101,14 @@ class Plan:
         self.freezer.store.flush()
         self.inputs = self.freezer.combined(list(common.values()), {})
         self._common = {entry.path: entry for entry in self.inputs}
+        self.held_inputs = list(filter(is_held, self.inputs))  # they come with each task, as they may be lost
         self._own_inputs = [template for template in templates if template not in common]
         parts = definition_of(run.spec, step) | self.software.definition
         self.digest = digest_of(entries_digest(self.inputs), parts)
         self.definition = parts | {
             f"input {shown(template)}": entries_digest(each) for template, each in common.items()
         }
+        self.inputs = [entry for entry in self.inputs if not is_held(entry)]
         self.seeds: seeding.Seeds | None = None
         self.has_points = not (early and points_come_later(step))
         self.rows: RowTasks | None = None

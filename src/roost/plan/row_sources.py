@@ -62,7 +62,8 @@ class Parent:
         return {**values_in(row.point), **columns}
 
     def brought(self, row: Row) -> list[Brought]:
-        return [Brought(self.name, self.name, row.result)] if row.result.get("outputs") else []
+        has_files = row.result.get("outputs") or row.result.get("intermediates")
+        return [Brought(self.name, self.name, row.result)] if has_files else []
 
     def name_of(self, row: Row) -> str:
         return row_name(self.name, row.point, self.heading.labels)

@@ -76,6 +76,11 @@ class RowTasks:
     def lacking(self) -> list[Loss]:
         return self._source.lacking
 
+    def parents_taken_once(self) -> list[str]:
+        """Those whose rows each go into one seed. In a join, a row may have several partners."""
+        labels = set(self._source.heading().labels)
+        return [name for name, parent in self._source.parents.items() if labels.issubset(parent.heading.labels)]
+
     def next_batch(self, delivery: Delivery) -> Batch:
         """In sweep order."""
         self._take(delivery)

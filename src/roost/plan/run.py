@@ -99,6 +99,7 @@ class Run:
         self.nested: dict[str, Run] = {}
         self.ready_plans: dict[str, Plan] = {}
         self.picked: Points | None = None  # in place of the sweep, to replay a task
+        self.stand_ins: dict[str, str] = {}  # and the paths of private copies of its held files, by name
         for flag in ("only", "rerun", "accept"):
             for name in getattr(options, flag):
                 outer = self.spec.steps.get(name.partition("/")[0])

@@ -83,10 +83,13 @@ class Scheduler:
     def has_used_waves(self, name: str) -> bool:
         return self._steps[name].wave_pace is not None
 
-    def lost_files(self) -> dict[str, dict[int, list[str]]]:
-        """Of the steps that can do nothing until files are made again: each task's."""
-        stuck = [step for step in self._steps.values() if step.reading.parked and not step.can_run()]
-        return {step.name: {task: step.reading.lost(task) for task in step.reading.parked} for step in stuck}
+    def stuck_steps(self) -> list[str]:
+        """Those that can do nothing until files are made again."""
+        return [step.name for step in self._steps.values() if step.reading.parked and not step.can_run()]
+
+    def lost_files(self, name: str) -> dict[int, list[str]]:
+        reading = self._steps[name].reading
+        return {task: reading.lost(task) for task in reading.parked}
 
     def can_run(self, name: str) -> bool:
         return self._steps[name].can_run()

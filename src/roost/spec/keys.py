@@ -242,6 +242,7 @@ STEP_KEYS: dict[str, Shape] = {
     "columns": _COLUMNS.about("The columns of the last stage that isn't `always`."),
     "inputs": several(_PATH, '["model.py", "data/*.dat"]').about("Files, folders and globs that each task is given."),
     "outputs": several(_OUTPUT, '["figure.png"]').about("Files, folders and globs to keep from each task."),
+    "intermediates": several(_OUTPUT, '["lane.bam"]').about("Like outputs, but they stay on hosts, for later steps."),
     "checkpoint": _CHECKPOINT.about("Files that are saved when a task is stopped, and put back when it starts."),
     "optional_outputs": several(_OUTPUT, '["core"]').about("Like outputs, but a task needn't leave them."),
     "best": _BEST.about("Keep only the outputs of the tasks with the lowest or highest value in a column."),

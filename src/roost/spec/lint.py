@@ -122,7 +122,9 @@ def _how_to_set(name: str, known: set[str]) -> str:
 
 
 def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Iterator[Finding]:
-    patterns = [_landed(path) for path in (*step.inputs, *step.outputs) if not path.startswith("!")]
+    patterns = [
+        _landed(path) for path in (*step.inputs, *step.outputs, *step.intermediates) if not path.startswith("!")
+    ]
     patterns += step.parents
     mentioned: set[str] = set()
     for key, script in commands:

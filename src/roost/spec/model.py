@@ -144,7 +144,7 @@ class Step(NamedTuple):
     @property
     def makes_files(self) -> bool:
         """Whether its rows may bring files to the steps that take them."""
-        return bool(self.outputs)
+        return bool(self.intermediates or self.outputs)
 
     @property
     def sources(self) -> set[str]:

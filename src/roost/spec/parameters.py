@@ -83,7 +83,12 @@ def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]])
 def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
     """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
     known = {*names, *spec.vars, *(["round"] if step.rounds else [])}
-    templates: Mapping[str, Sequence[str]] = {"inputs": step.inputs, "outputs": step.outputs, "on": [step.on or ""]}
+    templates: Mapping[str, Sequence[str]] = {
+        "inputs": step.inputs,
+        "outputs": step.outputs,
+        "intermediates": step.intermediates,
+        "on": [step.on or ""],
+    }
     if step.checkpoint:
         templates = {**templates, "checkpoint": step.checkpoint.files}
     for key, texts in templates.items():

@@ -62,6 +62,7 @@ class StepBuilder:
             keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])
             keys["inputs"] = _distinct([*listed, *filter(None, map(_called_input, keys["stages"]))])
             keys["outputs"], keys["optional_outputs"] = self._outputs(keys)
+            keys["intermediates"] = _distinct(keys.get("intermediates", ()))
             if keys.get("checkpoint") and any(stage.reuse for stage in keys["stages"]):
                 problem = "a call with reuse has no process of its own to stop. Remove reuse, or write checkpoint = []."
                 raise self._error("checkpoint", problem)

@@ -13,6 +13,7 @@ from roost.protocol.envelope import Damaged
 from roost.protocol.reports import Report, StepReport
 from roost.scheduler import actions, events
 from roost.steward.mail.chain import Chains, Link
+from roost.steward.mail.held_mail import HeldMail
 from roost.steward.mail.mailboxes import Mailboxes
 from roost.steward.mail.validate import read_report
 from roost.steward.task_step import TaskStep
@@ -30,6 +31,7 @@ class Exchange:
         turnstiles: Turnstiles,
         job_of: Callable[[str], str | None],
         on_error: Callable[[TaskStep, OSError], None],
+        held: HeldMail,
     ) -> None:
         self._mailboxes = mailboxes
         self._session = session
@@ -37,6 +39,7 @@ class Exchange:
         self._turnstiles = turnstiles
         self._job_of = job_of
         self._on_error = on_error
+        self._held = held
         self._chains = Chains(mailboxes.folder / "chains")
         self._relays: dict[str, tuple[str, orders.Address, str]] = {}  # each runner's host, address and site
         self._outgoing: defaultdict[str, list[orders.Order]] = defaultdict(list)
@@ -74,6 +77,7 @@ class Exchange:
         if is_live or not any(part.tickets for part in report.steps):
             self._turnstiles.hear(runner, report)
         if report.relay and is_live:
+            self._held.hear(runner, report)
             self._relays[runner] = (report.host, report.relay, report.site)
         for part in report.steps:
             if step := self._steps.get(part.step):
@@ -97,6 +101,9 @@ class Exchange:
                 self.post(action.runner, orders.TakeBack(action.step, action.tasks))
             case actions.Close():
                 self.post(action.runner, orders.CloseStep(action.step))
+            case actions.FetchFiles() | actions.SendHome() | actions.DropFiles():
+                if order := self._held.order_for(action):
+                    self.post(action.runner, order)
             case actions.CallRoll():
                 self.post(action.runner, orders.RollCall(self._mailboxes.epoch))
             case actions.Dismiss():
@@ -122,7 +129,8 @@ class Exchange:
         blobs = [step.node.run.layout.blobs / name for name in blobs_in(entries)]
         saved = [details["checkpoint"] for details in bunch.details if details and "checkpoint" in details]
         blobs += [Path(folder, name) for folder, names in saved for name in names]
-        self._mailboxes.pack_wave(wave.runner, [orders.OpenStep(step.config, 0), bunch], blobs)
+        fetching, parts = self._held.for_wave(bunch)
+        self._mailboxes.pack_wave(wave.runner, [orders.OpenStep(step.config, 0), bunch, *fetching], blobs + parts)
 
     def ask_for_followed_logs(self, step: TaskStep) -> None:
         """`roost logs --follow` leaves a file named after its task."""

@@ -13,16 +13,20 @@ from roost.protocol.orders import RollCall
 from roost.scheduler import actions, events
 from roost.scheduler.model import JobState
 from roost.scheduler.scheduler import Scheduler
+from roost.scheduler.views import StepView
 from roost.steward.background import Background
 from roost.steward.exchange import Exchange
+from roost.steward.mail.held_mail import HeldMail
 from roost.steward.mail.mailboxes import Mailboxes
 from roost.steward.mail.orders import timing
 from roost.steward.policy import job_settings
 from roost.steward.pool_calls import PoolCalls
+from roost.steward.remaking import Remaking
 from roost.steward.session import Session
 from roost.steward.steps import Steps
 from roost.steward.task_step import Phase, TaskStep
 from roost.steward.turnstiles import Turnstiles
+from roost.store.intermediates import names_at_home
 from roost.store.records import Record
 
 _LOOK_EVERY = 0.5  # at the files through which users steer a run
@@ -50,8 +54,17 @@ class Loop:
         self.steps = Steps(run, session, background, self._tell, self._before_closing)
         self.turnstiles = Turnstiles(run.layout.turnstiles, times.lease, self._turnstiles_of, background.time_of_day)
         self._exchange = Exchange(
-            mailboxes, session.id, self.steps.open, self.turnstiles, self._scheduler.job_of, self._fail
+            mailboxes,
+            session.id,
+            self.steps.open,
+            self.turnstiles,
+            self._scheduler.job_of,
+            self._fail,
+            HeldMail(run.top.intermediates),
         )
+        self._remaking = Remaking(run.layout, session, self.steps, self._scheduler, self._tell)
+        self._has_taken_over = self._is_taking_over
+        self._tell(events.FilesAtHome(names_at_home(run.top.intermediates)))
         self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
         if self._is_taking_over:
             session.history.add("steward restarted", "the last one died or was stopped")
@@ -90,12 +103,15 @@ class Loop:
         self._is_taking_over &= self.steps.are_being_opened
         if self._may_decide():
             self._read_mail_and_news()
+            self._remaking.readers.look()
             self._tell(events.DecisionDue())
             self._is_undecided = False
             self._carry_out()
             for step in self.steps.open.values():
                 if step.phase is Phase.RUNNING and step.progress.is_due():
                     self._write_status(step)
+            if not (self._has_taken_over and self._scheduler.awaits_roll_call()):
+                self._remaking.look()
         self._session.history.write()
 
     def _may_decide(self) -> bool:
@@ -202,11 +218,11 @@ class Loop:
         self.steps.fail(step.node, error)
 
     def _before_closing(self, step: TaskStep) -> None:
-        step.progress.facts.update(self._lasting_facts(step, self._scheduler.view(step.name).avoided))
+        step.progress.facts.update(self._lasting_facts(step, self._scheduler.view(step.name)))
 
-    def _lasting_facts(self, step: TaskStep, avoided: dict[str, str]) -> dict[str, object]:
+    def _lasting_facts(self, step: TaskStep, view: StepView) -> dict[str, object]:
         uses_waves = self._scheduler.has_used_waves(step.name)
-        return {"avoided": avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of)}
+        return {"avoided": view.avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of, view.read)}
 
     def _write_status(self, step: TaskStep) -> None:
         view = self._scheduler.view(step.name)
@@ -219,7 +235,7 @@ class Loop:
             "waits": waits,
             "needed": view.needed,
             "overdue_since": round(time.time() - view.overdue) if view.overdue else None,
-            **self._lasting_facts(step, view.avoided),
+            **self._lasting_facts(step, view),
         }
         with suppress(OSError):  # the journal's writes are the ones that must report a full disk
             step.progress.count(step.ledger, view.unfinished + step.held_back, sum(view.running.values()), **facts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from roost.plan.rows import RowNews
 from roost.plan.run import Run
@@ -114,6 +115,51 @@ class StepOrder:
             if not each.outer.unended:
                 ended.append((each.outer, states.overall([sibling.state for sibling in each.outer.inner or ()])))
 
+    def all_nodes(self) -> list[Node]:
+        return list(_with_inner(self._top))
+
+    def downstream_of(self, nodes: Iterable[Node]) -> set[Node]:
+        """Those nodes and all that follow them. A nested experiment counts as one."""
+        found, unseen = set(), list(map(_outermost, nodes))
+        while unseen:
+            if (node := unseen.pop()) not in found:
+                found.add(node)
+                unseen += node.followers
+        return set(_with_inner(found))
+
+    def rewind(self, nodes: Collection[Node], has_rows: Callable[[Node], bool]) -> None:
+        """Have steps wait to start again. `nodes` are as `downstream_of` gives them."""
+        again = [node for node in self._top if node in nodes]
+        for node in again:
+            self._unended += node.has_ended
+            self.expect_no_longer(node)
+            node.state, node.ended_before, node.has_begun, node.news = states.WAITING, False, False, {}
+            node.awaited = node.live_parents = 0
+            self._expect(node)
+        blocked = []
+        for earlier in self._top:
+            for node in [follower for follower in earlier.followers if follower in nodes]:
+                is_reader = node in earlier.readers
+                if not earlier.has_ended:
+                    node.awaited += 1
+                    node.live_parents += is_reader
+                elif not (earlier.state in states.LET_OTHERS_START or (is_reader and has_rows(earlier))):
+                    blocked.append(node)
+        for node in blocked:
+            if not node.has_ended:
+                self.end(node, states.BLOCKED)
+        for node in again:
+            if not (node.awaited or node.has_ended):
+                node.state = states.RUNNING
+                self.ready.append(node)
+
+    def _expect(self, node: Node) -> None:
+        run, step = node.run, node.step
+        node.inner = self._nodes_of(run.nested[step.name], node) if step.name in run.nested else None
+        if step.stages and not step.skip:
+            node.expected = profile_of(run, step)
+            self._expected[node.expected] += 1
+
     def _nodes_of(self, run: Run, outer: Node | None) -> list[Node]:
         nodes = {step.name: Node(run, step, outer) for step in run.steps}
         for node in nodes.values():
@@ -122,14 +168,20 @@ class StepOrder:
                     node.awaited += 1
                     nodes[name].followers.append(node)
             _link_to_parents(node, [nodes[name] for name in node.step.parents if name in nodes])
-            if node.step.name in run.nested:
-                node.inner = self._nodes_of(run.nested[node.step.name], node)
-            elif node.step.stages and not node.step.skip:
-                node.expected = profile_of(run, node.step)
-                self._expected[node.expected] += 1
+            self._expect(node)
         for node in reversed(nodes.values()):
             node.feeds_a_group = any(reader.step.group_by or reader.feeds_a_group for reader in node.readers)
         return list(nodes.values())
+
+
+def _with_inner(nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        yield from _with_inner(node.inner or ())
+
+
+def _outermost(node: Node) -> Node:
+    return _outermost(node.outer) if node.outer else node
 
 
 def _link_to_parents(node: Node, parents: list[Node]) -> None:

@@ -1,13 +1,16 @@
 """A step and its plan, as the scheduler sees them."""
 
+import operator
 import re
 from functools import cache
 
-from roost.common.manifest import Entry, bytes_in
+from roost.common.held import is_held
+from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
 from roost.plan.run import Run
+from roost.plan.task_files import copy_name, entries_of_task
 from roost.scheduler.model import LOCAL_KIND, InputDisk, Policy, Profile
 from roost.spec.model import Step
 from roost.steward.pool import JobSettings
@@ -16,6 +19,7 @@ from roost.store.intermediates import names_in
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
 _WORTH_RELAYING = 1 << 20
 _OWN_INPUTS_KEPT = 4 << 30
+_SETS_KEPT = 8  # tasks' inputs, while their number isn't known
 _DEFAULT_CACHE = 20 << 30
 _CACHE_SLACK = 2 << 20
 
@@ -43,18 +47,23 @@ def host_folders(run: Run, step: Step) -> dict[str, str | None]:
 class InputSizes:
     def __init__(self, plan: Plan) -> None:
         step, own = plan.step, [bytes_in(entries) for entries in plan.input_sets]
+        held = [bytes_in(filter(is_held, entries)) for entries in plan.input_sets]
+        in_blobs = sum(own) - sum(held)
         common, shipped = bytes_in(plan.inputs), bytes_in(plan.software.files)
         grows = bool(step.rounds) and (bool(own) or any("$" in template for template in step.inputs))
         grows |= bool(own) and plan.rows is not None and not plan.rows.is_finished
-        private_cache = (
-            common + shipped + (_OWN_INPUTS_KEPT if grows else min(sum(own), _OWN_INPUTS_KEPT)) + _CACHE_SLACK
-        )
+        expected = _OWN_INPUTS_KEPT if grows and step.rounds else in_blobs
+        if grows and not step.rounds:  # its runners must also fit the steps before it, so no more than it may need
+            expected = _SETS_KEPT * max(map(operator.sub, own, held))
+        private_cache = common + shipped + min(expected, _OWN_INPUTS_KEPT) + _CACHE_SLACK
         self.has_inputs = bool(plan.inputs or own or shipped) or grows
-        self.are_worth_relaying = common + shipped + sum(own) >= _WORTH_RELAYING or grows
+        self.are_worth_relaying = common + shipped + in_blobs >= _WORTH_RELAYING or (grows and expected > 0)
         self.cache_size = step.cache_size or (_DEFAULT_CACHE if step.cache_dir else private_cache)
         unpacked = 0 if step.scratch_dir else plan.software.unpacked_size
         self.disk = InputDisk(
-            each_task=0 if step.scratch_dir else common + max(own, default=0),
+            each_task=0
+            if step.scratch_dir
+            else common + max(own, default=0) + max(held, default=0) + 2 * bytes_in(plan.held_inputs),
             cache=self.cache_size + unpacked if self.has_inputs and not step.cache_dir else 0,
         )
 
@@ -73,6 +82,13 @@ def policy_of(run: Run, step: Step, inputs: InputSizes) -> Policy:
     )
 
 
+def holds_outputs(run: Run, step: Step) -> bool:
+    """Whether its runners keep copies of its large outputs, for the steps that read them."""
+    if not step.outputs or step.best or profile_of(run, step).is_local:
+        return False
+    return any(step.name in other.sources for other in run.steps)
+
+
 def needs_chirp(step: Step) -> bool:
     return any(stage.turnstile or re.search(r"\broost-cp\b", stage.shell or "") for stage in step.stages)
 
@@ -80,13 +96,14 @@ def needs_chirp(step: Step) -> bool:
 class PlanPlaces:
     """The scheduler's `TaskPlaces`."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, step: str) -> None:
         self._plan = plan
+        self._step = step
         self._large_input = cache(lambda number: _largest_blob(plan.input_sets[number]))
 
     @property
     def uniform(self) -> bool:
-        return not (self._plan.homes or self._plan.input_set_of)
+        return not (self._plan.homes or self._plan.input_set_of or self._plan.held_inputs)
 
     def homes(self, task: int) -> frozenset[str] | None:
         return self._plan.homes[task] if self._plan.homes else None
@@ -95,10 +112,9 @@ class PlanPlaces:
         return self._large_input(self._plan.input_set_of[task]) if self._plan.input_set_of else ""
 
     def held_files(self, task: int) -> list[str]:
-        if not self._plan.input_set_of:
-            return []
-        entries = self._plan.input_sets[self._plan.input_set_of[task]]
-        return names_in(entries)
+        entries = entries_of_task(self._plan, task)
+        copies = [copy_name(self._plan, self._step, entry) for entry in entries if entry.size > SMALL_FILE]
+        return [*names_in(entries), *dict.fromkeys(filter(None, copies))]
 
     def has_urls(self, task: int) -> bool:
         return bool(self._plan.files) and all(file.url for file in self._plan.files[task])

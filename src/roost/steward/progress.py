@@ -19,6 +19,7 @@ from roost.store.logs import read_logs
 from roost.store.tables import cause_of
 
 _LASTING = ("dag", "success")  # facts that outlast a run
+_UNENDED = (states.RUNNING, states.INTERRUPTED, states.WAITING)
 _RATE_WINDOW = 60.0
 _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
 
@@ -30,8 +31,8 @@ class Progress:
         self.layout = layout
         self.facts: dict[str, Any] = {"run": run, "state": states.RUNNING, "started": time.time()}
         earlier = read_json(layout.status) or {}
-        if (earlier.get("run"), earlier.get("state")) == (run, states.RUNNING):
-            self.facts = {**earlier, "error": None}
+        if earlier.get("run") == run and earlier["state"] in (states.RUNNING, states.WAITING):
+            self.facts = {**earlier, "state": states.RUNNING, "error": None}
         self.facts.update({key: earlier[key] for key in _LASTING if key in earlier}, session=session)
         self._history: deque[tuple[float, int]] = deque()
         self._due = 0.0
@@ -41,8 +42,16 @@ class Progress:
     def ended_as(layout: StepLayout, session: str) -> str | None:
         """The state in which an earlier steward of this session left the step, if it saw it to its end."""
         earlier = read_json(layout.status) or {}
-        has_ended = earlier.get("session") == session and earlier["state"] not in (states.RUNNING, states.INTERRUPTED)
+        has_ended = earlier.get("session") == session and earlier["state"] not in _UNENDED
         return str(earlier["state"]) if has_ended else None
+
+    @staticmethod
+    def reopen(layout: StepLayout, session: str) -> None:
+        """Have a step that this session has begun wait to start again."""
+        earlier = read_json(layout.status) or {}
+        if earlier.get("session") == session:
+            earlier.pop("rows", None)
+            write_json(layout.status, {**earlier, "state": states.WAITING, "waits": [], "note": None})
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
@@ -130,6 +139,8 @@ class Traffic:
         for key, count in self._told[runner].items():
             self._totals[key] += count - before.get(key, 0)
 
-    def facts(self, is_present: Callable[[str], object]) -> dict[str, Any]:
+    def facts(self, is_present: Callable[[str], object], read: Mapping[str, int] = {}) -> dict[str, Any]:
+        """`read` counts the held files that tasks have read under this steward."""
+        totals = {key: self._totals.get(key, 0) + read.get(key, 0) for key in {**self._totals, **read}}
         told = {runner: counts for runner, counts in self._told.items() if is_present(runner)}
-        return {"traffic": dict(self._totals), "traffic_by_runner": told}
+        return {"traffic": totals, "traffic_by_runner": told}

@@ -1,7 +1,7 @@
 """Taking each step through its phases. Whatever is slow about one happens in the background."""
 
 import errno
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
@@ -84,6 +84,20 @@ class Steps:
         self._background.start(
             Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), _raise
         )
+
+    def is_busy_with(self, node: Node) -> bool:
+        """For one that isn't under way: whether it is about to be, or is a DAG that is running."""
+        return node.name in self._opening or node.name in self._dags or node in self.order.ready
+
+    def rewind(self, nodes: Collection[Node]) -> None:
+        """Have steps start again from their journals. None may have work in the background, or on a runner."""
+        for node in [node for node in reversed(self.order.all_nodes()) if node in nodes]:
+            if step := self.under_way.pop(node.name, None):
+                self._close(step)
+                step.put_off()
+            Progress.reopen(node.run.layout.step(node.step.name), self._session.id)
+        self.order.rewind(nodes, _has_rows)
+        self._tell(events.StepsExpected(self.order.expected_profiles()))
 
     def abandon(self, error: Exception | None) -> None:
         """Say how the steps that were under way have ended. No work may be left in the background."""

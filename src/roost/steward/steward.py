@@ -72,6 +72,7 @@ def conduct_run(
             finally:
                 stop.set()
             loop.turnstiles.release_all()
+            remove(str(run.layout.intermediates))  # first, so that runners have nowhere to hand theirs on to
             _announce(run, session, loop.steps.order.state())
             _end_work(session, background)
             remove(str(run.layout.mail))

@@ -119,6 +119,12 @@ class TaskStep:
         finally:
             self._close()
 
+    def put_off(self) -> None:
+        """Another will take over, in this same run."""
+        self._batches.close()
+        self.progress.stop(self.ledger, waits=[])
+        self._close()
+
     def _all_batches(self) -> Generator[list[int], None, None]:
         self._make_plan()
         pending, held = self.ledger.pending(), self.ledger.held_tasks()
@@ -266,7 +272,7 @@ class TaskStep:
         return decision.pending
 
     def opened(self) -> StepOpened:
-        return StepOpened(self.name, self.ledger, self.policy, PlanPlaces(self.plan))
+        return StepOpened(self.name, self.ledger, self.policy, PlanPlaces(self.plan, self.name))
 
     def bunch(self, assign: Assign) -> Bunch:
         if self._leaders:

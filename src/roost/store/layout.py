@@ -21,6 +21,7 @@ class Layout:
         self.state = results / STATE
         self.report = results / "report.html"
         self.replay = results / KEPT / ".replay"
+        self.replay_inputs = results / KEPT / ".replay-inputs"  # intermediates that were made for it
         self.lock = self.state / "lock"
         self.owner = self.state / "owner.json"
         self.published = self.state / "published"

@@ -39,7 +39,7 @@ def queue_first_runners(run: Run, dag_job: str, queue: RunQueue, collector: Coll
                 task for tasks in foresee(inner, plan).reasons.values() for task in tasks if task < len(plan.points)
             ):
                 settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
-                scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan)))
+                scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan, name)))
                 scheduler.handle(events.TasksAdded(name, tasks))
         for action in scheduler.handle(events.DecisionDue()):
             if isinstance(action, ListHosts):

@@ -213,6 +213,9 @@ class CondorPool:
     def _unpack(self, wave: str) -> None:
         """Its messages join the others."""
         folder = self._layout.jobs / wave
+        for file in sorted((folder / "up").glob("*-*-*"), reverse=True):  # intermediates, each one's first part last
+            with suppress(FileNotFoundError):  # the run is over
+                file.rename(self._layout.intermediates / file.name)
         for message in sorted((folder / "up").glob(f"{wave}.*")):
             message.rename(self._layout.mail / "up" / message.name)
         remove(str(folder))

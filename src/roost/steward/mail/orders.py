@@ -15,7 +15,8 @@ from roost.protocol.orders import Bunch, TaskDetails
 from roost.scheduler.actions import Assign
 from roost.scheduler.model import Policy
 from roost.spec.model import Stage
-from roost.steward.policy import InputSizes, host_folders
+from roost.steward.mail.held_mail import input_set
+from roost.steward.policy import InputSizes, holds_outputs, host_folders
 from roost.store.checkpoints import Checkpoints
 from roost.store.ledger import Ledger
 
@@ -62,7 +63,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         outputs=step.outputs,
         optional_outputs=step.optional_outputs,
         intermediates=step.intermediates,
-        holds_outputs=False,
+        holds_outputs=holds_outputs(run, step),
         best=step.best,
         keep_scratch="always" if run.options.keep_scratch else step.keep_scratch,
         scratch_dir=folders["scratch_dir"],
@@ -93,16 +94,20 @@ def _stage_config(stage: Stage) -> StageConfig:
 def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winners: Container[int]) -> Bunch:
     """`winners` run again for their outputs."""
     bunch = Bunch(assign.step, assign.first, [plan.points[task] for task in assign.tasks], bar=bar)
-    if not (plan.input_set_of or plan.files or ledger.retries or (plan.step.best and plan.step.outputs)):
+    if not (
+        plan.input_set_of or plan.held_inputs or plan.files or ledger.retries or (plan.step.best and plan.step.outputs)
+    ):
         return bunch
-    sets: dict[int, int] = {}  # from the plan's numbers to the bunch's
+    sets: dict[int, tuple[int, int]] = {}  # by the plan's numbers: the bunch's, and a task that has the set
 
     def details_of(task: int) -> TaskDetails | None:
         details: TaskDetails = {}
         if retry := ledger.retries.get(task):
             details["try"], details["memory"] = retry.failures + 1, retry.memory
-        if plan.input_set_of:
-            details["inputs"] = sets.setdefault(plan.input_set_of[task], len(sets))
+        if plan.input_set_of or plan.held_inputs:
+            details["inputs"] = sets.setdefault(plan.input_set_of[task] if plan.input_set_of else 0, (len(sets), task))[
+                0
+            ]
         if plan.step.group_by:
             members = plan.members[plan.input_set_of[task]]
             details["arguments"] = members.folders
@@ -119,7 +124,8 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
         return details or None
 
     details = list(map(details_of, assign.tasks))
-    return bunch._replace(details=details, input_sets=[plan.input_sets[number] for number in sets])
+    input_sets = [input_set(plan, task, assign.step, assign.copies) for _, task in sets.values()]
+    return bunch._replace(details=details, input_sets=input_sets)
 
 
 def with_checkpoints(bunch: Bunch, tasks: list[int], checkpoints: Checkpoints) -> Bunch:
