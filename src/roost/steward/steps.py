@@ -54,8 +54,11 @@ class Steps:
 
     @property
     def are_being_opened(self) -> bool:
-        """Whether a step that may start has yet to find its first tasks, or that it has none."""
-        return bool(self._opening) or any(step.phase is Phase.PLANNING for step in self.under_way.values())
+        """Whether a step has yet to find its first tasks, or that it has none, or waits only for its parent's tables."""
+        return bool(self._opening) or any(
+            step.phase is Phase.PLANNING or (step.phase is Phase.CONCLUDING and step.node.readers and not step.outlet)
+            for step in self.under_way.values()
+        )
 
     def journals(self) -> dict[str, Journal]:
         return {name: step.journal for name, step in self.under_way.items() if step.phase is not Phase.ENDED}
