@@ -106,10 +106,8 @@ def test_an_image_is_known_by_its_contents_and_a_url_is_pulled_once(here, images
 @pytest.mark.newest
 def test_htcondor_can_start_the_container_and_says_if_it_cannot(there, images):
     give(there, images)
-    shutil.copytree(images / "bash-only", there.shared / "bash-only", symlinks=True)
-    (there.shared / "bash-only").chmod(0o755)
     there.write("junk.sif", "junk")
-    there.experiment("""
+    there.experiment(f"""
         [defaults]
         run = 'read -r name < /etc/image; [ "$name" = python.sif ]'
 
@@ -120,9 +118,29 @@ def test_htcondor_can_start_the_container_and_says_if_it_cannot(there, images):
         condor.container_image = "junk.sif"
 
         [steps.no_python]
-        condor.container_image = "@SHARED@/bash-only"
+        condor.container_image = "{apptainer.old_host_image()}"
     """)
     there.go(expect=1)
     assert there.status("file")["state"] == "done"
-    assert "its container can" in str(there.status("junk"))
+    assert sorted(there.status("junk")["avoided"]) == there.hosts
+    assert all("image format not recognized" in cause for cause in there.status("junk")["avoided"].values())
     assert "its container image has no python3" in str(there.status("no_python"))
+
+
+@pytest.mark.site(apptainer=False)
+def test_a_pool_that_cannot_run_containers_is_named(there):
+    there.experiment("""
+        [defaults]
+        run = "true"
+        host_wait = "1s"
+
+        [steps.by_site]
+        condor.container_image = "image.sif"
+
+        [steps.by_roost]
+        container = "image.sif"
+    """)
+    there.write("image.sif", "any")
+    there.go(expect=1)
+    assert "start this container there" in str(there.status("by_site"))
+    assert "Apptainer isn" in str(there.status("by_roost"))

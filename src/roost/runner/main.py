@@ -15,7 +15,7 @@ from roost.runner.allocation import Allocation, condor_allocation
 from roost.runner.spawner import Spawner
 from roost.runner.supervisor import Farewell, Identity, Supervisor
 from roost.runner.supply.inputs import Fetcher, Origin
-from roost.runner.workspace import Workspaces
+from roost.runner.workspace import SOFTWARE, Workspaces
 
 
 def main() -> None:
@@ -41,7 +41,8 @@ def serve(mode: str, mail: str, job: str, name: str, allocation: Allocation) -> 
             os.chdir("/")
             remove(allocation.sandbox)
         else:  # HTCondor would bring home any new file in the sandbox of a job that lists no outputs
-            for litter in set(os.listdir(allocation.sandbox)) - given:
+            # Unpacked software is left to HTCondor: a job that is slow to exit is forced out of the queue.
+            for litter in set(os.listdir(allocation.sandbox)) - given - {SOFTWARE}:
                 remove(f"{allocation.sandbox}/{litter}")
     # The steward reads this once the job has ended. Only a fault counts against the host.
     last_words = f"roost: {allocation.host}: {farewell.fault}" if farewell.fault else farewell.complaint

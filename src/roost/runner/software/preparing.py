@@ -34,13 +34,14 @@ def activation(prefix: str) -> str:
 
 
 def plan_install(shipped: Shipped, is_image: bool, config: StepConfig, workspace: Workspace, blobs: str) -> Install:
-    """Without a `cache_dir` each runner has a copy in its own folder, and they share the files."""
+    """Without a `cache_dir` each runner has a copy in its sandbox or `scratch_dir`, and they share the files."""
+    parent, name = os.path.dirname(workspace.folder), f"{SOFTWARE}/{shipped['digest']}"
     if config["cache_dir"]:
         path, others = f"{user_folder(config['cache_dir'], SOFTWARE)}/{shipped['digest']}", ""
+    elif config["scratch_dir"]:
+        path, others = f"{workspace.folder}/{name}", f"{glob.escape(parent)}/*/{name}"
     else:
-        path = f"{workspace.folder}/{SOFTWARE}/{shipped['digest']}"
-        sandboxes = re.sub(r"/dir_\d+(?=/|$)", "/dir_*", glob.escape(os.path.dirname(workspace.folder)))
-        others = f"{sandboxes}/*/{SOFTWARE}/{shipped['digest']}"
+        path, others = f"{parent}/{name}", re.sub(r"/dir_\d+/", "/dir_*/", f"{glob.escape(parent)}/{name}")
     if path not in _used:
         _used[path] = installs.use(path)
     limit = config["cache_size"] if config["cache_dir"] else None
