@@ -88,6 +88,11 @@ def test_a_page_can_be_followed(here, walk):
     walk(here)
 
 
+def test_the_page_on_maps_can_be_followed(here):
+    here.write("page.txt", "\n".join(block.text for block in blocks("map") if block.language == "pycon"))
+    assert "\n5 passed" in here.command(sys.executable, "-m", "doctest", "-v", "-o", "ELLIPSIS", "page.txt").stdout
+
+
 def test_both_can_be_followed_on_the_pool(pool):
     with ThreadPoolExecutor() as threads, PoolLab(pool) as one, PoolLab(pool) as other:
         list(threads.map(lambda walk, lab: walk(lab), WALKS, (one, other)))

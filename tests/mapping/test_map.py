@@ -1,5 +1,8 @@
 """`roost.map`, from scripts as users write them."""
 
+import os
+import re
+import signal
 import sys
 import threading
 
@@ -8,6 +11,7 @@ import pandas
 import pytest
 
 import roost
+from tests.lab import eventually
 
 
 def script(lab, text, expect=0):
@@ -209,3 +213,41 @@ def test_a_python_that_lacks_a_library_is_named_with_the_mend(inside):
     with pytest.raises(roost.MapError, match="The Python there lacks numpy") as caught:
         roost.map(importing, [{"x": 4}], interpreter=str(bare))
     assert MEND in str(caught.value)
+
+
+@pytest.mark.system
+def test_another_python_is_named_with_the_mend(inside):
+    with pytest.raises(roost.MapError, match=r"can't load <lambda>: it has Python 3\.9, and the function is") as caught:
+        roost.map(lambda x: numpy.sqrt(x), [{"x": 4}], interpreter=os.environ.get("ROOST_PYTHON39", "python3.9"))
+    assert str(caught.value).endswith(MEND)
+
+
+WAITING = """
+import sys, time
+TOTAL = int(sys.argv[1])
+def f(i):
+    ran(i)
+    while not os.path.exists("@SHARED@/go"):
+        time.sleep(0.1)
+    return TOTAL // i
+
+try:
+    go(f, [{"i": 0}, {"i": 1}])
+except roost.MapError as error:
+    print(error, error.rows, sep="\\n")
+"""
+
+
+def test_a_map_on_the_pool_outlives_its_process_and_is_picked_up(there):
+    there.write("script.py", OPENING.replace("@SUBMIT@", "True") + WAITING)
+    first = there.popen(there.pool.python, "script.py", "12")
+    eventually(there.tally)
+    os.killpg(first.pid, signal.SIGKILL)
+    assert "is still running" in there.command(there.pool.python, "script.py", "13", expect=1).stderr
+    again = there.popen(there.pool.python, "script.py", "12")
+    (there.shared / "go").touch()
+    said = there.finish(again).stdout
+    assert re.match(r"1 of 2 calls of f failed. The first was i=0, on ep\d\.pool\.test: ZeroDivisionError", said)
+    assert "in f\n    return TOTAL // i\n" in said and said.endswith("[{'i': 1, 'value': 12}]\n")
+    assert there.tally().count("1") == 1
+    there.assert_tidy()

@@ -9,6 +9,7 @@ import time
 import pytest
 
 import roost
+from tests.examples.test_manual import blocks
 
 EXPERIMENT = """
     [vars]
@@ -174,3 +175,14 @@ def test_a_dict_with_rows_and_numbers_that_json_lacks(tmp_path, table):
     assert roost.Experiment(experiment, folder=tmp_path).run().ok
     made = json.loads((tmp_path / "experiment.results/a/provenance.json").read_text(), parse_constant=pytest.fail)
     assert "2 rows from Python" in str(made["definition"]["table"]) and made["vars"] == {"limit": "inf"}
+
+
+def test_large_inputs_can_be_checked_as_the_manual_says(here):
+    here.experiment('[steps.a]\ninputs = ["middling", "FILE"]\nrun = "true"')
+    here.write("middling", os.urandom(2 << 20))
+    here.write("FILE", os.urandom(5 << 20))
+    here.go()
+    [recipe] = blocks("provenance")
+    inputs = {each["path"]: each for each in read(here)["inputs"]}
+    assert inputs["middling"]["sha256"] == here.command("sha256sum", "middling").stdout[:64]
+    assert inputs["FILE"]["sha256_of_pieces"] == here.command("sh", "-c", recipe.text).stdout[:64]
