@@ -15,20 +15,21 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from roost.protocol.config import Timing
-from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
+from simulator import Schedule, SimulatedStep, lineage_schedule, random_schedule, run_schedule
 
 _FILE_EVENTS = frozenset(["open", "os.rename", "os.remove", "os.listdir", "os.mkdir"])
 
 
 def try_seed(seed: int) -> tuple[int, str | None]:
     """How many stewards it took, and what went wrong."""
+    make = lineage_schedule if seed % 3 == 2 else random_schedule
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         try:
-            return run_schedule(random_schedule(seed), Path(folder)).stewards, None
+            return run_schedule(make(seed), Path(folder)).stewards, None
         except KeyboardInterrupt:
             raise
         except BaseException:
-            return 0, f"{random_schedule(seed)}\n{traceback.format_exc(limit=-1)}"
+            return 0, f"{make(seed)}\n{traceback.format_exc(limit=-1)}"
 
 
 def faults(options: argparse.Namespace) -> int:

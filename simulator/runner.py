@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from roost.common.manifest import FILE, Entry
+from roost.common.manifest import FILE, Entry, entries_from
 from roost.common.resources import Resources
 from roost.common.values import objects_in
 from roost.protocol import orders
@@ -17,6 +18,8 @@ from roost.protocol.config import Timing
 from roost.protocol.mailbox import LocalFiles, Mailbox
 from roost.protocol.polling import Polling, gathering_time
 from roost.protocol.reports import CHECKPOINT, OutputPiece, Report, Saved, StepReport
+from roost.store.intermediates import names_in
+from simulator.held import SimulatedFiles
 from simulator.schedule import TURNSTILE, SimulatedStep
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ class Task:
     began: float = 0.0
     ends: float = _NEVER  # until it has its place at a turnstile
     lease: float = _NEVER
+    point: str = ""
+    reads: Sequence[str] = ()  # held files
 
 
 @dataclass
@@ -54,6 +59,8 @@ class SimulatedRunner:
         self.job = job
         self.mailbox = Mailbox(LocalFiles(), folder, name)
         self.session = self.mailbox.config().session
+        self.files = SimulatedFiles(world, job.host, Path(folder, "blobs") if job.wave else world.layout.intermediates)
+        self._unasked: list[str] = []  # held files that tasks wait for
         self.has_mail = True
         self.garbles = False
         self.stopped = False
@@ -97,6 +104,8 @@ class SimulatedRunner:
 
     def leave(self) -> None:
         self.stopped = True
+        if self.files.names and (self.job.wave or self.world.chance.random() < 0.5):  # if it is given the time
+            self.files.send_home(self.files.names)
         while self._notes:
             self._post(*self._notes.pop(0))
         self._post({"left": "it was told to stop"}, None)
@@ -109,6 +118,8 @@ class SimulatedRunner:
             self.has_mail = False
             for order in self.mailbox.collect():
                 self._obey(order)
+            self.files.ask_for(self._unasked)
+            self._unasked = []
         else:
             self.world.looks += 1  # which spares the simulator the time
         if self.world.schedule.polls:
@@ -122,7 +133,7 @@ class SimulatedRunner:
         steps, gather = self.steps.values(), gathering_time(self._polling.runners)
         is_urgent = any(each.results and (len(each.results) >= len(each.queue) or quiet >= gather) for each in steps)
         tickets = [self._tickets(each) for each in steps if each.step.has_turnstile and each.running]
-        return is_urgent or tickets != self._posted_tickets
+        return is_urgent or bool(self.files.news) or tickets != self._posted_tickets
 
     def _obey(self, order: orders.Order) -> None:
         opened = self.steps.get(getattr(order, "step", ""))
@@ -139,13 +150,26 @@ class SimulatedRunner:
                 self._notes.append(({}, StepReport(order.step, bool(opened), returned=returned)))
             case orders.CloseStep():
                 self.steps.pop(order.step, None)
+            case orders.FetchFiles() | orders.SendHome() | orders.DropFiles():
+                self._give_back_readers(set(self.files.obey(order)))
             case orders.RollCall():
+                self.files.answer_roll_call()
+                self._unasked += [name for each in self.steps.values() for task in each.queue for name in task.reads]
                 self._notes.append(({"roll_call": order.epoch}, None))
             case orders.Grants() if opened:
                 for task in opened.running:
                     if str(task.attempt) in order.granted and order.stamp + Timing().lease > self.world.now:
                         task.lease = order.stamp + Timing().lease
                         task.ends = min(task.ends, self.world.now + task.seconds)
+
+    def _give_back_readers(self, names: set[str]) -> None:
+        for opened in self.steps.values():
+            if readers := [task for task in opened.queue if names.intersection(task.reads)]:
+                opened.queue = deque(task for task in opened.queue if task not in readers)
+                self._notes.append(({}, StepReport(opened.step.name, returned=[task.attempt for task in readers])))
+
+    def _startable(self, opened: OpenStep) -> Task | None:
+        return next((task for task in opened.queue if self.files.names.issuperset(task.reads)), None)
 
     def _open(self, step: SimulatedStep, slots: int) -> None:
         assert step.kind == self.job.kind, "a step was sent to another kind of job"
@@ -166,6 +190,10 @@ class SimulatedRunner:
             opened.queue.append(
                 Task(bunch.first + offset, parameters[opened.step.number], (details or {}).get("try", 1), members)
             )
+            opened.queue[-1].point = point
+            if details and "inputs" in details:
+                opened.queue[-1].reads = names_in(entries_from(bunch.input_sets[details["inputs"]]))
+                self._unasked += opened.queue[-1].reads
             if details and "checkpoint" in details:
                 self._restore(bunch.step, opened.queue[-1], *details["checkpoint"])
         opened.bunches.add(bunch.first)
@@ -185,14 +213,18 @@ class SimulatedRunner:
 
     def _fill(self, now: float) -> None:
         """As a real runner does, it starts a task of the step that has the fewest cores."""
-        while waiting := [each for each in self.steps.values() if each.queue and len(each.running) < each.slots]:
+        while waiting := [
+            each for each in self.steps.values() if len(each.running) < each.slots and self._startable(each)
+        ]:
             opened = min(waiting, key=lambda each: len(each.running) * each.step.cpus)
             if (
                 opened.step.cpus + sum(len(each.running) * each.step.cpus for each in self.steps.values())
                 > self.job.cores
             ):
                 return
-            task = opened.queue.popleft()
+            task = self._startable(opened)
+            assert task
+            opened.queue.remove(task)
             task.began, task.seconds = now, max(0.01, self.world.duration(self.job.host) - task.done)
             task.ends = _NEVER if opened.step.has_turnstile else now + task.seconds
             opened.running.append(task)
@@ -214,6 +246,9 @@ class SimulatedRunner:
         if fails or self.job.host == self.world.schedule.black_hole or task.lease < task.ends:
             kind = "interrupted" if task.lease < task.ends else "exit"
             columns, extra = "", {"error": {"kind": kind, "message": kind, "exit_code": 1, "stage": "1"}}
+        elif step.passes_files:
+            column, extra = self.files.make(step, task.point, task.reads, stamp)
+            columns = f"{step.name}=s{column}"
         elif step.outputs:
             output = stamp.encode()
             extra = {"parcel": [Entry("outputs/out", FILE, 0o644, len(output), sha256(output).hexdigest(), 10**18)]}
@@ -244,6 +279,8 @@ class SimulatedRunner:
         self._posted_at, self._posted_tickets = world.now, [part.tickets for part in parts.values() if part.tickets]
         allocation = Resources(job.cores, 0, job.memory, 1 << 40)
         stamp = world.now + self.mailbox.posted / 1e9  # a real clock never gives two the same
+        news, self.files.news = self.files.news, []
+        fields = {**fields, "files": news, "free_disk": 4 << 30, "relay": None if job.wave else self.files.address}
         report = Report(self.session, job.id, job.host, allocation, 0, stamp, list(parts.values()), **fields)
         self.mailbox.post(report, body + b"?" * self.garbles)
         self.garbles = False

@@ -35,6 +35,10 @@ class SimulatedStep:
     has_turnstile: bool = False
     has_checkpoint: bool = False  # a task that is told to stop saves how many seconds it has run
     allows_failures: bool = True
+    passes_files: bool = False  # so its column says what it read and made, and not which attempt it was
+    file_size: int = 0  # of its intermediate
+    is_deterministic: bool = True
+    reads: str = ""  # a step, all of whose intermediates each task reads
 
     def keys(self, hosts: list[str]) -> dict[str, Any]:
         """As in an experiment file."""
@@ -59,6 +63,8 @@ class SimulatedStep:
             keys["run"]["turnstile"] = TURNSTILE
         optional = {"outputs": self.outputs and ["out"], "max_runners": self.max_runners}
         optional["checkpoint"] = self.has_checkpoint and ["state"]
+        optional["intermediates"] = self.file_size and ["x"]
+        optional["inputs"] = self.reads and [f"@{self.reads}/*/x"]
         optional["tasks_per_runner"] = self.tasks_per_runner
         optional["condor"] = self.kind and {"accounting_group": self.kind}
         return keys | {key: value for key, value in optional.items() if value}
@@ -78,6 +84,7 @@ class Schedule:
     without_chirp: str | None = None  # a host, in a pool that otherwise has it
     unlisted: str | None = None  # a host that jobs flock to
     job_cap: int | None = None  # the most that the queue takes
+    has_firewalls: bool = False  # between its hosts
     time_limit: float | None = None  # after which a job is held
     negotiation: float = 2.0  # seconds between two
     tick: float | None = None  # fixed steps of time, in place of jumps from event to event

@@ -18,6 +18,7 @@ from roost.store.layout import Layout
 from roost.store.records import Record
 from simulator.background import SimulatedBackground
 from simulator.invariants import Inspector
+from simulator.lineage import LineageInspector
 from simulator.schedule import Schedule
 from simulator.world import World
 
@@ -46,7 +47,8 @@ def run_schedule(schedule: Schedule, folder: Path, check: bool = True) -> Outcom
     )
     run.begin()
     world = World(schedule, layout)
-    inspector = Inspector(world) if check else None
+    kind = LineageInspector if any(step.passes_files for step in schedule.steps) else Inspector
+    inspector = kind(world) if check else None
     began, spent, advance = world.now, [0.0], world.advance
 
     def timed_advance(seconds: float) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 from roost.common.resources import Resources
 from roost.protocol.config import NO_CHIRP
@@ -66,6 +67,8 @@ class World:
         self.power_cut_due = False
         self.starts: Counter[tuple[str, int]] = Counter()  # of each step's tasks
         self.jobs_started = 0
+        self.stores: list[Any] = []  # each runner's held files, by its port
+        self.sent_home = 0  # files
         self.looks = 0  # by runners, in empty mailboxes
         self.negotiations_used = 0
         self.watch: Callable[[], None] = lambda: None  # called whenever time has passed
@@ -167,6 +170,10 @@ class World:
             if self.layout.mail.exists():
                 mailbox.post(report, body)
         self.watch()
+
+    def is_answering(self, store: object) -> bool:
+        running = [job.runner for job in self.queue.values() if job.runner and job.host not in self._away]
+        return any(runner.files is store for runner in running)
 
     def duration(self, host: str) -> float:
         return (

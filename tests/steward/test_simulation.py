@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from simulator import Schedule, SimulatedStep, random_schedule, run_schedule
+from simulator import Schedule, SimulatedStep, lineage_schedule, random_schedule, run_schedule
 
 
 def one_step(tasks):
@@ -18,6 +18,13 @@ def test_invariants_hold_under_random_faults(first, tmp_path):
         except BaseException as error:
             error.add_note(f"in {random_schedule(seed)}")
             raise
+
+
+def test_intermediates_survive_any_faults(tmp_path):
+    for seed in range(20):
+        print(schedule := lineage_schedule(seed))
+        (tmp_path / str(seed)).mkdir()
+        run_schedule(schedule, tmp_path / str(seed))
 
 
 def test_uneven_hosts_finish_together(tmp_path):

@@ -75,8 +75,8 @@ def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]])
     for name, key in parameters:
         if name in taken:
             raise spec.error(step, key, f"the parameter {name} is also {taken[name]}. Rename one.")
-        if key == "for_each" and (problem := inherited_problem(name)):
-            raise spec.error(step, key, f"this makes a parameter of each column, but {problem}")
+        if key == "for_each" and (trouble := inherited_problem(name)):
+            raise spec.error(step, key, f"this makes a parameter of each column, but {trouble}")
         taken[name] = f"given by {key if isinstance(key, str) else 'sweep'}"
 
 

@@ -54,7 +54,7 @@ class Steps:
 
     @property
     def are_being_opened(self) -> bool:
-        """Whether a step has yet to find its first tasks, or that it has none, or waits only for its parent's tables."""
+        """Whether a step has yet to find its first tasks, or that it has none, or waits for its parent's tables."""
         return bool(self._opening) or any(
             step.phase is Phase.PLANNING or (step.phase is Phase.CONCLUDING and step.node.readers and not step.outlet)
             for step in self.under_way.values()
