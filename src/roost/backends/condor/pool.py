@@ -166,7 +166,7 @@ class CondorPool:
         if news.id not in self._failed_starts:
             return news
         host, cause = self._failed_starts.pop(news.id)
-        return news._replace(state=JobState.HELD, host=host, cause=cause, fault=True)
+        return news._replace(state=JobState.HELD, host=host, cause=cause, fault=True, eviction="")
 
     def _ship_runner(self) -> None:
         folder = self._layout.jobs
