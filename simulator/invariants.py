@@ -11,6 +11,7 @@ from roost.files import read_json
 from roost.protocol.envelope import Damaged
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA
 from roost.steward.mail.validate import read_report
+from roost.store.archive import Archive
 from roost.store.journal import Reader, records_in, replay
 from roost.store.ledger import Ledger, Result
 from roost.store.records import Record
@@ -128,9 +129,19 @@ class Inspector:
                     current = ledger.held.get(record["runner"], {})
                     assert all(row[ATTEMPT] in current for row in record["rows"]), "1: a result's attempt had ended"
                 elif record["is"] == "forget":
-                    assert set(record["points"]) <= ledger.failed.keys(), "8: a success was discarded"
+                    for point in set(record["points"]) - ledger.failed.keys():
+                        assert self._is_superseded(step, point, ledger), "8: a success was discarded"
                 ledger.apply(record)
                 assert len(ledger.held) <= (step.max_runners or len(ledger.held)), "max_runners was passed"
+
+    def _is_superseded(self, step: SimulatedStep, point: str, ledger: Ledger) -> bool:
+        """A power cut may take rows from a parent's journal. What was made from them must then be in the archive."""
+        if not step.for_each or all(fault != "power cut" for _, fault in self._schedule.faults):
+            return False
+        with Archive(self._layout.step(step.name)) as archive:
+            return any(
+                past.result and past.signature == ledger.results[point].signature for past in archive.past_of(point)
+            )
 
     def _check_results(
         self, step: SimulatedStep, ledger: Ledger, expected: Expected, is_disturbed: bool

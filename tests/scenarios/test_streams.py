@@ -208,3 +208,21 @@ def test_a_stream_that_was_killed_resumes(here):
     (here.shared / "go").touch()
     here.finish(here.start())
     assert here.tally() == here.column("b", "i") == ["1", "2", "3"]
+
+
+def test_a_parent_that_only_fails_again_costs_its_reader_no_merge(here):
+    here.experiment("""
+        [steps.a]
+        sweep.i = [1, 2, 3]
+        run = '[ $i != 2 ]'
+        allow_failures = 1
+
+        [steps.b]
+        for_each = "a"
+        run = 'echo $i > f'
+        merge = { file = "f", shell = 'ROOST_HOST=here; @TALLY@; cat "$@" > "$out"' }
+    """)
+    here.go()
+    here.go()
+    assert here.tally() == ["x"]
+    assert (here.results / "b/f").read_text() == "1\n3\n"

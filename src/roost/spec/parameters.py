@@ -70,8 +70,8 @@ def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]])
     if step.group_by and any(stage.call for stage in step.stages):
         for name in ("rows", "files"):
             if name in {*spec.vars, *step.vars, *(parameter for parameter, _ in parameters)}:
-                problem = f"a call gets its group as {name}, which is also a var or a parameter. Rename that."
-                raise spec.error(step, "group_by", problem)
+                clash = f"a call gets its group as {name}, which is also a var or a parameter. Rename that."
+                raise spec.error(step, "group_by", clash)
     for name, key in parameters:
         if name in taken:
             raise spec.error(step, key, f"the parameter {name} is also {taken[name]}. Rename one.")

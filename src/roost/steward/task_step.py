@@ -154,6 +154,7 @@ class TaskStep:
         self.journal.start(self._session.id)
         # The ledger has had the hosts since planning, which came before the journal's start.
         self.journal.commit({"is": "note", "notes": {"hosts": ledger.notes.get("hosts", [""])}})
+        revision = ledger.revision
         decision = adopt(run, self.plan, self.journal)
         if is_first_steward:
             self._explain_all(decision)
@@ -162,8 +163,9 @@ class TaskStep:
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
         self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
         self.progress.facts.update(rows=states.SOME_ROWS, awaits=[])
-        if self.is_streaming:
+        if self.is_streaming and ledger.revision != revision:
             self._conclusion.withdraw()
+        if self.is_streaming:
             self.progress.stop(ledger, waits=[], awaits=step.parents)
 
     def _tell_of_tasks(self) -> None:
@@ -265,6 +267,9 @@ class TaskStep:
         if is_last:
             self._explain_stream()
             self.progress.write(awaits=[])
+        if decision.carried and not self._is_ready_to_run:
+            assert self._conclusion
+            self._conclusion.withdraw()
         if decision.pending:
             self._get_ready_to_run()
         elif self.is_settled and self.progress.is_due():
