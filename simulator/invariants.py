@@ -77,8 +77,7 @@ class Inspector:
         layout, schedule = self._layout, self._schedule
         assert not self._world.queue and not layout.mail.exists(), "11: jobs or mailboxes are left"
         assert self._users_file.read_text() == "mine", "8: a user's file was touched"
-        # Streamed rows' files are frozen batch by batch.
-        files = [path.name for path in layout.state.rglob("*") if path.is_file() and path.parent != layout.blobs]
+        files = [path.name for path in layout.state.rglob("*") if path.is_file()]
         assert len(files) <= _MOST_STATE_FILES * (1 + len(schedule.steps)), f"12: too many files: {files}"
         assert not list(layout.steps.glob("*/checkpoints/*")), "12: a task that has ended has a checkpoint"
         assert not any(name.endswith("-wal") for name in files), "12: SQLite has a write-ahead log"

@@ -20,6 +20,7 @@ from roost.steward.pool import DagRunner, Pool
 from roost.steward.session import Session
 from roost.steward.steps import STEP_ERRORS, explained, is_disk_full
 from roost.store import states
+from roost.store.blobs import collect_garbage
 from roost.store.layout import Layout
 
 _LAST_STEWARD_GOES = 30.0  # seconds for an earlier steward's local runners to notice that it has gone
@@ -73,10 +74,20 @@ def conduct_run(
                 stop.set()
             loop.turnstiles.release_all()
             remove(str(run.layout.intermediates))  # first, so that runners have nowhere to hand theirs on to
+            _delete_scraps(run)
             _announce(run, session, loop.steps.order.state())
             _end_work(session, background)
             remove(str(run.layout.mail))
             return loop.steps.order.state()
+
+
+def _delete_scraps(run: Run) -> None:
+    """What was frozen before the run began stays, as its DAG may be submitted again."""
+    if any(step.for_each for step in run.steps):
+        with suppress(OSError):
+            collect_garbage(run.layout, run.spec.steps.keys(), since=run.layout.run.stat().st_mtime_ns)
+    for inner in run.nested.values():
+        _delete_scraps(inner)
 
 
 def _check_folder(layout: Layout, lock: int) -> None:

@@ -17,6 +17,7 @@ from roost.files import read_json, replacing, write_json
 from roost.store.layout import Layout
 
 _READERS = 4  # of a large file
+_SCRAPS_KEPT = 3
 _SETTLED_NS = 2 * 10**9  # a file changed more lately could change again without its times showing it
 
 Pieces = list[Piece]
@@ -34,6 +35,7 @@ class Store:
         self._present: set[str] = set()
         self._pack = bytearray()
         self._packed: dict[str, Pieces] = {}
+        self._scraps: list[str] = []  # packs that were flushed while nearly empty
 
     def freeze(self, path: str, found: os.stat_result) -> tuple[Pieces, str]:
         """A file's pieces, which are only complete after `flush`, and its digest."""
@@ -62,10 +64,17 @@ class Store:
             blob = self._keep(bytes(self._pack))
             for pieces in self._packed.values():
                 pieces[0] = pieces[0]._replace(blob=blob)
+            if len(self._pack) < SMALL_FILE:
+                self._scraps.append(blob)
             self._pack, self._packed = bytearray(), {}
 
     def save(self, needed: Set[str] | None = None) -> None:
-        """Write the index, without the files whose blobs aren't `needed`."""
+        """Write the index, without the files whose blobs aren't `needed`.
+
+        A slow stream makes a scrap for each task. Their files are left out too, and the next run packs them together.
+        """
+        if needed is not None:
+            needed = needed - set(self._scraps[_SCRAPS_KEPT:])
         index = read_json(self._index_path) if self._index is None and needed is not None else self._index
         if index and not self.dry:
             self._index_path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,10 +128,14 @@ class Store:
         return blob
 
 
-def collect_garbage(layout: Layout, steps: Set[str]) -> None:
-    """Delete the blobs that none of these steps has in its index. No steward may be running."""
-    if layout.blobs.exists():
+def collect_garbage(layout: Layout, steps: Set[str], since: int = 0) -> None:
+    """Delete the blobs written `since` a time that none of these steps has in its index. No step may be running."""
+    if not layout.blobs.exists():
+        return
+    if blobs := {
+        entry.name for entry in list(os.scandir(layout.blobs)) if not since or entry.stat().st_mtime_ns > since
+    }:
         indexes = [read_json(layout.step(step).input_index) or {} for step in steps]
         needed = {piece[0] for index in indexes for known in index.values() for piece in known[2]}
-        for blob in set(os.listdir(layout.blobs)) - needed:
+        for blob in blobs - needed:
             Path(layout.blobs, blob).unlink()
