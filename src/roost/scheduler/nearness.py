@@ -9,6 +9,7 @@ from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
+_SHORTEST_TASK = 0.01
 
 
 class Nearness:
@@ -36,7 +37,7 @@ class Nearness:
         shares = [step.shares[each.id] for each in there if each.id in step.shares]
         turns = (queued + sum(share.spare() for share in shares)) / sum(map(step.capacity_on, there))
         least = step.reading.seconds_to_fetch(task, host)
-        pace = max([least, *(share.pace or 0 for share in shares)])
+        pace = max([least, _SHORTEST_TASK, *(share.pace or 0 for share in shares)])
         # A runner that has gone long without finishing anything is likely to go as long again.
         wait = turns * pace + min(map(self._quiet_for, there))
         return wait >= step.reading.seconds_to_fetch(task, runner.host) - least

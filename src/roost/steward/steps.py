@@ -55,8 +55,9 @@ class Steps:
     @property
     def are_being_opened(self) -> bool:
         """Whether a step has yet to find its first tasks, or that it has none, or waits for its parent's tables."""
+        ending = (Phase.CONCLUDING, Phase.ENDED)
         return bool(self._opening) or any(
-            step.phase is Phase.PLANNING or (step.phase is Phase.CONCLUDING and step.node.readers and not step.outlet)
+            step.phase is Phase.PLANNING or (step.phase in ending and step.node.readers and not step.outlet)
             for step in self.under_way.values()
         )
 

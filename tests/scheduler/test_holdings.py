@@ -1,0 +1,102 @@
+"""Files that runners hold for later steps: where their readers go, and when they move or are dropped."""
+
+from roost.common.held import held_name
+from roost.common.manifest import FILE, Entry
+from roost.protocol.reports import HELD, SENT_HOME, UNREACHED
+from roost.scheduler import events
+from roost.scheduler.actions import Dismiss, DropFiles, FetchFiles, Note, SendHome
+from roost.scheduler.model import HOME
+from tests.scheduler.rig import GB, Rig
+
+
+class HoldingRig(Rig):
+    """Hosts a and b have each run one task of the step `make`, which `s` is to read."""
+
+    def __init__(self, size=100 << 20):
+        super().__init__(a=1, b=1)
+        self.files = {host: held_name("make", host, Entry("x", FILE, size=size, digest="0" * 64)) for host in "ab"}
+        self.tell(events.ReadersExpected("make", frozenset(["s"]), False))
+        self.open(2, step="make")
+        for host in "ab":
+            self.join(host)
+        for host in "ab":
+            self.finish(host, step="make", files=[(HELD, self.files[host])])
+        self.close("make")
+
+    def _report(self, runner, parts, fields):
+        super()._report(runner, parts, {"relay": (runner, 1), "free_disk": GB, **fields})
+
+    def read(self, holders, **keys):
+        """A task for each letter, which reads that host's file."""
+        self.open(len(holders), held=[[self.files[host]] for host in holders], **keys)
+        self.tell(events.AllTasksAdded("s"))
+        self.decide()
+
+    def moves(self):
+        return [(each.source, each.runner) for each in self.take(FetchFiles)]
+
+
+def test_readers_go_to_their_files_which_are_then_dropped():
+    rig = HoldingRig()
+    rig.read("ba")
+    assert (rig.tasks("a"), rig.tasks("b"), rig.moves(), rig.take(DropFiles)) == ([1], [0], [], [])
+    rig.finish("a")
+    assert [(each.runner, each.names) for each in rig.take(DropFiles)] == [("a", [rig.files["a"]])]
+    assert rig.scheduler.view("s").read == {"in_place": 100 << 20}
+
+
+def test_a_reader_moves_only_once_waiting_costs_more():
+    rig = HoldingRig()
+    rig.read("aa")
+    assert not rig.tasks("b")
+    rig.wait(6)
+    assert (rig.tasks("b"), rig.moves()) == ([1], [("a", "b")])
+
+
+def test_a_small_file_is_not_waited_for():
+    rig = HoldingRig(size=100)
+    rig.read("aa")
+    assert rig.tasks("b") == [1]
+
+
+def test_a_file_goes_by_the_submit_side_if_its_holder_is_out_of_reach():
+    rig = HoldingRig()
+    rig.read("a", homes=[["b"]])
+    assert rig.moves() == [("a", "b")]
+    rig.report("b", files=[(UNREACHED, rig.files["a"])])
+    assert [each.runner for each in rig.take(SendHome)] == ["a"] and not rig.moves()
+    rig.report("a", files=[(SENT_HOME, rig.files["a"])])
+    assert rig.moves() == [(HOME, "b")]
+
+
+def test_an_idle_holder_stays_and_hands_on_before_it_goes():
+    rig = HoldingRig()
+    rig.wait(50)
+    assert not rig.take(Dismiss, SendHome)
+    rig.wait(50)
+    assert sorted(each.runner for each in rig.take(SendHome)) == ["a", "b"] and not rig.take(Dismiss)
+    rig.report("a", files=[(SENT_HOME, rig.files["a"])])
+    rig.wait(1)
+    assert [each.runner for each in rig.take(Dismiss)] == ["a"]
+
+
+def test_a_closing_runner_hands_on_to_a_busy_one():
+    rig = HoldingRig()
+    rig.open(1, step="long", homes=[["b"]])
+    rig.report("a", closing=True)
+    rig.wait(1)
+    assert rig.moves() == [("a", "b")] and not rig.take(Dismiss)
+    rig.report("b", files=[(HELD, rig.files["a"])])
+    rig.wait(1)
+    assert [each.runner for each in rig.take(Dismiss)] == ["a"]
+
+
+def test_the_readers_of_a_lost_file_wait_for_it_to_be_made_again():
+    rig = HoldingRig()
+    rig.job_ends("a")
+    rig.read("ab")
+    assert "intermediates lost" in [note.what for note in rig.take(Note)]
+    assert rig.tasks("b") == [1] and not rig.scheduler.stuck_steps()
+    rig.finish("b")
+    assert rig.scheduler.stuck_steps() == ["s"] and rig.scheduler.lost_files("s") == {0: [rig.files["a"]]}
+    assert "the intermediates for 1 task are gone, and will be made again" in rig.waits()
