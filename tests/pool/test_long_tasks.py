@@ -55,9 +55,9 @@ def test_tasks_go_on_after_limits_and_preemption_and_one_that_never_can_fails(th
     there.experiment(SAVING + LIMITED + steps)
     process = there.start()
     eventually((there.shared / "vacated").exists)
-    there.command("condor_vacate_job", "-constraint", "Vacated && JobStatus == 2")
+    there.command("condor_vacate_job", "-constraint", "Vacated && RoostRunner =!= undefined")
     eventually(lambda: list(there.results.glob(".roost/steps/killed/checkpoints/*/whole.json")))
-    there.command("condor_vacate_job", "-fast", "-constraint", "Killed && JobStatus == 2")
+    there.command("condor_vacate_job", "-fast", "-constraint", "Killed && RoostRunner =!= undefined")
     text = there.finish(process, expect=1, timeout=100).text
     assert_went_on(there, "held", "removed", "vacated", "killed")
     assert "allowed job duration" in text and "`checkpoint`" in text
@@ -105,7 +105,7 @@ def test_a_wave_brings_its_checkpoints_home(there):
     there.experiment(SAVING + LIMITED)
     process = there.start()
     eventually((there.shared / "vacated").exists)
-    there.command("condor_vacate_job", "-constraint", "Vacated && JobStatus == 2")
+    there.command("condor_vacate_job", "-constraint", "Vacated && RoostRunner =!= undefined")
     there.finish(process, timeout=60)
     assert_went_on(there, "held", "removed", "vacated")
     there.assert_tidy()
