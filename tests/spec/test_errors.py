@@ -38,7 +38,6 @@ def test_a_message_has_the_file_the_line_the_key_and_the_mend(folder):
         ('sweep.memory = "1GB"', "2: steps.a.sweep.memory", "step's own heading"),
         ("condor.retries = 2", "2: steps.a.condor.retries", "step's own heading"),
         ("ok_exit = [3]", "2: steps.a.ok_exit", "Move it into run"),
-        ("vars.n = 1", "2: steps.a.vars", "[vars]"),
         ("run = []", "2: steps.a.run", "empty"),
         ('run = [\n"a",\n{ shel = "b" },\n]', "4: steps.a.run[2].shel", "Did you mean 'shell'?"),
         ('run = { shell = "a", call = "m.py:f" }', "2: steps.a.run", "exactly one"),

@@ -48,7 +48,7 @@ def _secrets(spec: Spec) -> Iterator[str]:
     for key, values in list(spec.snapshot.reads.items()):  # other steps may be adding to it
         if key.startswith(SECRETS_READ):
             yield from values.values()
-    for name, value in spec.vars.items():
+    for name, value in [*spec.vars.items(), *(each for step in spec.steps.values() for each in step.vars.items())]:
         if value[0] == "s" and re.fullmatch(_SECRET_NAME, name):
             yield value[1:]
     for step in spec.steps.values():

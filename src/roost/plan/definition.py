@@ -28,7 +28,7 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
     parts: dict[str, object] = {
         "run": [[s.shell, s.call, s.ok_exit, s.on_error, s.recover, s.always] for s in step.stages],
         "columns": [stage.columns for stage in step.stages],
-        "vars": dict(spec.vars),
+        "vars": dict(spec.vars_of(step)),
         "outputs": sorted(step.outputs),
         "env": dict(step.env),
         "pass_env": {name: text for name, text in secrets_of(spec, step).items() if name in step.pass_env},

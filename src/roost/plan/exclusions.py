@@ -23,7 +23,7 @@ class Exclusions:
         self._names: list[str] = []
         self._sources: list[list[str]] = []
         self._targets: list[list[str]] = []
-        texts = {name: value[1:] for name, value in spec.vars.items()}
+        texts = {name: value[1:] for name, value in spec.vars_of(step).items()}
         for template in step.inputs:
             if not template.startswith("!"):
                 continue

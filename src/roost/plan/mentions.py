@@ -39,7 +39,7 @@ def proposer_code(spec: Spec, step: Step, results: Path) -> dict[str, str]:
         from roost.spec.nearby_code import nearby_code
 
         text = Path(path).read_text(errors="replace") if os.path.isfile(path) else ""
-        settings = [*(value[1:] for value in spec.vars.values()), *step.env.values()]  # one may name a module
+        settings = [*(value[1:] for value in spec.vars_of(step).values()), *step.env.values()]  # one may name a module
         sources = nearby_code("\n".join([text, *settings]), [os.path.dirname(path), str(spec.folder)])
         return {each: source for each, source in sources.items() if each != path}
 

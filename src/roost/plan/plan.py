@@ -20,6 +20,7 @@ from roost.plan.result_tables import result_table
 from roost.plan.row_sources import Members, Seed
 from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
 from roost.plan.step_software import StepSoftware
+from roost.plan.task_keys import check_keys
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
@@ -87,8 +88,9 @@ class Plan:
         self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
         self.freezer.stand_ins = run.stand_ins
         self.host_named = cache(lambda name: full_name(name, hosts()))
-        self._vars = {name: value[1:] for name, value in run.spec.vars.items()}
+        self._vars = {name: value[1:] for name, value in run.spec.vars_of(step).items()}
         self._set_numbers: dict[object, int] = {}
+        self._by_key: dict[tuple[str, ...], str] = {}
         self._set_digests: list[str] = []
         self._suffix = ""
         self._has_sets = bool(step.group_by) or any(run.spec.steps[name].makes_files for name in step.parents)
@@ -129,7 +131,7 @@ class Plan:
         if points.points or is_proposal:
             self.round_starts.append(len(self.points))
         self.names += [name for name in points.names if name not in self.names]
-        self.labels = list(self.names)
+        self.labels = list(self.step.key or self.names)
         self._add_tasks(points, [])
 
     def take(self, delivery: Delivery) -> None:
@@ -141,12 +143,14 @@ class Plan:
         self.batch, heading = batch._replace(seeds=[]), batch.heading
         check_size(self.spec, self.step, [len(self.points) + len(batch.places)])
         own = batch.points.names[len(heading.parameters) :]
-        self.names, self.labels = list(batch.points.names), [*heading.labels, *own]
+        self.names, self.labels = list(batch.points.names), list(self.step.key) or [*heading.labels, *own]
         self.swept = [*heading.swept, *own]
         self.places += batch.places
         self._add_tasks(batch.points, batch.seeds)
 
     def _add_tasks(self, points: Points, seeds: Sequence[Seed]) -> None:
+        if self.step.key:
+            check_keys(self.spec, self.step, points.points, self._by_key)
         start = len(self.points)
         self.points += points.points
         if self._own_inputs or self._has_sets:

@@ -31,7 +31,8 @@ def resolved(spec: Spec, step: Step, axis: Axis, results: Path) -> Axis:
                 found = spec.snapshot.remember(f"spec.glob:{pattern}", lambda: _matches(folder, rest))
             return Axis(axis.key, axis.names, columns=[found])
         if axis.python:
-            form = spec.snapshot.remember(f"spec.python:{dotted(path)}", lambda: _evaluated(spec, axis, path))
+            read = f"spec.python:{dotted(path)}" + (f" {step.name}" if step.vars else "")  # a default may use them
+            form = spec.snapshot.remember(read, lambda: _evaluated(spec, step, axis, path))
             if "columns" in form:
                 return Axis(axis.key, axis.names, columns=form["columns"])
             return Axis(axis.key, axis.names, span=span_of(form))
@@ -42,10 +43,10 @@ def resolved(spec: Spec, step: Step, axis: Axis, results: Path) -> Axis:
     return axis
 
 
-def _evaluated(spec: Spec, axis: Axis, path: KeyPath) -> dict[str, Any]:
+def _evaluated(spec: Spec, step: Step, axis: Axis, path: KeyPath) -> dict[str, Any]:
     """A range stays a range, so that a huge one is refused without being built."""
     assert axis.python
-    names = spec.python_names()
+    names = spec.python_names(step)
     try:
         with spec.python.surroundings():
             result = eval(axis.python, names)

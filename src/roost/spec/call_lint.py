@@ -22,7 +22,7 @@ def untaken_parameters(spec: Spec, step: Step, names: Sequence[str] | None) -> I
                 return
             arguments += found
     swept = {name: axis.key for axis in step.axes for name in axis.names}
-    given = {*(names or swept), *spec.vars, "round", "files", *(["rows"] if step.group_by else [])}
+    given = {*(names or swept), *spec.vars_of(step), "round", "files", *(["rows"] if step.group_by else [])}
     unfilled = [name for name in dict.fromkeys(arguments) if name not in given]
     # A script may read any parameter from its environment, and a later step may inherit it.
     may_be_used = any(stage.shell for stage in step.stages) or any(

@@ -19,8 +19,8 @@ def check_condition(spec: Spec, step: Step, names: Collection[str]) -> None:
     """Refuse a name that nothing defines. This doesn't run the prelude, so it can't judge a file that has one."""
     if not spec.prelude:
         for name in _free_names(step):
-            if name not in names and name not in spec.vars and not hasattr(builtins, name):
-                raise spec.error(step, "only_if", undefined(name, dict.fromkeys([*names, *spec.vars])))
+            if name not in names and name not in spec.vars_of(step) and not hasattr(builtins, name):
+                raise spec.error(step, "only_if", undefined(name, dict.fromkeys([*names, *spec.vars_of(step)])))
 
 
 def verdicts(
@@ -28,7 +28,7 @@ def verdicts(
 ) -> list[bool]:
     """Whether to keep each of `total` points. `objects` gives a parameter's value at every one."""
     needs_prelude = bool(spec.prelude) and any(
-        name not in names and name not in spec.vars for name in _free_names(step)
+        name not in names and name not in spec.vars_of(step) for name in _free_names(step)
     )
     if not needs_prelude or step.rounds or step.sources or step.each_host:
         return _evaluated(spec, step, names, objects, total, needs_prelude)
@@ -49,7 +49,11 @@ def _evaluated(
     needs_prelude: bool,
 ) -> list[bool]:
     used = [name for name in _free_names(step) if name in names]
-    scope = spec.python_names() if needs_prelude else {name: python_of(value) for name, value in spec.vars.items()}
+    scope = (
+        spec.python_names(step)
+        if needs_prelude
+        else {name: python_of(value) for name, value in spec.vars_of(step).items()}
+    )
     keep = eval(f"lambda {', '.join(used)}: True if ({step.only_if}\n) else False", scope)
     kept: list[bool] = []
     values: tuple[Any, ...] = ()

@@ -229,12 +229,15 @@ STEP_KEYS: dict[str, Shape] = {
     "join_on": _ROW_NAMES.about("What two steps' rows must agree on, if not every parameter that both have."),
     "group_by": _ROW_NAMES.about("With for_each, a task for each group of rows that agree on these."),
     "only_if": _EXPRESSION.about("A Python expression that is true for the points to keep."),
+    "key": several(text("a parameter's name", '"sample"'), '["sample", "lane"]', empty=False).about(
+        "The parameters that name a task's folder. They must tell the tasks apart."
+    ),
     "dataset": text("a dataset's name", '"muons"').about("A task for each file of this dataset, where the file is."),
     "files_per_task": whole(1).about('Give each task up to this many of the dataset\'s files, as "$@".'),
     "each_host": FLAG.about("A task on every matching host."),
     "rounds": _ROUNDS.about("Choose further points from the results so far."),
     "experiment": _PATH.about("Run another experiment file as this step."),
-    "vars": _VARS.about("Values for the nested experiment's vars. \"$name\" passes on one of this file's."),
+    "vars": _VARS.about("This step's own constants, or its nested experiment's. \"$name\" is one of this file's."),
     "dag": _PATH.about("Run a DAGMan file as this step."),
     "after": several(text("a step's name", '"prepare"'), '["prepare"]').about("Steps that must finish first."),
     "skip": FLAG.about("Count the step as done without running it."),

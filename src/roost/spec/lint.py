@@ -86,7 +86,14 @@ def _scanned(text: str) -> Script | None:
 def _undefined_names(
     spec: Spec, step: Step, commands: Sequence[_Command], names: Sequence[str] | None
 ) -> Iterator[Finding]:
-    own = {*(names or ()), *spec.vars, *step.env, *step.pass_env, *step.secrets, *(["round"] if step.rounds else [])}
+    own = {
+        *(names or ()),
+        *spec.vars_of(step),
+        *step.env,
+        *step.pass_env,
+        *step.secrets,
+        *(["round"] if step.rounds else []),
+    }
     setup = _scanned(step.setup or "") or Script("")
     known = own | TASK_VARIABLES | _SET_BY_BASH | setup.assigned
     # `module load` and the like set variables that can't be seen from here, by convention in capitals.
@@ -180,7 +187,7 @@ def _landed(path: str) -> str:
 
 
 def _split_values(spec: Spec, step: Step, commands: Sequence[_Command], points: Sequence[str]) -> Iterator[Finding]:
-    constants = {name: value[1:] for name, value in spec.vars.items()} | dict(step.env)
+    constants = {name: value[1:] for name, value in spec.vars_of(step).items()} | dict(step.env)
     spaced = [point for point in points if " " in point or "\t" in point or "\n" in point]
     for key, script in commands:
         for name in {name: None for command in script.commands for word in command for name in word.unquoted}:
@@ -211,7 +218,7 @@ def _absolute_paths(commands: Sequence[_Command]) -> Iterator[Finding]:
 def _absolute_values(spec: Spec, step: Step, samples: Mapping[str, list[str]]) -> Iterator[Finding]:
     tracked = {*fixed_seed_names(step), *(name for path in step.inputs for name in names_used(path))}
     used = " ".join(stage.shell or "" for stage in step.stages)
-    firsts = {name: value for name, value in spec.vars.items() if name in names_used(used)}
+    firsts = {name: value for name, value in spec.vars_of(step).items() if name in names_used(used)}
     for name, value in (firsts | {name: values[0] for name, values in samples.items()}).items():
         path = value[1:]
         if name not in tracked and path not in step.inputs and _is_outside_file(path) and os.path.isfile(path):

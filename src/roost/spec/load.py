@@ -19,6 +19,7 @@ from roost.spec.offers import Offer, seeds_offered
 from roost.spec.parameters import (
     check_clashes,
     check_columns,
+    check_key,
     check_templates,
     declared_columns,
     has_open_columns,
@@ -32,7 +33,7 @@ from roost.spec.steps import StepBuilder
 from roost.spec.sweep import check_size
 from roost.spec.text import read_text
 from roost.spec.user_config import under, user_defaults
-from roost.spec.variables import computed, overridden, passed_down
+from roost.spec.variables import computed, like, overridden, passed_down
 
 
 def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot, turnstiles: Collection[str] = ()) -> Spec:
@@ -103,7 +104,10 @@ def _build(
     }
     steps = linked(source, steps)
 
-    given = overridden(keys.get("vars", {}), overrides)
+    top = keys.get("vars", {})
+    of_steps = {f"{step.name}.{name}": like(value, top) for step in steps.values() for name, value in step.vars.items()}
+    settings = overridden(top | of_steps, overrides)
+    given = {name: settings[name] for name in top}
     values = {name: value for name, value in given.items() if isinstance(value, str)}
     python = Prelude(source, folder, keys.get("prelude"), values)
     if keys.get("prelude") and (filters := [step.only_if for step in steps.values() if step.only_if]):
@@ -116,15 +120,20 @@ def _build(
         inner = {}
         for name, passed in dict[str, Any](step.vars).items():
             path = source.origin(step.name, ("vars", name))
-            if isinstance(passed, dict):
+            if step.stages and name in given:
+                raise Invalid(path, f"{name} is also under [vars], which every step sees. Rename one.")
+            if f"{step.name}.{name}" in overrides:
+                inner[name] = str(settings[f"{step.name}.{name}"])
+            elif isinstance(passed, dict):
                 inner[name] = computed(passed["python"], path, python, values, snapshot)
             else:
                 inner[name] = passed_down(passed, path, values)
         steps[step.name] = step._replace(vars=inner)
 
-    texts = {name: value[1:] for name, value in values.items()}
-    for step in [step for step in steps.values() if step.on and texts.keys() >= set(names_used(step.on))]:
-        steps[step.name] = step._replace(on=expand(step.on or "", texts))  # a var may say "submit"
+    for step in list(steps.values()):
+        texts = {name: value[1:] for name, value in {**values, **step.vars}.items()} if step.on else {}
+        if step.on and texts.keys() >= set(names_used(step.on)):
+            steps[step.name] = step._replace(on=expand(step.on, texts))  # a var may say "submit"
 
     return Spec(
         source=source,
@@ -178,6 +187,7 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, Offer]) -> Offer:
     check_clashes(spec, step, parameters)
     if complete and (names or not step.rounds):
         check_templates(spec, step, names)
+        check_key(spec, step, names)
         if step.only_if:
             from roost.spec.condition import check_condition
 

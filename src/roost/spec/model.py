@@ -92,13 +92,14 @@ class Step(NamedTuple):
     join_on: tuple[str, ...] = ()
     group_by: tuple[str, ...] = ()
     only_if: str | None = None
+    key: tuple[str, ...] = ()  # the parameters that name a task's folder, if not all
     dataset: str | None = None
     files_per_task: int | None = None
     each_host: bool = False
     rounds: Rounds | None = None
     # A step without tasks
     experiment: str | None = None
-    vars: Mapping[str, str] = _EMPTY  # values for the nested experiment's vars
+    vars: Mapping[str, str] = _EMPTY  # values for the nested experiment's vars; on a step with tasks, its own
     dag: str | None = None
     # What a task does
     stages: tuple[Stage, ...] = ()
@@ -176,6 +177,10 @@ class Spec(NamedTuple):
         """The folder that a path or glob is relative to, and the rest of it."""
         return (results, path[1:]) if path.startswith("@") else (self.folder, path)
 
-    def python_names(self) -> dict[str, Any]:
+    def vars_of(self, step: Step) -> dict[str, str]:
+        """The values that a step's tasks see."""
+        return {**self.vars, **step.vars}
+
+    def python_names(self, step: Step) -> dict[str, Any]:
         """What a Python expression sees: the prelude's names, and the vars. Runs the prelude if it hasn't run."""
-        return self.python.names() | {name: python_of(value) for name, value in self.vars.items()}
+        return self.python.names() | {name: python_of(value) for name, value in self.vars_of(step).items()}

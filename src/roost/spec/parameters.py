@@ -59,17 +59,17 @@ def _columns_key(spec: Spec, step: Step, name: str) -> Key:
 
 def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]]) -> None:
     taken = dict.fromkeys(declared_columns(step), "one of the step's columns")
-    taken |= dict.fromkeys(spec.vars, "a var")
+    taken |= dict.fromkeys(spec.vars_of(step), "a var")
     for setting, names in (("env", step.env), ("pass_env", step.pass_env)):
         for name in names:
-            if name in spec.vars:
+            if name in spec.vars_of(step):
                 raise spec.error(step, (setting, name), f"{name} is also a var, which tasks get. Remove one.")
         taken |= dict.fromkeys(names, f"in {setting}")
     if step.rounds:
         taken["round"] = "the column that rounds adds"
     if step.group_by and any(stage.call for stage in step.stages):
         for name in ("rows", "files"):
-            if name in {*spec.vars, *step.vars, *(parameter for parameter, _ in parameters)}:
+            if name in {*spec.vars_of(step), *(parameter for parameter, _ in parameters)}:
                 clash = f"a call gets its group as {name}, which is also a var or a parameter. Rename that."
                 raise spec.error(step, "group_by", clash)
     for name, key in parameters:
@@ -80,9 +80,17 @@ def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]])
         taken[name] = f"given by {key if isinstance(key, str) else 'sweep'}"
 
 
+def check_key(spec: Spec, step: Step, names: Sequence[str]) -> None:
+    for index, name in enumerate(step.key):
+        if name in step.key[:index]:
+            raise spec.error(step, "key", f"{name} is listed twice. Remove one.")
+        if name not in names and not step.rounds:
+            raise spec.error(step, "key", f"{name} is not a parameter. {suggestion(name, names)}")
+
+
 def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
     """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
-    known = {*names, *spec.vars, *(["round"] if step.rounds else [])}
+    known = {*names, *spec.vars_of(step), *(["round"] if step.rounds else [])}
     templates: Mapping[str, Sequence[str]] = {
         "inputs": step.inputs,
         "outputs": step.outputs,

@@ -101,9 +101,8 @@ class StepBuilder:
                     if key not in (kind, *allowed):
                         raise self._error(key, f"a step with {kind} takes only {', '.join(allowed)}. Remove this key.")
                 return {key: value for key, value in keys.items() if key in (kind, *allowed)}
-        if "vars" in own:
-            raise self._error("vars", "only a step with experiment takes vars. Move them to [vars] at the top.")
-        keys.pop("vars", None)
+        if "vars" not in own:  # as a default, they are for nested experiments
+            keys.pop("vars", None)
         if "dataset" not in keys:
             if "files_per_task" in own:
                 raise self._error("files_per_task", "there is no dataset to take files from. Add dataset.")

@@ -15,9 +15,11 @@ from roost.spec.snapshot import Snapshot
 from roost.spec.source import Invalid, KeyPath, dotted
 
 Given = str | dict[str, str]  # a tagged value, or {"python": expression}
+_BARE_NAME = r"s\$([A-Za-z_]\w*|\{[A-Za-z_]\w*\})"
 
 
 def overridden(given: Mapping[str, Given], overrides: Mapping[str, str]) -> dict[str, Given]:
+    """A step's own vars go by STEP.NAME."""
     result = dict(given)
     for name, value in overrides.items():
         if name not in given:
@@ -26,7 +28,8 @@ def overridden(given: Mapping[str, Given], overrides: Mapping[str, str]) -> dict
         try:
             result[name] = _typed(value[1:], given[name]) if value.startswith("?") else value
         except ValueError as error:
-            raise Invalid(("vars", name), str(error)) from None
+            step, _, own = name.rpartition(".")
+            raise Invalid(("steps", step, "vars", own) if step else ("vars", name), str(error)) from None
     return result
 
 
@@ -67,6 +70,12 @@ def computed(expression: str, path: KeyPath, python: Prelude, known: Mapping[str
     return snapshot.remember(f"spec.python:{dotted(path)}", evaluate)
 
 
+def like(value: Given, outer: Mapping[str, Given]) -> Given:
+    """What gives a step's var its type: for a text that is just "$name", that var."""
+    is_bare = isinstance(value, str) and re.fullmatch(_BARE_NAME, value, re.ASCII)
+    return outer.get(names_used(str(value))[0], value) if is_bare else value
+
+
 def passed_down(value: str, path: KeyPath, outer: Mapping[str, str]) -> str:
     """A text that is just "$name" takes the outer var's type too."""
     if value[0] != "s":
@@ -76,6 +85,6 @@ def passed_down(value: str, path: KeyPath, outer: Mapping[str, str]) -> str:
         if name not in outer:
             mend = suggestion(name, outer) if outer else "Add it under [vars]."
             raise Invalid(path, f"${name} is not one of this file's vars. {mend} For a dollar sign, write $$.")
-    if used and re.fullmatch(r"s\$(\w+|\{\w+\})", value, re.ASCII):
+    if used and re.fullmatch(_BARE_NAME, value, re.ASCII):
         return outer[used[0]]
     return expand(value, {name: outer[name][1:] for name in used})

@@ -44,7 +44,7 @@ class Bench:
         known = {
             **run.context.environment,
             **plan.secrets,
-            **{name: value[1:] for name, value in run.spec.vars.items()},
+            **{name: value[1:] for name, value in run.spec.vars_of(plan.step).items()},
         }
         settings = {name: text for name, text in plan.step.env.items() if known.keys() >= set(names_used(text))}
         self.environment = {**known, **{name: expand(text, known) for name, text in settings.items()}}

@@ -43,7 +43,7 @@ def record_provenance(plan: Plan, journal: Journal, layout: StepLayout) -> None:
     if ledger.notes.get("provenance") == source and layout.provenance.exists():
         show_provenance(layout)
         return
-    variables = {name: python_of(value) for name, value in plan.spec.vars.items()}
+    variables = {name: python_of(value) for name, value in plan.spec.vars_of(plan.step).items()}
     censor = Censor(plan.spec)
     inputs = _inputs(plan)
     provenance = Provenance(
