@@ -182,7 +182,7 @@ CHECKS = (samples, analyses, histograms, nested, simulation, best, tuning, inven
 
 def test_every_example_is_tested():
     folders = {path.parent.name for path in EXAMPLES.glob("*/exp.toml")}
-    assert folders == {check.__name__ for check in CHECKS} | {"fast-queue"}
+    assert folders == {check.__name__ for check in CHECKS} | {"fast-queue", "packages"}
     assert folders | {"notebook"} == {path.parent.name for path in EXAMPLES.glob("*/README.md")}
 
 

@@ -69,7 +69,7 @@ def test_an_environment_from_its_first_build_to_its_update(here, cache, tmp_path
 
         assert "software: building an environment" in here.go().stderr
         (prefix,) = (path for path in (cache / "unpacked").iterdir() if path.is_dir())
-        assert here.rows("a") == [{"round": 1, "i": 1, "python": 10}, {"round": 2, "i": 7, "python": 10}]
+        assert here.rows("a") == [{"round": 0, "i": 1, "python": 10}, {"round": 1, "i": 7, "python": 10}]
         assert greetings(here) == [["1", str(prefix), "hello"]] * 3
         assert here.tally(clear=True) == ["1", "7"]
         lock = (here.folder / "exp.lock").read_text()

@@ -66,6 +66,13 @@ def test_credentials_are_taken_out(written, public):
     assert without_credentials(written) == public
 
 
+def test_a_token_from_the_environment_stays_out_of_a_pin(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOKEN", "s3cret")
+    request = read_request(Software(pip=("a @ https://ann@host.test/${TOKEN}/a.whl",)), tmp_path)
+    assert request.as_written("a @ https://host.test/s3cret/a.whl") == "a @ https://host.test/${TOKEN}/a.whl"
+    assert request.with_credentials("https://host.test/${TOKEN}/a.whl") == "https://ann@host.test/s3cret/a.whl"
+
+
 @pytest.mark.parametrize("text", ["mine", "[]", '{"roost_lock": 1, "environments": [{"conda": [], "pip": []}]}'])
 def test_a_file_that_is_no_lock_is_left_alone(here, text):
     here.experiment("[steps.a]\nrun = 'true'\nsoftware.conda = ['jq']")

@@ -20,9 +20,10 @@ def rounds_key(plan: Plan) -> list[str]:
     """Digests of the points of round 0, and of the proposer. The plan must have no other rounds yet."""
     rounds = plan.step.rounds
     assert rounds
+    software = [plan.software.definition["software"]] if plan.step.software else []
     return [
         digest_of(plan.points),
-        digest_of(rounds.call, rounds.shell, plan.step.only_if, entries_digest(plan.proposer_files)),
+        digest_of(rounds.call, rounds.shell, plan.step.only_if, entries_digest(plan.proposer_files), *software),
     ]
 
 

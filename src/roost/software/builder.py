@@ -175,7 +175,7 @@ class Builder:
         lines = [
             re.split(r"\s+--hash=", line.strip()) for line in hashed.replace("\\\n", " ").splitlines() if line.strip()
         ]
-        return [PipPackage(pin=without_credentials(pin), hashes=hashes) for pin, *hashes in lines]
+        return [PipPackage(pin=self._request.as_written(pin), hashes=hashes) for pin, *hashes in lines]
 
     def _pin_with_credentials(self, pin: str) -> str:
         name, at, url = pin.partition(" @ ")

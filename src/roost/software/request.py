@@ -39,6 +39,13 @@ class Request(NamedTuple):
         target = {"glibc": self.glibc, "cuda": self.cuda} if self.cuda else {"glibc": self.glibc}
         return {**clean, "channels": list(map(without_credentials, self.channels)), **target}
 
+    def as_written(self, pin: str) -> str:
+        """For a lock: without credentials, and with any ${NAME} back in its URL."""
+        pin = without_credentials(pin)
+        for found in _URL.finditer("\n".join(self.pip)):
+            pin = pin.replace(without_credentials(os.path.expandvars(found[0])), without_credentials(found[0]))
+        return pin
+
     def with_credentials(self, url: str) -> str:
         """A lock's URL as this request writes it."""
         written = [found[0] for text in (*self.channels, *self.conda, *self.pip) for found in _URL.finditer(text)]

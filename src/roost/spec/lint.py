@@ -96,8 +96,8 @@ def _undefined_names(
     }
     setup = _scanned(step.setup or "") or Script("")
     known = own | TASK_VARIABLES | _SET_BY_BASH | setup.assigned
-    # `module load` and the like set variables that can't be seen from here, by convention in capitals.
-    open_setup = any(command[0].text != "export" for command in setup.commands)
+    # `module load`, images and the like set variables that can't be seen from here, by convention in capitals.
+    open_setup = step.software or step.container or any(command[0].text != "export" for command in setup.commands)
     earlier: set[str] = set()
     for key, script in commands:
         texts = [[word.text for word in command] for command in script.commands]
