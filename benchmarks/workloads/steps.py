@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -25,6 +26,7 @@ def contests(size: Sizes) -> Iterator[Contest]:
 
 def _in_a_row(count: int, seconds: float, place: Place) -> Sample:
     keys = {"count": SLOTS, "run": f'sleep {seconds}; echo "$i"', "columns": ["value"]}
+    time.sleep(_CYCLE_DELAY)  # a pool negotiates as it starts, and won't again so soon
     sample = roost.run(place, "".join(roost.step(f"s{n}", after=[f"s{n - 1}"][:n], **keys) for n in range(count)))
     expect(all(len(roost.rows(place, f"s{n}")) == SLOTS for n in range(count)), "rows are missing")
     sample.figures |= {JOBS: len(_starts(place)), NEGOTIATIONS: negotiations(place)}

@@ -1,7 +1,7 @@
 """What jobs ask for, how that is raised, and when their cores go back."""
 
 from roost.common.resources import Resources
-from roost.scheduler.actions import Dismiss, Open, Submit, TakeBack
+from roost.scheduler.actions import Dismiss, Note, Open, Submit, TakeBack
 from roost.scheduler.job_sizes import sizes_for
 from roost.scheduler.model import JobRequest, Slot
 from tests.scheduler.rig import GB, Rig, profile
@@ -73,6 +73,17 @@ def test_later_tasks_start_with_what_was_learnt():
     rig.give_back("b", len(rig.tasks("b")))
     rig.wait(5)
     assert not rig.runners and [each.memory for each in rig.requests()] == [4 * GB] * 2
+
+
+def test_one_task_that_keeps_growing_raises_the_others_allowance_only_once():
+    rig = Rig(a=1)
+    rig.open(100)
+    for name, memory in (("p", 2 * GB), ("q", 4 * GB)):
+        rig.join("a", name, memory=memory)
+        assert rig.tasks(name) == [0]
+        rig.finish(name, error="memory")
+        rig.wait(5)
+    assert [each.reason[-8:] for each in rig.take(Note) if each.what == "memory raised"] == ["get 4 GB"]
 
 
 def test_one_large_task_among_many_changes_nothing_for_the_others():

@@ -5,31 +5,35 @@ from roost.scheduler.actions import Note, Open
 from roost.scheduler.job_sizes import usual_share
 from roost.scheduler.runner import Share
 from roost.scheduler.step import StepTasks
-from roost.store.records import RetryState
+from roost.store.records import FIRST_TRY, RetryState
 
 _RARE = 10  # if fewer than one task in so many outgrows the allowance, the others keep it
 _MOST_UNLISTED = 16 << 30  # a job that asks for more of unknown machines might wait for ever
 
 
-def raise_allowance(step: StepTasks, share: Share, before: RetryState, had: int) -> RetryState | None:
+def raise_allowance(step: StepTasks, share: Share, task: int, had: int) -> RetryState | None:
     """The terms of a free try for a task that outgrew what it `had`. None if that is its own failure."""
-    slots = step.hosts.slots()
+    hosts, homes = step.hosts, step.places.homes(task)
+    names = hosts.usable if homes is None else filter(None, map(hosts.find, homes))
+    slots = [slot for name in names for slot in hosts.usable[name].slots]
     most = max((slot.total.memory for slot in slots), default=_MOST_UNLISTED)
     if step.profile.need.memory or had >= most:
         return None
     memory = min(most, max(2 * had, usual_share(slots, step.profile.need.cpus).memory))
-    if memory > step.request.memory:
-        step.outgrown += 1
-        if step.outgrown * _RARE > step.finished:
-            _learn(step, memory, share.runner.host)
-    return before._replace(memory=memory)
+    # Other tasks may be bound to the smallest host.
+    for_all = memory if homes is None else min([memory, *(room.memory for room in hosts.usable.values())])
+    if for_all > step.request.memory and task not in step.outgrown:  # or one that leaks would raise it to the most
+        step.outgrown.add(task)
+        if len(step.outgrown) * _RARE > step.finished:
+            _learn(step, for_all, share.runner.host)
+    return step.ledger.retries.get(task, FIRST_TRY)._replace(memory=memory)
 
 
 def _learn(step: StepTasks, memory: int, host: str) -> None:
     """Runners that are now too small get no more tasks, and wide ones run fewer at once."""
     reason = f"a task outgrew its memory, so later ones get {size(memory)}"
     step.context.actions.append(Note("memory raised", reason, step.name, host))
-    step.request, step.outgrown = step.request._replace(memory=memory), 0
+    step.request = step.request._replace(memory=memory)
     for share in step.shares.values():
         if not share.runner.is_serving:
             continue

@@ -94,7 +94,7 @@ def _tried_again(step: StepTasks, share: Share, row: Sequence[Any]) -> bool:
     if retry is None:
         step.bad_hosts.clear(task)
         had = before.memory or step.profile.need.memory or max(row[PEAK] << 10, _memory_each(share))
-        retry = raise_allowance(step, share, before, had) if error["kind"] == failure.MEMORY else None
+        retry = raise_allowance(step, share, task, had) if error["kind"] == failure.MEMORY else None
         retry = retry or after_error(before, error["kind"], host, step.policy.retries, had, step.hosts.most_memory(had))
         terms = _terms(step, before, retry) if retry else ""
     if retry:
@@ -175,8 +175,9 @@ def _blame(step: StepTasks, share: Share, attempt: int, loss: Loss) -> None:
     host, memory = share.runner.host, share.runner.allocation.memory
     before = step.ledger.retries.get(share.held[attempt], FIRST_TRY)
     error = Failure(failure.MEMORY, f"it outgrew its job's memory on {host}: {loss.cause}")
+    had = before.memory or _memory_each(share)
     retry: RetryState | None
-    if loss.out_of_memory and (raised := raise_allowance(step, share, before, before.memory or _memory_each(share))):
+    if loss.out_of_memory and (raised := raise_allowance(step, share, share.held[attempt], had)):
         retry = raised
     elif loss.out_of_memory and before.alone:
         retry = after_error(before, error.kind, host, step.policy.retries, memory, step.hosts.most_memory(memory))

@@ -96,7 +96,7 @@ class StepTasks:
         self.shares: dict[str, Share] = {}  # by runner
         self.core_seconds = 0.0  # that its finished tasks have used
         self.finished, self.task_seconds = 0, 0.0  # attempts that have ended, and how long they took in all
-        self.outgrown = 0  # tasks that needed more than `request` has, where the step states no memory
+        self.outgrown: set[int] = set()  # tasks that needed more than `request` had, where the step states no memory
         self.longest_task = 0.0  # in seconds
         self.has_checkpoints = False  # one of its tasks has saved one
         self.last_eviction = ""
