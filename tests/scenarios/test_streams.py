@@ -89,6 +89,12 @@ FAILING = """
     run = 'echo $#'
     columns = ["members"]
 
+    [steps.not-b]
+    for_each = "map"
+    group_by = ["sample"]
+    only_if = "sample != 'b'"
+    run = 'true'
+
     [steps.other]
     sweep.sample = ["c", "b", "a"]
     run = 'true'
@@ -107,7 +113,9 @@ def test_a_failure_holds_back_only_its_descendants(here):
     here.experiment(FAILING)
     here.go(expect=1)
     states = {step["name"]: step["state"] for step in here.status()["steps"]}
-    assert states == {"map": "failed", "other": "done"} | dict.fromkeys(["trim", "combine", "pair", "last"], "blocked")
+    assert states == {"map": "failed", "other": "done"} | dict.fromkeys(
+        ["trim", "combine", "not-b", "pair", "last"], "blocked"
+    )
     assert len(here.csv("trim", "results.partial.csv")) == 5
     assert not (here.results / "trim/results.csv").exists()
     assert not (here.results / "trim/f").exists()
@@ -116,6 +124,7 @@ def test_a_failure_holds_back_only_its_descendants(here):
     for step in ("combine", "pair"):
         assert here.csv(step, "missing.csv")[0]["_error"] == "it lacks map sample=b lane=2 (failed)"
         assert here.column(step, "sample", "missing.csv") == ["b"]
+    assert not (here.results / "not-b/missing.csv").exists()
     assert "sample=b lacks map sample=b lane=2" in here.roost("status", "exp.toml").stdout
 
     here.tally(clear=True)
@@ -124,6 +133,7 @@ def test_a_failure_holds_back_only_its_descendants(here):
     assert here.column("combine", "members") == ["2", "1", "2"]
     assert here.column("combine", "sample", "missing.csv") == ["b"]
     assert here.column("pair", "members") == ["2", "1", "2"]
+    assert not (here.results / "pair/missing.csv").exists()
 
     (here.shared / "mended").touch()
     here.go()

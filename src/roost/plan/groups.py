@@ -55,14 +55,17 @@ class Groups(EachRow):
     def finish(self, losses: Mapping[str, list[Loss]]) -> list[Seed]:
         lost = losses[self.parent.name]
         self.gaps = [loss._replace(values=restricted(loss.values, self._by)) for loss in lost]
-        index, seeds = Losses(self._by, lost), []
+        index, seeds, started = Losses(self._by, lost), [], set()
         for seed, group in sorted((self._seed(rows), group) for group, rows in self._open.items()):
             lack = index.summary(group, seed.point)
             if lack:
                 self.lacking.append(lack)
             if lack is None or lack.is_allowed:
                 seeds.append(seed)
+                started.add(group)
         self._note_empty_groups(index)
+        # A short group that runs gives a row like any other.
+        self.gaps = [gap for gap in self.gaps if tuple(map(comparable, values_in(gap.values).values())) not in started]
         self._open = {}
         return seeds
 

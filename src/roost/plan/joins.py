@@ -92,6 +92,8 @@ class Join(EachRow):
         other, alone = self._other(parent), []
         held: list[tuple[str, Loss]] = []
         for key, rows in self._rows[parent].items():
+            if key in self._rows[other] and not lost_partners.summary(key, ""):
+                continue
             for row in rows:
                 values = self._renamed(parent, values_in(whole_record(row)), self._always_shared)
                 if loss := lost_partners.summary(key, record_of(values)):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from roost.common.manifest import FILE, FOLDER, Entry
-from roost.common.values import values_in
+from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
 from roost.plan.inputs import Freezer
 from roost.plan.result_tables import result_table
@@ -130,8 +131,24 @@ class RowTasks:
             losses = {name: stored_losses(self._layout, steps[name]) for name in self._step.parents}
             losses |= {each.step: [] for each in self._step.for_each if each.winners_only}
             self._seeds += source.finish(losses)
+            source.gaps, source.lacking = self._wanted(source.gaps), self._wanted(source.lacking)
         else:
             self._seeds += source.ready()
+
+    def _wanted(self, losses: list[Loss]) -> list[Loss]:
+        """Without those that only_if is sure to have left out anyway."""
+        if not (self._step.only_if and losses) or self._step.axes or self._step.table:
+            return losses
+        from roost.spec.condition import verdicts
+
+        used = set(re.findall(r"\w+", self._step.only_if)).intersection(self._source.heading().parameters)
+        rows = {index: row for index, loss in enumerate(losses) if used <= (row := objects_in(loss.values)).keys()}
+        try:
+            keeps = verdicts(self._spec, self._step, used, lambda name: [row[name] for row in rows.values()], len(rows))
+        except RoostError:
+            return losses
+        is_kept = dict(zip(rows, keeps, strict=True))
+        return [loss for index, loss in enumerate(losses) if is_kept.get(index, True)]
 
     def _crossed(self, heading: Heading, seeds: list[Seed]) -> Batch:
         given = Points(tuple(heading.parameters), [seed.point for seed in seeds])

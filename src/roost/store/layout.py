@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from functools import lru_cache
 from pathlib import Path
 
 STATE, KEPT, RETIRED = ".roost", ".kept", ".retired"
@@ -42,7 +43,7 @@ class Layout:
         self.jobs = self.mail / "jobs"
 
     def step(self, name: str) -> StepLayout:
-        return StepLayout(self, name)
+        return _step_layout(self, name)
 
     def dag_folder(self, run: str) -> Path:
         """Each run has its own, as the last one's DAGMan may still be writing."""
@@ -117,3 +118,6 @@ class StepLayout:
     def is_current(self) -> bool:
         """Whether this step has had tasks, and was still in the experiment at its last run."""
         return self.journal.exists() and not self.retired_mark.exists()
+
+
+_step_layout = lru_cache(64)(StepLayout)  # making its paths costs more than planning a batch of a stream's tasks
