@@ -45,10 +45,13 @@ def pack_python(prefix: Path, target: Path) -> None:
     version = re.fullmatch(r"python3\.(\d+)t?", python.name)
     if not version or int(version[1]) < _OLDEST_RUNNER:
         return
+    needs_libpython = _mentions(str(python), "libpython3")  # most have it built in
     with tarfile.open(target, "w:gz", compresslevel=1) as archive:
         archive.add(python, "bin/python3")
         for path in sorted(prefix.glob("lib/**/*")):
             name = str(path.relative_to(prefix))
+            if name.startswith("lib/libpython") and not needs_libpython:
+                continue
             if _RUNNERS_LIBRARIES.fullmatch(name) or _STANDARD_LIBRARY.fullmatch(name):
                 archive.add(path, name)
 
@@ -72,9 +75,9 @@ def _members(prefix: str, inside: str) -> Iterator[Member]:
             yield Member(path, FILE, found.st_mode & 0o777, found.st_size, int(found.st_mtime), has_prefix=has_prefix)
 
 
-def _mentions(path: str, prefix: str) -> bool:
+def _mentions(path: str, text: str) -> bool:
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-        return contents.find(os.fsencode(prefix)) >= 0
+        return contents.find(os.fsencode(text)) >= 0
 
 
 def _in_frames(prefix: Path, members: list[Member]) -> Iterator[bytes]:
