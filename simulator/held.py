@@ -75,7 +75,7 @@ class SimulatedFiles:
             return reports.HELD
         if source is None:
             return reports.HELD if (self._incoming / name).exists() else reports.LACKED
-        host, number = source[0] or ("", 0)
+        host, number = source[0]
         store = self._world.stores[number]
         is_barred = self._world.schedule.has_firewalls and host != self.address[0]
         if is_barred or not self._world.is_answering(store):

@@ -49,7 +49,7 @@ def test_a_reader_moves_only_once_waiting_costs_more():
     rig = HoldingRig()
     rig.read("aa")
     assert not rig.tasks("b")
-    rig.wait(6)
+    rig.wait(10)
     assert (rig.tasks("b"), rig.moves()) == ([1], [("a", "b")])
 
 

@@ -36,7 +36,9 @@ def clean(layout: Layout, results_too: bool) -> int:
 
 
 def _clean_experiment(layout: Layout) -> int:
-    freed = sum(map(delete, (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay)))
+    freed = sum(
+        map(delete, (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay, layout.intermediates))
+    )
     by_last_use = sorted(layout.maps.glob("*"), key=lambda folder: folder.stat().st_mtime_ns)
     freed += sum(map(delete, by_last_use[:-1]))  # pickled again, the last would have other bytes, and so run again
     for step in map(layout.step, layout.step_names()):

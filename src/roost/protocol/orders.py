@@ -75,7 +75,7 @@ class RollCall(NamedTuple):
 
 
 class Source(NamedTuple):
-    address: Optional[Address]  # None if it would mean nothing at this site
+    address: Address
     folders: Sequence[str] = ()  # where it keeps held files, if it is on the same host
 
 

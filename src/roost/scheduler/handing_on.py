@@ -15,7 +15,7 @@ def is_kept_for_files(
 ) -> bool:
     """For one that would otherwise be dismissed. If it should go, this starts to move them."""
     holdings = context.holdings
-    if not holdings.only_on(runner.id):
+    if not any(holdings.only_on(runner.id)):
         return False
     is_local = bool(runner.request and runner.request.profile.is_local)
     cores_are_wanted = any(

@@ -2,51 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from roost.common.held import is_copy, maker_of, size_of_held, step_mark
 from roost.protocol import reports
-from roost.protocol.orders import Address
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Action, DropFiles, FetchFiles, SendHome
 from roost.scheduler.events import ReadersExpected
+from roost.scheduler.held_file import HeldFile, Holder
 from roost.scheduler.model import HOME
 from roost.scheduler.reach import may_reach
 
 _COPIES_AT_ONCE = 2  # that one runner sends of one file, so that a popular one spreads as a tree
 _UNREACHED_FOR = 300.0
 IN_PLACE, FROM_PEERS, FROM_SUBMIT = "in_place", "from_peers", "from_submit"
-
-
-class HeldFile:
-    __slots__ = ("awaited", "claimed_by", "holders", "is_spare", "routes", "tasks", "was_offered")
-
-    def __init__(self) -> None:
-        self.holders: set[str] = set()  # runners, and HOME
-        self.tasks = 0  # unfinished ones that read it
-        self.claimed_by: tuple[str, ...] = ()  # steps that have all the tasks that will read it
-        self.awaited: dict[str, str | None] = {}  # by who is to get it: from whom, once that has been ordered
-        self.routes: dict[str, str] = {}  # how each copy came, until a task has read it
-        self.is_spare = False  # a copy of an output, which its readers can do without
-        self.was_offered = False  # to a peer, by a holder that is leaving
-
-
-class Holder:
-    def __init__(self) -> None:
-        self.host = ""
-        self.site = ""
-        self.relay: Address | None = None
-        self.names: set[str] = set()
-        self.awaited: set[str] = set()
-        self.bytes = 0
-        self.disk = 0.0  # that it had for held files, at its last report
-        self.unreached_until = 0.0
-        self.stamp = -math.inf
-
-    @property
-    def room(self) -> float:
-        """For more files that await readers. Tasks need most of the disk for their copies, and hosts are shared."""
-        return self.disk / 4 - self.bytes
 
 
 class Holdings:
@@ -151,14 +120,14 @@ class Holdings:
         self._doubtful.add(name)
         if holder not in file.holders:
             file.holders.add(holder)
-            known.names.add(name)
+            known.names[name] = None
             known.bytes += size_of_held(name)
 
     def on_runner_gone(self, runner: str) -> list[str]:
         """Returns the wanted files that it alone had."""
         if runner not in self.holders:
             return []
-        lost = self.only_on(runner)
+        lost = list(self.only_on(runner))
         for name in list(self.holders[runner].awaited):
             self._await_no_longer(runner, name)
         for name in list(self.holders[runner].names):
@@ -180,11 +149,11 @@ class Holdings:
         file = self.files[name]
         return {self.holders[each].host for each in (*file.holders, *file.awaited) if each != HOME}
 
-    def only_on(self, runner: str) -> list[str]:
+    def only_on(self, runner: str) -> Iterator[str]:
         """The files that would have to be made again if it went now."""
         names = self.holders[runner].names if runner in self.holders else ()
-        sole = [name for name in names if len(self.files[name].holders) == 1]
-        return sorted(name for name in sole if self._is_wanted(name) and not is_copy(name))
+        sole = (name for name in names if len(self.files[name].holders) == 1)
+        return (name for name in sole if self._is_wanted(name) and not is_copy(name))
 
     def can_pass(self, name: str, runner: str, now: float) -> bool:
         """Whether a runner could have the file without the submit side."""
@@ -203,7 +172,7 @@ class Holdings:
         file = self.files[name]
         if holder not in file.holders and holder not in file.awaited:
             file.awaited[holder] = None
-            self.holders[holder].awaited.add(name)
+            self.holders[holder].awaited[name] = None
             self._unrouted[name] = None
 
     def hand_on(self, runner: str, heir: str) -> None:
@@ -302,7 +271,7 @@ class Holdings:
         if holder not in file.holders:
             return
         file.holders.remove(holder)
-        self.holders[holder].names.remove(name)
+        del self.holders[holder].names[name]
         self.holders[holder].bytes -= size_of_held(name)
         self.has_changed |= bool(file.tasks)
         self._doubtful.add(name)
@@ -316,5 +285,5 @@ class Holdings:
         file = self.files[name]
         if holder in file.awaited:
             del file.awaited[holder]
-            self.holders[holder].awaited.discard(name)
+            del self.holders[holder].awaited[name]
             self._unrouted[name] = None

@@ -1,5 +1,6 @@
 """Whether a task goes to a runner that lacks its files, and whether a runner has room for more files."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -9,6 +10,7 @@ from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
+_CROWDING = 2  # idle runners all turn to the same busy host, and share its link
 _SHORTEST_TASK = 0.01
 
 
@@ -35,12 +37,12 @@ class Nearness:
         if not there or not all(each.is_busy() for each in there):
             return True
         shares = [step.shares[each.id] for each in there if each.id in step.shares]
-        turns = (queued + sum(share.spare() for share in shares)) / sum(map(step.capacity_on, there))
+        turns = math.ceil((queued + sum(share.spare() for share in shares)) / sum(map(step.capacity_on, there)))
         least = step.reading.seconds_to_fetch(task, host)
         pace = max([least, _SHORTEST_TASK, *(share.pace or 0 for share in shares)])
         # A runner that has gone long without finishing anything is likely to go as long again.
         wait = turns * pace + min(map(self._quiet_for, there))
-        return wait >= step.reading.seconds_to_fetch(task, runner.host) - least
+        return wait >= _CROWDING * (step.reading.seconds_to_fetch(task, runner.host) - least)
 
     def room_for_makers(self, step: StepTasks, share: Share | None, holding: int) -> int:
         """How many more of a step's tasks a runner may hold. With no reader to free its disk, it goes on."""

@@ -147,7 +147,7 @@ def _needs_host(step: StepTasks, name: str) -> bool:
     """Whether work is under way there, or waits that no other host can do."""
     busy = [share.runner.host for share in step.shares.values() if share.held]
     holdings = step.context.holdings
-    busy += [each.host for runner, each in holdings.holders.items() if each.host and holdings.only_on(runner)]
+    busy += [each.host for runner, each in holdings.holders.items() if each.host and any(holdings.only_on(runner))]
     if any(name in aliases(host) or not host for host in busy):
         return True
     host = step.hosts.find(name) or name

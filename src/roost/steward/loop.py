@@ -64,7 +64,7 @@ class Loop:
         )
         self._remaking = Remaking(run.layout, session, self.steps, self._scheduler, self._tell)
         self._has_taken_over = self._is_taking_over
-        self._tell(events.FilesAtHome(names_at_home(run.top.intermediates)))
+        self._tell(events.FilesAtHome(names_at_home(run.top.intermediates, run.context.on_pool)))
         self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
         if self._is_taking_over:
             session.history.add("steward restarted", "the last one died or was stopped")
@@ -111,7 +111,7 @@ class Loop:
                 if step.phase is Phase.RUNNING and step.progress.is_due():
                     self._write_status(step)
             if not (self._has_taken_over and self._scheduler.awaits_roll_call()):
-                self._remaking.look()
+                self._remaking.look(now)
         self._session.history.write()
 
     def _may_decide(self) -> bool:

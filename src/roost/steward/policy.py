@@ -2,7 +2,7 @@
 
 import operator
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from roost.common.held import is_held
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
@@ -86,7 +86,12 @@ def holds_outputs(run: Run, step: Step) -> bool:
     """Whether its runners keep copies of its large outputs, for the steps that read them."""
     if not step.outputs or step.best or profile_of(run, step).is_local:
         return False
-    return any(step.name in other.sources for other in run.steps)
+    return step.name in _steps_read(run)
+
+
+@lru_cache(16)  # every step asks
+def _steps_read(run: Run) -> set[str]:
+    return {name for step in run.steps for name in step.sources}
 
 
 def needs_chirp(step: Step) -> bool:

@@ -23,7 +23,8 @@ class Readers:
             self._announced.add(node.name)
             if node.step.intermediates or holds_outputs(node.run, node.step):
                 readers = list(_readers_of(node))
-                self._incomplete = dict.fromkeys(readers, 0) | self._incomplete
+                for reader in readers:
+                    self._incomplete.setdefault(reader, 0)
                 is_streamed = any(reader.is_streamed for reader in node.readers)
                 self._tell(events.ReadersExpected(node.name, frozenset(each.name for each in readers), is_streamed))
                 if node.step.intermediates:

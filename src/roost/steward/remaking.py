@@ -21,6 +21,7 @@ from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.remakes import add_remakes
 
+_LOOK_EVERY = 0.2
 _MOST_TIMES = 10  # that one task's files are made again
 
 LostFiles = Mapping[str, Mapping[int, list[str]]]  # by step and task
@@ -36,12 +37,16 @@ class Remaking:
         self._steps = steps
         self._scheduler = scheduler
         self._tell = tell
+        self._look_at = 0.0
         self._times: Counter[tuple[str, str]] = Counter()  # by the reader's step, and its task's folder
 
-    def look(self) -> None:
+    def look(self, now: float) -> None:
         """Call it when no action waits to be carried out."""
         stuck = [self._steps.open[name].node for name in self._scheduler.stuck_steps()]
-        if not (stuck and all(map(self._is_still, self._steps.order.downstream_of(stuck)))):
+        if not stuck or now < self._look_at:
+            return
+        self._look_at = now + _LOOK_EVERY
+        if not all(map(self._is_still, self._steps.order.downstream_of(stuck))):
             return
         lost = {node.name: self._scheduler.lost_files(node.name) for node in stuck}
         names = {name for tasks in lost.values() for names in tasks.values() for name in names}

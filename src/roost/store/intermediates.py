@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from roost.common.held import is_held, is_held_name
-from roost.common.manifest import Entry
+from roost.common.manifest import BLOB_SIZE, Entry
 from roost.store.ledger import Result
 
 
@@ -22,8 +22,10 @@ def names_in(entries: Iterable[Entry]) -> list[str]:
     return list(dict.fromkeys(entry.target for entry in entries if is_held(entry)))
 
 
-def names_at_home(folder: Path) -> list[str]:
-    return list(filter(is_held_name, os.listdir(folder))) if folder.is_dir() else []
+def names_at_home(folder: Path, in_parts: bool = False) -> list[str]:
+    """A local run leaves large files whole, and Chirp can't carry those."""
+    names = filter(is_held_name, os.listdir(folder)) if folder.is_dir() else ()
+    return [name for name in names if not in_parts or (folder / name).stat().st_size <= BLOB_SIZE]
 
 
 def parts_at_home(folder: Path, name: str) -> Iterator[Path]:

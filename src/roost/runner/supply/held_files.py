@@ -125,7 +125,7 @@ class HeldFiles:
         left = dict.fromkeys(name for name in names if not self._link(name, source.folders, folder))
         what, problem = reports.UNREACHED, None
         try:
-            if left and self._relay and source.address:
+            if left and self._relay:
                 for name, contents in pull(source.address, self._relay.calling, list(left)):
                     if contents:
                         _write(f"{folder}/{name}", contents)

@@ -22,11 +22,19 @@ class Home(NamedTuple):
     def read(self, name: str) -> Iterator[bytes]:
         left = size_of_held(name)
         for number in itertools.count():
-            data = self.files.get(f"{self.incoming}/{_part(name, number)}")
-            yield data
-            left -= len(data)
-            if left <= 0 or not data:
+            before = left
+            for data in self._read_part(f"{self.incoming}/{_part(name, number)}"):
+                left -= len(data)
+                yield data
+            if left <= 0 or left == before:
                 return
+
+    def _read_part(self, path: str) -> Iterator[bytes]:
+        if self.takes_links:
+            with open(path, "rb") as file:
+                yield from iter(lambda: file.read(BLOB_SIZE), b"")
+        else:
+            yield self.files.get(path)
 
     def write(self, name: str, path: str, check: Callable[[], None]) -> None:
         """The first part goes last, as it shows that the file is whole. `check` may raise, to give up."""

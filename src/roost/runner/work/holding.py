@@ -50,7 +50,7 @@ def copy_held(entry: Entry, path: str) -> None:
 
     digests = []
     try:
-        source = open(entry.target, "rb", buffering=0)  # noqa: SIM115
+        source = open(entry.target, "rb")  # noqa: SIM115
     except FileNotFoundError:
         raise SpoiltFile(entry) from None
     with source, open(path, "xb") as file:

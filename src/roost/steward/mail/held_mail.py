@@ -10,7 +10,6 @@ from roost.protocol import orders
 from roost.protocol.reports import Report
 from roost.scheduler import actions
 from roost.scheduler.model import HOME
-from roost.scheduler.reach import may_reach
 from roost.store.intermediates import names_in, parts_at_home, remove_at_home
 
 FileAction = actions.FetchFiles | actions.SendHome | actions.DropFiles
@@ -43,8 +42,8 @@ class HeldMail:
 
     def _source(self, action: actions.FetchFiles) -> orders.Source:
         asker, source = self._reports[action.runner], self._reports[action.source]
-        address = source.relay if source.relay and may_reach(source.relay, source.site, asker.site) else None
-        return orders.Source(address, source.held_in if source.host == asker.host else ())
+        assert source.relay
+        return orders.Source(source.relay, source.held_in if source.host == asker.host else ())
 
 
 def input_set(plan: Plan, task: int, step: str, copies: Container[str]) -> Sequence[Entry]:
