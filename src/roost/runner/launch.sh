@@ -2,9 +2,11 @@
 # Starts a runner on an execute host, with the first Python that is new enough, or else with one that the run offers.
 export PATH="${PATH:-/usr/local/bin:/usr/bin:/bin}"
 start() {
-    mkdir -p code  # HTCondor may bring home a new file, but not a folder
-    "$1" -S -E -c 'import sys, zlib; sys.stdout.buffer.write(zlib.decompress(sys.stdin.buffer.read()))' \
-        < runner.packed > code/runner.pyz || exit
+    # HTCondor may bring home a new file, but not a folder. An image may have no mkdir.
+    "$1" -S -E -c 'import os, sys, zlib
+os.makedirs("code", exist_ok=True)
+with open("code/runner.pyz", "wb") as file:
+    file.write(zlib.decompress(sys.stdin.buffer.read()))' < runner.packed || exit
     exec "$1" -S -E -X utf8 "$PWD/code/runner.pyz" "${@:2}"
 }
 for python in python3 python3.{14,13,12,11,10,9}; do
