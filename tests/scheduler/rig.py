@@ -32,6 +32,9 @@ class Places:
     def held_files(self, task):
         return self._held[task] if self._held else ()
 
+    def need(self, task):
+        return self.needs[task]
+
     def large_input(self, task):
         return self._large_inputs[task] if self._large_inputs else ""
 
@@ -61,8 +64,10 @@ class Rig:
         ledger.apply(start_record(1, "session"))
         plan = {"names": ["i"], "labels": ["i"], "points": [f"i=i{i}" for i in range(tasks)], "signatures": "x"}
         ledger.apply({"is": "plan", "epoch": 1, "round_starts": [0], "digest": "x", "definition": {}, **plan})
+        places = Places(homes, large_inputs, held)
+        places.needs = policy.pop("needs", ())
         policy = Policy(profile(kind, cpus, gpus, memory, policy.pop("width", 0)), **policy)
-        self.steps[step] = events.StepOpened(step, ledger, policy, Places(homes, large_inputs, held))
+        self.steps[step] = events.StepOpened(step, ledger, policy, places)
         self.tell(self.steps[step])
         self.tell(events.TasksAdded(step, range(tasks)))
         self.wait(0.6)

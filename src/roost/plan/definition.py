@@ -45,7 +45,7 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
 
 def limits_of(step: Step) -> str:
     """A digest of the resources. No signature has them, but a stage may fail, and recover, for lack of one."""
-    return digest_of(step.timeout, step.memory, step.disk, step.cpus, step.gpus)
+    return digest_of(step.timeout, step.memory, step.disk, step.cpus, step.gpus, *sorted(step.chosen.items()))
 
 
 def _image(spec: Spec, name: str | None) -> str | None:

@@ -21,6 +21,7 @@ from roost.plan.row_sources import Members, Seed
 from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
 from roost.plan.step_software import StepSoftware
 from roost.plan.task_keys import check_keys
+from roost.plan.task_needs import Needs, needs_of
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
@@ -82,6 +83,7 @@ class Plan:
         self.input_set_of: list[int] = []
         self.members: dict[int, Members] = {}  # of each group, by its input set
         self.homes: list[frozenset[str]] = []  # the hosts that can run each task
+        self.needs: list[Needs] = []
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
@@ -156,6 +158,8 @@ class Plan:
         if self._own_inputs or self._has_sets:
             self._add_inputs(points, seeds if self._has_sets else [])
         self._add_homes(points.points)
+        if self.step.chosen:
+            self.needs += needs_of(self.spec, self.step, points.points)
         if self.input_set_of or self.files:
             self.signatures += map(self._sign, range(start, len(self.points)))
         else:

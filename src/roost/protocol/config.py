@@ -86,6 +86,7 @@ class StepConfig(TypedDict):
     cache_size: int
     cpus: int
     gpus: int
+    uses_gpus: bool  # its tasks may choose some, even if `gpus` is 0
     memory: Optional[int]
     timeout: Optional[float]
     checkpoint: Optional[CheckpointConfig]

@@ -12,7 +12,10 @@ TaskDetails = TypedDict(
     "TaskDetails",
     {
         "try": int,  # from 1
-        "memory": int,  # in place of the step's
+        "memory": int,  # these four stand in place of the step's
+        "cpus": int,
+        "gpus": int,
+        "timeout": Optional[float],
         "inputs": int,  # which of the bunch's input sets it has
         "task": int,  # its place in the sweep, which settles ties for `best`
         "winner": bool,  # its outputs are wanted whatever its score

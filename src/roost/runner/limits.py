@@ -62,7 +62,7 @@ class Limits:
         if was_suspended or worker.slot.number in self._tickets.waiting_slots():
             waited += elapsed
         worker.waited = (clock, waited)
-        timeout = step.config["timeout"]
+        timeout = step.details.get(worker.slot.token()[0], {}).get("timeout") or step.config["timeout"]
         if worker.slot.number in self._tickets.lapsed_slots(time.monotonic()):
             task.condemn(failure.INTERRUPTED)
         elif timeout and now - clock - waited > timeout:

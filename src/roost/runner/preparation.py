@@ -50,7 +50,7 @@ def _make_container(step: ServedStep, image: str, folders: list[str]) -> None:
         folders = [*folders, os.path.dirname(os.path.dirname(step.workspace.folder))]  # a rename needs one mount
         folders.remove(step.workspace.folder)
     environment = step.environment
-    environment.container = Container(image, folders, environment.variables, step.config["gpus"] > 0)
+    environment.container = Container(image, folders, environment.variables, step.config["uses_gpus"])
     environment.programs = f"{step.workspace.programs}/inside"
     install_roost_cp(environment.programs, environment.container.python, "/bin/bash")
 

@@ -226,8 +226,9 @@ class ServedStep:
         self.inputs.close()
 
     def _need_of(self, attempt: int) -> Resources:
-        memory = self.details[attempt].get("memory") if attempt in self.details else None
-        return self._need._replace(memory=memory).within(self._room) if memory else self._need
+        usual, own = self._need, self.details.get(attempt, {})
+        need = Resources(own.get("cpus", usual.cpus), own.get("gpus", usual.gpus), own.get("memory") or usual.memory)
+        return need.within(self._room)
 
     def _forget(self, attempts: Sequence[int]) -> None:
         self.unfinished.difference_update(attempts)

@@ -106,7 +106,7 @@ class WorkerPool:
         """A worker that has joined the step, with GPUs that no task is using."""
         busy = {gpu for worker in self.step_of if worker.share for gpu in worker.gpus} if gpu_count else set()
         for worker in step.workers:
-            if not worker.share and busy.isdisjoint(worker.gpus):
+            if not worker.share and len(worker.gpus) == gpu_count and busy.isdisjoint(worker.gpus):
                 self._clear_gpus(worker.gpus, step)
                 return worker
         gpus = self._choose_gpus(busy, gpu_count)

@@ -19,6 +19,9 @@ WorkerDetails = TypedDict(
     {
         "try": int,
         "memory": int,
+        "cpus": int,
+        "gpus": int,
+        "timeout": Optional[float],
         "inputs": Manifest,
         "task": int,
         "winner": bool,

@@ -200,6 +200,8 @@ def _may_run(step: StepTasks, runner: Runner, is_busy: bool, place: Place) -> bo
     host = runner.host
     if host in place.avoid or (place.hosts is not None and place.hosts.isdisjoint(aliases(host))):
         return False
+    if place.need and not step.fits(place.need, runner):
+        return False
     if place.exclusive and (is_busy or runner.allocation.memory < place.memory):
         return False
     is_paused = step.bad_hosts.is_paused(host) and not place.avoid

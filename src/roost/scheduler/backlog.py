@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from roost.common.hosts import aliases
+from roost.common.resources import Resources
 from roost.scheduler.model import NOWHERE
 
 
@@ -15,6 +16,7 @@ class Place(NamedTuple):
     memory: int = 0
     alone: bool = False
     near: str = ""  # the host that has most of their held files
+    need: Resources | None = None  # of each, where tasks choose
 
     @property
     def exclusive(self) -> bool:
@@ -29,6 +31,7 @@ class Demand(NamedTuple):
     avoid: frozenset[str] = NOWHERE
     memory: int = 0
     alone: bool = False
+    need: Resources | None = None
 
 
 Lane = OrderedDict[Place, None]
@@ -124,7 +127,7 @@ class Backlog:
         self.size += change
         for host in place.hosts or (None,):
             if host not in place.avoid:
-                demand = Demand(host, NOWHERE if host else place.avoid, place.memory, place.alone)
+                demand = Demand(host, NOWHERE if host else place.avoid, place.memory, place.alone, place.need)
                 self.demand[demand] += change
                 if not self.demand[demand]:
                     del self.demand[demand]

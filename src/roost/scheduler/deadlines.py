@@ -1,6 +1,10 @@
 """Ending a step's waits that have gone on too long."""
 
+from functools import cache, partial
+
+from roost.scheduler.backlog import Place
 from roost.scheduler.fleet import Fleet
+from roost.scheduler.sizing import jobs_in, shortfall
 from roost.scheduler.step import StepTasks
 
 _WAIT_FOR_ANOTHER_HOST = 60.0
@@ -14,6 +18,8 @@ def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
     _stop_avoiding(step)
     if step.hosts.are_known:
         _give_up_on_absent_hosts(step)
+    if step.policy.chosen and not step.hosts.unlisted:
+        _give_up_on_what_is_too_large(step)
     if cause := _why_hopeless(step, fleet):
         for place in list(step.backlog.queues):
             step.fail(step.backlog.take(place), cause)
@@ -55,6 +61,29 @@ def _give_up_on_absent_hosts(step: StepTasks) -> None:
         for place in step.backlog.pinned_to(name):
             if place.hosts and place.hosts <= absent and place in step.backlog.queues:
                 step.reroute(place, step.backlog.take(place), give_up=place.hosts <= expired)
+
+
+def _give_up_on_what_is_too_large(step: StepTasks) -> None:
+    now, earlier = step.context.now, step.too_large
+    step.too_large = {}
+    why = cache(partial(_why_too_large, step))
+    for place in list(step.backlog.queues):
+        if cause := why(Place(place.hosts, need=place.need)):
+            since, _ = step.too_large[place] = earlier.get(place, (now, cause))
+            if now >= since + step.policy.host_wait:
+                step.fail(step.backlog.take(place), cause)
+
+
+def _why_too_large(step: StepTasks, place: Place) -> str | None:
+    """For tasks that have chosen more than any of their listed hosts has."""
+    if place.need is None:
+        return None
+    hosts = step.hosts.usable if place.hosts is None else filter(None, map(step.hosts.find, place.hosts))
+    totals = [slot.total for host in hosts for slot in step.hosts.usable[host].slots]
+    request = step.request_for(place.need)
+    if not totals or any(jobs_in(total, request) for total in totals):
+        return None
+    return f"no machine can run it: {shortfall(max(totals), request)}"
 
 
 def _why_hopeless(step: StepTasks, fleet: Fleet) -> str | None:

@@ -267,7 +267,7 @@ class Fleet:
     def _steps_of(self, request: JobRequest | None, runner: Runner | None) -> Iterator[StepTasks]:
         """Those that a job's trouble concerns."""
         for step in self._steps.values():
-            if (request and request.profile == step.profile) or (runner and runner.id in step.ledger.held):
+            if (request and step.owns(request)) or (runner and runner.id in step.ledger.held):
                 yield step
 
     def count_fruitless(self, request: JobRequest | None, runner: Runner | None, cause: str) -> None:

@@ -42,6 +42,7 @@ class Policy(NamedTuple):
     relays: bool = False  # its runners fetch inputs from each other
     needs_chirp: bool = False  # so it can't run in waves
     upstream: frozenset[str] = frozenset()  # the steps whose rows stream to it, which give way to it
+    chosen: frozenset[str] = frozenset()  # the resources that each task chooses; the profile has the least of them
 
 
 class TaskPlaces(Protocol):
@@ -53,6 +54,9 @@ class TaskPlaces(Protocol):
 
     def homes(self, task: int) -> frozenset[str] | None:
         """The only hosts that can run it."""
+
+    def need(self, task: int) -> Resources:
+        """Asked only where the policy has `chosen` resources."""
 
     def large_input(self, task: int) -> str:
         """The name by which runners say that they have cached it. Empty if the task has none."""

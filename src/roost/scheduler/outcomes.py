@@ -93,7 +93,11 @@ def _tried_again(step: StepTasks, share: Share, row: Sequence[Any]) -> bool:
     terms = "it is tried elsewhere, as the host may be to blame"
     if retry is None:
         step.bad_hosts.clear(task)
-        had = before.memory or step.profile.need.memory or max(row[PEAK] << 10, _memory_each(share))
+        had = (
+            before.memory
+            or (step.need_of(task) or step.profile.need).memory
+            or max(row[PEAK] << 10, _memory_each(share))
+        )
         retry = raise_allowance(step, share, task, had) if error["kind"] == failure.MEMORY else None
         retry = retry or after_error(before, error["kind"], host, step.policy.retries, had, step.hosts.most_memory(had))
         terms = _terms(step, before, retry) if retry else ""
@@ -150,7 +154,7 @@ def _start_another_trial(step: StepTasks, streak: Streak) -> None:
             step.bad_hosts.trials[task] = streak.host
             _forget(step, [task], streak.host, "it is tried elsewhere, as the host has yet to finish any task")
             step.reading.begin([task])
-            step.backlog.add(Place(homes, avoid=frozenset([streak.host])), [task])
+            step.backlog.add(Place(homes, avoid=frozenset([streak.host]), need=step.need_of(task)), [task])
             return
 
 

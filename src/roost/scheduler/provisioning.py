@@ -18,7 +18,7 @@ from roost.scheduler.job_sizes import sizes_for
 from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
 from roost.scheduler.pacing import sits_out_until
 from roost.scheduler.runner import Runner, RunnerState
-from roost.scheduler.sizing import may_serve
+from roost.scheduler.sizing import jobs_in, may_serve
 from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
@@ -97,7 +97,7 @@ class Provisioning:
                 yield Want(step, LOCAL_REQUEST, step.backlog.size, 1, 1)
             return
         demands = Counter(step.backlog.demand)
-        if step.places.uniform:
+        if step.places.uniform and not step.policy.chosen:
             demands += Counter({Demand(): sum(share.spare() for share in step.shares.values())})
         taken = self._slots_taken(step) if demands else {}
         for demand, tasks in demands.items():
@@ -134,11 +134,15 @@ class Provisioning:
             rooms = {named: HostRoom(1, 0)}
         else:
             return None
-        request = JobRequest(step.profile, step.policy.inputs, *demand)
-        request = request._replace(memory=max(request.memory, step.request.memory))
+        request = step.request_for(demand.need or step.profile.need)._replace(
+            host=demand.host, avoid=demand.avoid, memory=max(demand.memory, step.request.memory), alone=demand.alone
+        )
         width = waves.expected_slots(step, request)
         jobs = math.ceil(tasks / width)
-        if demand.alone or demand.memory:
+        if demand.need and not hosts.unlisted:
+            offered = sum(jobs_in(slot.total, request) for slot in hosts.slots(request))
+            return Want(step, request, tasks, jobs, max(offered, int(hosts.may_grow)))
+        if demand.alone or demand.memory or demand.need:
             offered = jobs if hosts.unlisted else sum(room.jobs for room in rooms.values())
             return Want(step, request, tasks, jobs, max(1, offered))
         room = sum(max(0, each.jobs - math.ceil(sum(taken.get(host, ())) / width)) for host, each in rooms.items())
@@ -153,11 +157,11 @@ class Provisioning:
     def _allowance(self) -> int:
         """How many more jobs the steps' `max_runners` allow in all. Those that no open step can use don't count."""
         limits = [step.policy.max_runners for step in self._steps.values() if not step.profile.is_local]
-        profiles = {step.profile for step in self._steps.values() if not step.profile.is_local}
+        steps = [step for step in self._steps.values() if not step.profile.is_local]
         on_pool = sum(
             jobs
             for request, jobs in Counter(job.request for job in self._fleet.jobs.values()).items()
-            if request is None or any(may_serve(request.profile, profile) for profile in profiles)
+            if request is None or any(may_serve(request.profile, step.profile_like(request.profile)) for step in steps)
         )
         on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
         return sum(limit or NO_LIMIT for limit in limits) - on_pool - on_the_way
@@ -245,7 +249,7 @@ class Provisioning:
         if runner.request and runner.request.memory > runner.allocation.memory:
             cause = f"it was given less than the {size(runner.request.memory)} that it asked for"
             for step in self._steps.values():
-                if step.profile == runner.request.profile:
+                if step.owns(runner.request):
                     step.fruitless.add(cause, self._context.now)
 
 

@@ -15,7 +15,7 @@ from roost.scheduler.chirp_hosts import ChirpHosts
 from roost.scheduler.events import StepOpened
 from roost.scheduler.holdings import Holdings
 from roost.scheduler.hosts import SharedHosts, StepHosts
-from roost.scheduler.model import JobRequest
+from roost.scheduler.model import JobRequest, Profile
 from roost.scheduler.reading import Reading
 from roost.scheduler.refusals import Refusals
 from roost.scheduler.runner import Runner, Share
@@ -101,6 +101,7 @@ class StepTasks:
         self.has_checkpoints = False  # one of its tasks has saved one
         self.last_eviction = ""
         self.avoiding_since: dict[Place, float] = {}
+        self.too_large: dict[Place, tuple[float, str]] = {}  # since when no host could run them, and why
         self.wave_pace: float | None = None  # seconds a task, in the last wave
         self.largest_wave: int | None = None
         self._capacities: dict[tuple[Resources, JobRequest, JobRequest], int] = {}
@@ -126,10 +127,34 @@ class StepTasks:
     def capacity_on(self, runner: Runner) -> int:
         if runner.request is None or not runner.allocation.cpus:
             return 0
-        key = (runner.allocation, runner.request, self.request)
+        request = (
+            self.request_for(self.profile_like(runner.request.profile).need) if self.policy.chosen else self.request
+        )
+        key = (runner.allocation, runner.request, request)
         if key not in self._capacities:
             self._capacities[key] = runner_slots(*key)
         return self._capacities[key]
+
+    def request_for(self, need: Resources) -> JobRequest:
+        return self.request._replace(profile=self.profile._replace(need=need))
+
+    def profile_like(self, other: Profile) -> Profile:
+        """Its own, with as much as the other has of the resources that its tasks choose."""
+        if not self.policy.chosen:
+            return self.profile
+        need = self.profile.need
+        amounts = {name: max(getattr(need, name), getattr(other.need, name)) for name in self.policy.chosen}
+        return self.profile._replace(need=need._replace(**amounts))
+
+    def owns(self, request: JobRequest) -> bool:
+        """Whether it would ask for jobs with that profile."""
+        return request.profile == self.profile_like(request.profile)
+
+    def fits(self, need: Resources, runner: Runner) -> bool:
+        """On a pool, each of the runner's slots must be large enough. A local one shares itself out task by task."""
+        assert runner.request
+        slots = runner_slots(runner.allocation, runner.request, self.request_for(need))
+        return slots >= (1 if self.profile.is_local else self.capacity_on(runner))
 
     def more_runners(self) -> int:
         """How many `max_runners` allows besides those that hold its tasks."""
@@ -167,7 +192,8 @@ class StepTasks:
 
     def need_on(self, runner: Runner) -> Resources:
         """As the runner counts it, which leaves out the disk."""
-        return self.profile.need.within(runner.allocation)._replace(disk=0)
+        profile = self.profile_like(runner.request.profile) if runner.request else self.profile
+        return profile.need.within(runner.allocation)._replace(disk=0)
 
     def ban(self, host: str, cause: str) -> None:
         if host not in self.hosts.banned:
@@ -232,7 +258,7 @@ class StepTasks:
         self.context.actions.append(Note("given up", record["error"]["message"], self.name, tasks=record["tasks"]))
 
     def queue(self, tasks: list[int], first: bool) -> None:
-        if self.places.uniform and not self.ledger.retries:
+        if self.places.uniform and not (self.ledger.retries or self.policy.chosen):
             if tasks:
                 self.backlog.add(_ANYWHERE, tasks, first)
             return
@@ -249,7 +275,15 @@ class StepTasks:
             tasks += self.backlog.take(place)
         self.queue(sorted(tasks), first=True)
 
+    def need_of(self, task: int) -> Resources | None:
+        """None where all tasks need the same."""
+        return self.places.need(task) if self.policy.chosen else None
+
     def place_of(self, task: int) -> Place:
+        place = self._place_of_any_size(task)
+        return place._replace(need=self.places.need(task)) if self.policy.chosen else place
+
+    def _place_of_any_size(self, task: int) -> Place:
         homes, retry = self.places.homes(task), self.ledger.retries.get(task)
         if retry is None and homes is None and self.reading and (hosts := self.reading.best_hosts(task)):
             return Place(near=hosts[task % len(hosts)])

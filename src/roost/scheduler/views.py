@@ -67,6 +67,7 @@ def _waits_for_hosts(step: StepTasks) -> Iterator[str]:
             yield step.hosts.trouble_with(name, step.context.now)
         if step.backlog.size and step.hosts.are_known and not step.hosts.usable:
             yield step.hosts.why_none()
+    yield from dict.fromkeys(f"a task waits, as {cause}" for _, cause in step.too_large.values())
     if suspected := set(step.bad_hosts.trials.values()):
         yield f"tasks keep failing on {listed(suspected)}; trying one elsewhere"
 
@@ -88,7 +89,7 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
     own = {
         name: job
         for name, job in fleet.jobs.items()
-        if job.runner in step.shares or (job.request and job.request.profile == step.profile)
+        if job.runner in step.shares or (job.request and step.owns(job.request))
     }
     if hosts := {job.host for job in own.values() if job.suspended_at}:
         yield f"HTCondor has suspended its jobs on {listed(hosts)}"

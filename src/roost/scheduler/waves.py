@@ -25,7 +25,8 @@ def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
             may_run = bool(place.hosts and place.hosts & {*aliases(request.host)}) and request.host not in place.avoid
         else:
             may_run = not place.hosts and (place.avoid <= request.avoid or bool(step.context.hosts.draining))
-        return may_run and place.memory <= request.memory and place.alone == request.alone
+        is_its_size = place.need in (None, request.profile.need)
+        return may_run and is_its_size and place.memory <= request.memory and place.alone == request.alone
 
     tasks: list[int] = []
     while len(tasks) < count and (place := step.backlog.next_for(request.host or "", fits)):

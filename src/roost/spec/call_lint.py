@@ -52,7 +52,7 @@ def _is_alike(first: str, second: str) -> bool:
 
 
 def _used_elsewhere(step: Step) -> Iterator[str]:
-    texts = [*step.inputs, *step.outputs, *step.intermediates, *step.env.values(), step.on or ""]
+    texts = [*step.inputs, *step.outputs, *step.intermediates, *step.env.values(), *step.chosen.values(), step.on or ""]
     yield from (name for text in texts for name in names_used(text))
     commands = [text for stage in step.stages for text in (stage.shell, stage.on_error) if text]
     yield from re.findall(r"\w+", " ".join(commands))

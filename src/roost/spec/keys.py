@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from roost.spec import checked
+from roost.spec.amounts import DURATION, SIZE, choosable
 from roost.spec.axes import axis_of, names_in
 from roost.spec.calls import is_call
 from roost.spec.literals import tagged
@@ -29,7 +30,6 @@ from roost.spec.shapes import (
 )
 from roost.spec.source import Invalid, KeyPath
 from roost.spec.tables.options import TABLE
-from roost.spec.units import parse_duration, parse_size
 
 _ONLY_AT_TOP = ("prelude", "catalog", "turnstiles", "defaults", "steps")
 _SLIPPED = "this is a top-level key, but TOML puts it under the heading above. Move it to the top of the file."
@@ -87,8 +87,6 @@ _NUMBER = Shape((int, float), "a finite number", like("0.5, without quotes"), {"
     lambda number: abs(number) < 10**308 and math.isfinite(number)
 )
 _ANY_LIST = Shape((list,), "a list", like("[1, 2]"), {"type": "array"})
-_SIZE = text("a size", '"2GB"').then(parse_size)
-_DURATION = text("a duration", '"90s", "5m" or "1h30m"').then(parse_duration)
 _PATH = text("a path", '"data/file.txt"')
 _OUTPUT = _PATH.then(checked.output)
 _COMMAND = text("a command", '"./simulate --fast"')
@@ -194,7 +192,7 @@ _CHECKPOINT = either(
     table(
         {
             "files": several(_OUTPUT, '["state.bin"]', empty=False).then(tuple).about("Files, folders and globs."),
-            "every": _DURATION.then(checked.positive).about("Also save this often, while the task is paused."),
+            "every": DURATION.then(checked.positive).about("Also save this often, while the task is paused."),
             "exit_code": whole(1, 255).about("A stage that exits with this has its files saved, and starts again."),
         },
         '{ files = ["state.bin"], every = "10m", exit_code = 85 }',
@@ -252,11 +250,11 @@ STEP_KEYS: dict[str, Shape] = {
     "merge": _MERGE.about("Combine one file from every task."),
     "publish": text("a folder or a URL", '"/shared/results"').about("Where to copy the finished step's results."),
     "on": text("a host's name", '"submit" or "node7"').then(checked.host).about('"submit", or the host to run on.'),
-    "cpus": whole(1).about("Cores for each task. Default 1."),
-    "gpus": whole(0).about("GPUs for each task."),
-    "memory": _SIZE.then(checked.positive).about('Memory for each task, like "2GB".'),
-    "disk": _SIZE.then(checked.positive).about('Scratch space for each task, like "10GB".'),
-    "timeout": _DURATION.then(checked.positive).about('How long a task may run, like "90s".'),
+    "cpus": choosable("cpus").about("Cores for each task. Default 1."),
+    "gpus": choosable("gpus").about("GPUs for each task."),
+    "memory": choosable("memory").about('Memory for each task, like "2GB".'),
+    "disk": choosable("disk").about('Scratch space for each task, like "10GB".'),
+    "timeout": choosable("timeout").about('How long a task may run, like "90s".'),
     "retries": whole(0).about("How many more times to try a task that fails."),
     "allow_failures": either(
         "a count or a percentage",
@@ -284,10 +282,10 @@ STEP_KEYS: dict[str, Shape] = {
     "keep_scratch": choice("never", "failed", "always").about("Which tasks' scratch folders to keep."),
     "scratch_dir": _PATH.about("Where on the hosts to make scratch folders."),
     "cache_dir": _PATH.about("Where on the hosts to keep inputs between jobs."),
-    "cache_size": _SIZE.about('How large the cache may grow, like "50GB".'),
+    "cache_size": SIZE.about('How large the cache may grow, like "50GB".'),
     "max_runners": whole(1).about("The most HTCondor jobs to use at once."),
     "tasks_per_runner": whole(1).about("How many tasks each HTCondor job runs at once."),
-    "host_wait": _DURATION.about('How long to wait for a needed host that is absent. Default "5m".'),
+    "host_wait": DURATION.about('How long to wait for a needed host that is absent. Default "5m".'),
 }
 _STEP = table(STEP_KEYS, '[steps.NAME], then run = "..."', misplaced=_stage_key_outside)
 _DEFAULTS = table(

@@ -10,6 +10,7 @@ from typing import Any
 from roost.common.values import expand, names_used
 from roost.errors import RoostError
 from roost.spec import document
+from roost.spec.amounts import amount
 from roost.spec.axis_sources import resolved
 from roost.spec.keys import FILE
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
@@ -131,9 +132,8 @@ def _build(
         steps[step.name] = step._replace(vars=inner)
 
     for step in list(steps.values()):
-        texts = {name: value[1:] for name, value in {**values, **step.vars}.items()} if step.on else {}
-        if step.on and texts.keys() >= set(names_used(step.on)):
-            steps[step.name] = step._replace(on=expand(step.on, texts))  # a var may say "submit"
+        if step.on or step.chosen:
+            steps[step.name] = _settled(source, step, {**values, **step.vars})
 
     return Spec(
         source=source,
@@ -146,6 +146,20 @@ def _build(
         prelude=keys.get("prelude"),
         catalog=folder / os.path.expanduser(keys["catalog"]) if "catalog" in keys else None,
     )
+
+
+def _settled(source: Source, step: Step, values: Mapping[str, str]) -> Step:
+    """With the settings filled in that only vars choose."""
+    if step.on and values.keys() >= set(names_used(step.on)):  # a var may say "submit"
+        step = step._replace(on=expand(step.on, {name: value[1:] for name, value in values.items()}))
+    for key, template in step.chosen.items():
+        if values.keys() >= set(names_used(template)):
+            others = {name: each for name, each in step.chosen.items() if name != key}
+            try:
+                step = step._replace(chosen=others, **{key: amount(key, template, values)})
+            except Invalid as error:
+                raise source.step_error(step.name, key, error.problem) from None
+    return step
 
 
 def _check_step_names(steps: Mapping[str, Any]) -> None:

@@ -127,6 +127,9 @@ class Step(NamedTuple):
     memory: int | None = None
     disk: int | None = None
     timeout: float | None = None
+    chosen: Mapping[str, str] = (
+        _EMPTY  # the templates of those five that each point chooses; they are then at their least
+    )
     retries: int = 0
     condor: Mapping[str, str] = _EMPTY  # lower-case commands, and +Attributes
     keep_scratch: Literal["never", "failed", "always"] = "never"
@@ -146,6 +149,10 @@ class Step(NamedTuple):
     def makes_files(self) -> bool:
         """Whether its rows may bring files to the steps that take them."""
         return bool(self.intermediates or self.outputs)
+
+    @property
+    def uses_gpus(self) -> bool:
+        return bool(self.gpus) or "gpus" in self.chosen
 
     @property
     def sources(self) -> set[str]:

@@ -96,6 +96,7 @@ def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
         "outputs": step.outputs,
         "intermediates": step.intermediates,
         "on": [step.on or ""],
+        **{key: [template] for key, template in step.chosen.items()},
     }
     if step.checkpoint:
         templates = {**templates, "checkpoint": step.checkpoint.files}

@@ -10,6 +10,7 @@ from typing import Any
 
 from roost.common.values import names_used
 from roost.errors import RoostError, suggestion
+from roost.spec.amounts import LEAST, Chosen
 from roost.spec.calls import package_of
 from roost.spec.literals import shown
 from roost.spec.model import RESULT_FILES, Stage, Step
@@ -57,6 +58,8 @@ class StepBuilder:
             keys["stages"] = self._stages(keys.pop("run", ()), keys.pop("columns", None), turnstiles)
             if "table" in keys:
                 keys["table"], keys["table_options"] = keys["table"]
+            keys["chosen"] = {key: each.template for key, each in keys.items() if isinstance(each, Chosen)}
+            keys |= {key: LEAST[key] for key in keys["chosen"]}
             keys["axes"] = tuple(keys.pop("sweep", {}).values())
             listed = keys.get("inputs", ())
             keys["stages"] = tuple(self._with_package(stage, listed) for stage in keys["stages"])

@@ -11,6 +11,7 @@ from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.plan.task_files import copy_name, entries_of_task
+from roost.plan.task_needs import Needs
 from roost.scheduler.model import LOCAL_KIND, InputDisk, Policy, Profile
 from roost.spec.model import Step
 from roost.steward.pool import JobSettings
@@ -28,8 +29,12 @@ def job_settings(run: Run, step: Step) -> JobSettings:
     return JobSettings(step.condor, run.spec.folder)
 
 
+def _need(step: Step, stated: Step | Needs) -> Resources:
+    return Resources(stated.cpus, stated.gpus, stated.memory or 0, 0 if step.scratch_dir else stated.disk or 0)
+
+
 def profile_of(run: Run, step: Step) -> Profile:
-    need = Resources(step.cpus, step.gpus, step.memory or 0, 0 if step.scratch_dir else step.disk or 0)
+    need = _need(step, step)
     if step.on == "submit" or not run.context.on_pool:
         return Profile(LOCAL_KIND, need)
     image_folder = str(run.spec.folder) if "container_image" in step.condor else ""
@@ -79,6 +84,7 @@ def policy_of(run: Run, step: Step, inputs: InputSizes) -> Policy:
         has_rounds=bool(step.rounds),
         relays=inputs.are_worth_relaying and not profile.is_local,
         needs_chirp=needs_chirp(step),
+        chosen=frozenset(step.chosen).intersection(Resources._fields),
     )
 
 
@@ -112,6 +118,9 @@ class PlanPlaces:
 
     def homes(self, task: int) -> frozenset[str] | None:
         return self._plan.homes[task] if self._plan.homes else None
+
+    def need(self, task: int) -> Resources:
+        return _need(self._plan.step, self._plan.needs[task])
 
     def large_input(self, task: int) -> str:
         return self._large_input(self._plan.input_set_of[task]) if self._plan.input_set_of else ""

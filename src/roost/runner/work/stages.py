@@ -278,7 +278,7 @@ class Stages:
 
     def _condemned(self, task: Task, kind: str) -> Failure:
         if kind == failure.TIMEOUT:
-            message = f"it ran past its timeout of {self.config['timeout']:g} s"
+            message = f"it ran past its timeout of {task.details.get('timeout') or self.config['timeout']:g} s"
         elif kind == failure.MEMORY:
             allowed = task.details.get("memory") or self.config["memory"]
             message = (

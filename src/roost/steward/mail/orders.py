@@ -12,6 +12,7 @@ from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing
 from roost.protocol.orders import Bunch, TaskDetails
+from roost.runner.allocation import THREAD_VARIABLES
 from roost.scheduler.actions import Assign
 from roost.scheduler.model import Policy
 from roost.spec.model import Stage
@@ -48,7 +49,9 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         parameters=plan.names,
         reserved=[*plan.names, *run.spec.vars_of(step), *(["round"] if step.rounds else [])],
         vars=record_of(run.spec.vars_of(step)),
-        env=dict(step.env),
+        env={**dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), step.chosen["cpus"]), **step.env}
+        if "cpus" in step.chosen
+        else dict(step.env),
         secrets=plan.secrets,
         setup=step.setup,
         interpreter=step.interpreter,
@@ -71,6 +74,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         cache_size=inputs.cache_size,
         cpus=step.cpus,
         gpus=step.gpus,
+        uses_gpus=step.uses_gpus,
         memory=step.memory,
         timeout=step.timeout,
         checkpoint=cast(CheckpointConfig, step.checkpoint._asdict()) if step.checkpoint else None,
@@ -94,9 +98,8 @@ def _stage_config(stage: Stage) -> StageConfig:
 def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winners: Container[int]) -> Bunch:
     """`winners` run again for their outputs."""
     bunch = Bunch(assign.step, assign.first, [plan.points[task] for task in assign.tasks], bar=bar)
-    if not (
-        plan.input_set_of or plan.held_inputs or plan.files or ledger.retries or (plan.step.best and plan.step.outputs)
-    ):
+    tasks_differ = plan.input_set_of or plan.held_inputs or plan.files or plan.needs or ledger.retries
+    if not (tasks_differ or (plan.step.best and plan.step.outputs)):
         return bunch
     sets: dict[int, tuple[int, int]] = {}  # by the plan's numbers: the bunch's, and a task that has the set
 
@@ -104,6 +107,10 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
         details: TaskDetails = {}
         if retry := ledger.retries.get(task):
             details["try"], details["memory"] = retry.failures + 1, retry.memory
+        if plan.needs:
+            needs = plan.needs[task]
+            details["cpus"], details["gpus"], details["timeout"] = needs.cpus, needs.gpus, needs.timeout
+            details["memory"] = max(details.get("memory", 0), needs.memory or 0)
         if plan.input_set_of or plan.held_inputs:
             details["inputs"] = sets.setdefault(plan.input_set_of[task] if plan.input_set_of else 0, (len(sets), task))[
                 0
