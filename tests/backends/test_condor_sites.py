@@ -107,6 +107,19 @@ def test_a_python_that_only_the_login_node_has_is_named(tmp_path, monkeypatch):
     assert done.returncode == 1 and "isn't on the schedd's host" in done.stderr and "--attached" in done.stderr
 
 
+@pytest.mark.parametrize("ending", ["Job submit try 1/6 failed, will try again", "Node submit failed after 1 try."])
+def test_the_schedds_reason_for_refusing_the_steward_is_the_runs_error(here, ending):
+    here.experiment("[steps.a]\nrun = 'true'")
+    here.roost("compile", "exp.toml")
+    (folder,) = here.results.glob(".roost/dag/*")
+    lines = ["Submitting HTCondor Node steward job(s)...", "Failed to submit job steward: SCHEDD:2:No tag.", ending]
+    log = "".join(f"01/04/27 12:00:00 {line}\n" for line in [*lines, "ERROR: the following job(s) failed:"])
+    (folder / "roost.dag.dagman.out").write_text(log)
+    assert "refuses the steward's job (SCHEDD:2:No tag.);" in here.status()["error"]
+    (folder / "roost.dag.dagman.out").write_text(f"{log}assigned HTCondor ID (2.0.0)\n")
+    assert here.status()["error"] is None
+
+
 def test_a_steward_that_stays_idle_is_explained(tmp_path):
     dagman = {"JobStatus": tools.RUNNING}
     steward = {"JobStatus": tools.IDLE, "RoostSteward": True, "EnteredCurrentStatus": time.time() + 1000}

@@ -1,6 +1,7 @@
 """One experiment on each imitation of a real site, and the rules that those sites have."""
 
 import os
+import re
 import signal
 from functools import partial
 
@@ -115,9 +116,10 @@ def test_a_run_is_found_from_another_schedd_and_all_its_jobs_have_the_steps_acco
 def test_where_a_steward_may_not_be_a_job_the_cause_is_shown_and_an_attached_one_works(there):
     there.experiment(ENDLESS)
     there.roost("submit", "exp.toml")
-    (wait,) = eventually(lambda: [wait for wait in there.status("a")["waits"] if "--attached" in wait])
-    assert "Nothing but DAGMan may run here." in wait
+    # HTCondor 23 tries again for a while, and 25 gives up at once.
+    eventually(lambda: re.search("DAGMan may run here.*--attached", there.roost("status", "exp.toml").stdout))
     there.roost("cancel", "exp.toml")
+    there.assert_tidy()
 
     for ending in (signal.SIGINT, signal.SIGKILL):
         process = there.popen("roost", "submit", "--attached", "exp.toml")

@@ -12,6 +12,7 @@ from roost.humanize import duration
 ATTRIBUTES = ("HoldReason", "EnteredCurrentStatus", "RoostSteward", "RoostDag")
 _USUAL_START = 20.0  # seconds: the schedd starts such jobs by itself, with no negotiation
 _LOG_TAIL = 64 << 10
+_FAILED_TRY = re.compile(r"Submitting HTCondor Node(.*?) submit (?:try \S+ failed|failed after)", re.DOTALL)
 _USE_ATTACHED = "`roost submit --attached` needs no such job"
 
 
@@ -30,10 +31,10 @@ def why_idle(jobs: list[tools.Ad], dag_folder: Path) -> Iterator[str]:
 def stewards_refusal(dag_folder: Path) -> str | None:
     """Why DAGMan's last try at submitting the steward failed, if it did."""
     since_success = log_tail(dag_folder / "roost.dag.dagman.out").rpartition("assigned HTCondor ID")[2]
-    if not re.search(r"submit (try|attempt).* failed", since_success):
+    tries = _FAILED_TRY.findall(since_success)
+    if not tries:
         return None
-    last_try = since_success.rpartition("Submitting HTCondor Node")[2].partition("Job submit try")[0]
-    causes = re.findall(r"(?:Failed to submit job \S+|ERROR): (?!submit attempt failed)(\S.*)", last_try)
+    causes = re.findall(r"(?:Failed to submit job \S+|ERROR): (?!submit attempt failed)(\S.*)", tries[-1])
     cause = " ".join(dict.fromkeys(causes))[:1000] or f"see {dag_folder}/roost.dag.dagman.out"
     return f"the schedd refuses the steward's job ({cause}); {_USE_ATTACHED}"
 
