@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from roost.store.layout import Layout
 from testpool import apptainer
 from tests.software.private_channel import LOGIN, serving
 
@@ -92,6 +93,7 @@ def test_an_image_is_known_by_its_contents_and_a_url_is_pulled_once(here, images
             run = "true"
         """)
         assert LOGIN not in here.go().text
+    assert "bash-only/usr/bin/bash" in Layout(here.results).step("folder").input_index.read_text()  # so not read again
     os.utime(here.folder / "bash-only/etc/image")
     assert here.roost("check", "exp.toml").stdout.count("all done") == 2
     here.write("bash-only/etc/image", "rebuilt")

@@ -210,7 +210,7 @@ class Plan:
     def blobs(self) -> set[str]:
         return {
             blob
-            for entries in (self.inputs, self.software.files, self.merge_files, self.proposer_files, *self.input_sets)
+            for entries in (self.inputs, self.software.frozen, self.merge_files, self.proposer_files, *self.input_sets)
             for blob in blobs_in(entries)
         }
 

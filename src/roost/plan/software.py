@@ -10,7 +10,7 @@ from typing import TypedDict
 
 from roost.common.manifest import FILE, FOLDER, LINK, Entry
 from roost.plan.inputs import digest_of, entries_digest
-from roost.protocol.config import Shipped
+from roost.protocol.config import Manifest, Shipped
 from roost.runner.software.preparing import IMAGE
 from roost.software.lock import LockFile, digest_of_packages
 from roost.software.request import Request, SoftwareError, read_request, require_extra, without_credentials
@@ -25,6 +25,7 @@ class Frozen(TypedDict):
     """Plain JSON, for a snapshot."""
 
     shipped: Shipped
+    unshipped: Manifest  # an image that is used in place, whose blobs spare the next run from reading it
     size: int  # once it is unpacked on a host
     here: str  # an environment's folder on the submit side, if anything runs in it there
     python: str  # an archive of an environment's Python, for a runner on a host that has none
@@ -49,6 +50,7 @@ def freeze_environment(spec: Spec, step: Step, store: Store, is_local: bool) -> 
     files = [] if is_local else list(_entries(store, str(built / ARCHIVE), ARCHIVE))
     return Frozen(
         shipped=Shipped(digest=built.name, path=here if is_local else "", files=files),
+        unshipped=[],
         size=0 if is_local else int((built / SIZE).read_text()),
         here=here,
         python=str(built / PYTHON) if (built / PYTHON).exists() else "",
@@ -79,6 +81,7 @@ def freeze_image(spec: Spec, step: Step, store: Store, is_local: bool) -> Frozen
     travels = bool(files) and not is_local
     return Frozen(
         shipped=Shipped(digest=digest, path="" if travels else path, files=files if travels else []),
+        unshipped=[] if travels else files,
         size=sum(entry.size for entry in files) if travels else 0,
         here="",
         python="",
@@ -106,7 +109,9 @@ def drop_unused(spec: Spec, lock: LockFile) -> None:
 
 
 def _unmade(digest: str) -> Frozen:
-    return Frozen(shipped=Shipped(digest=digest, path="", files=[]), size=0, here="", python="", description={})
+    return Frozen(
+        shipped=Shipped(digest=digest, path="", files=[]), unshipped=[], size=0, here="", python="", description={}
+    )
 
 
 def _entries(store: Store, source: str, target: str) -> Iterator[Entry]:

@@ -33,6 +33,7 @@ class StepSoftware:
         self.definition = {key: part["shipped"]["digest"] for key, part in parts.items()}  # for its signatures
         self.description = {key: part["description"] for key, part in parts.items()}  # for people
         self.files = [entry for part in parts.values() for entry in entries_from(part["shipped"]["files"])]
+        self.frozen = [*self.files, *(entry for part in parts.values() for entry in entries_from(part["unshipped"]))]
         self.unpacked_size = sum(part["size"] for part in parts.values())
 
 

@@ -12,7 +12,7 @@ FAILED, CRASHED = 1, 70  # the steward's exit statuses
 # Sites may forbid getenv, and DAGMan passes on little, so the steward is told what it needs.
 _CARRIED = (
     *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "PYTHONPATH", "LD_LIBRARY_PATH"),
-    *("XDG_STATE_HOME", "XDG_CONFIG_HOME", "ROOST_CATALOG", "ROOST_PATIENCE", "AWS_PROFILE"),
+    *("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "ROOST_CATALOG", "ROOST_PATIENCE", "AWS_PROFILE"),
 )
 # On another host, each of these is used only if that host sets no value of its own, and has the file.
 _FILES = ("CONDOR_CONFIG", "KRB5CCNAME", "X509_USER_PROXY", "X509_CERT_DIR", "BEARER_TOKEN_FILE")
