@@ -1,5 +1,6 @@
 """`roost.map`, from scripts as users write them."""
 
+import json
 import os
 import re
 import signal
@@ -157,6 +158,7 @@ def test_a_steps_keys_and_new_points(inside):
     first = roost.map(add, [{"n": 1}], **keys)
     second = roost.map(add, [{"n": 2}, {"n": 1}], **keys)
     assert second[1:] == first and (inside / keys["dir"] / "map/n=2/out").read_text() == "12"
+    assert roost.map(lambda n, k: n * k, [{"n": 2}], vars={"k": 3}) == [{"n": 2, "value": 6}]
     assert roost.map(add, [{"n": 1}], rerun=True, **keys) != first
 
 
@@ -194,7 +196,7 @@ def test_slips_are_named(inside, function, points, keys, message):
         roost.map(function, points, **keys)
 
 
-MEND = f'software={{"conda": ["python=3.{sys.version_info[1]}"], "pip": ["numpy=={numpy.__version__}"]}}'
+MEND = f'software={{"conda": ["python=3.{sys.version_info[1]}"], "pip": ["numpy=={numpy.__version__}"]'
 
 
 def test_a_python_that_lacks_a_library_is_named_with_the_mend(inside):
@@ -209,7 +211,7 @@ def test_a_python_that_lacks_a_library_is_named_with_the_mend(inside):
 
     with pytest.raises(roost.MapError, match=r"Python on \S+ can't load <lambda>: .*No module named 'numpy'") as caught:
         roost.map(lambda x: numpy.sqrt(x), [{"x": 4}], interpreter=str(bare))
-    assert str(caught.value).endswith(MEND)
+    assert MEND in str(caught.value)
     with pytest.raises(roost.MapError, match="The Python there lacks numpy") as caught:
         roost.map(importing, [{"x": 4}], interpreter=str(bare))
     assert MEND in str(caught.value)
@@ -219,7 +221,24 @@ def test_a_python_that_lacks_a_library_is_named_with_the_mend(inside):
 def test_another_python_is_named_with_the_mend(inside):
     with pytest.raises(roost.MapError, match=r"can't load <lambda>: it has Python 3\.9, and the function is") as caught:
         roost.map(lambda x: numpy.sqrt(x), [{"x": 4}], interpreter=os.environ.get("ROOST_PYTHON39", "python3.9"))
-    assert str(caught.value).endswith(MEND)
+    assert MEND in str(caught.value)
+
+
+@pytest.mark.system
+@pytest.mark.on_demand
+def test_the_mend_works(inside, monkeypatch):
+    def root(x):
+        return f"{numpy.sqrt(x)} {numpy.__version__} {sys.prefix}"
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(inside / "cache"))
+    with pytest.raises(roost.MapError) as caught:
+        roost.map(root, [{"x": 4}], interpreter=os.environ.get("ROOST_PYTHON39", "python3.9"))
+    [row] = roost.map(root, [{"x": 4}], software=json.loads(str(caught.value).partition("software=")[2]))
+    assert row["value"].startswith(f"2.0 {numpy.__version__} ") and not row["value"].endswith(sys.prefix)
+    [provenance] = inside.glob("roost-maps/*/map/provenance.json")
+    assert f"numpy=={numpy.__version__}" in [
+        each["pin"] for each in json.loads(provenance.read_text())["software"]["pip"]
+    ]
 
 
 WAITING = """

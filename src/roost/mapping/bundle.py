@@ -13,7 +13,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any, BinaryIO, NamedTuple
@@ -39,11 +39,13 @@ class Point(NamedTuple):
 
 
 class Bundle:
-    def __init__(self, function: Callable[..., Any], name: str, points: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], name: str, points: Sequence[Mapping[str, Any]], variables: Container[str]
+    ) -> None:
         self._function = function
         self._name = name
         self._modules = Modules()
-        self._about = task.About(task.python_version(), _parameters_of(function, name, points))
+        self._about = task.About(task.python_version(), _parameters_of(function, name, points, variables))
         self._fingerprint = self._fingerprint_of((_FORMAT, tuple(self._about), function), name)
         self.points = self._split(points)
         prints = [self._fingerprint, *(point.fingerprint for point in self.points if point.fingerprint)]
@@ -142,14 +144,16 @@ def _literal(path: Path | str) -> str:
     return str(path).replace("$", "$$")
 
 
-def _parameters_of(function: Callable[..., Any], name: str, points: Sequence[Mapping[str, Any]]) -> list[str] | None:
+def _parameters_of(
+    function: Callable[..., Any], name: str, points: Sequence[Mapping[str, Any]], variables: Container[str]
+) -> list[str] | None:
     """None if it takes any. Refuses points that lack one which it needs."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # some that are written in C don't say
         return None
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    for each in [each for each in named if each.default is each.empty]:
+    for each in [each for each in named if each.default is each.empty and each.name not in variables]:
         if each.kind == each.POSITIONAL_ONLY:
             raise RoostError(f"{name} takes {each.name} only by position. Wrap it in a function that names it.")
         for number, point in enumerate(points, 1):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from roost.results.rows import Rows
 
 _MOST_LINES = 60
+_USUAL_GLIBC, _RECENT_GLIBC = 17, 28  # minor versions: what `software` takes hosts to have, and what most wheels need
 
 
 class MapError(RoostError):
@@ -60,7 +61,17 @@ def _software(libraries: Iterable[str]) -> str:
     providers = packages_distributions()
     wanted = set(libraries) - sys.stdlib_module_names - {"cloudpickle", "roost"}
     packages = sorted({package for library in wanted for package in providers.get(library, ())})
-    software = {"conda": [f"python={python_version()}"]}
+    software: dict[str, object] = {"conda": [f"python={python_version()}"]}
     if packages:
         software["pip"] = [f"{package}=={version(package).partition('+')[0]}" for package in packages]
+    if (glibc := max(map(_glibc_for, packages), default=0)) > _USUAL_GLIBC:
+        software["glibc"] = f"2.{glibc}"
     return f"To bring this Python's versions along, give roost.map:\n    software={json.dumps(software)}"
+
+
+def _glibc_for(package: str) -> int:
+    """What its wheels need, to judge by the one that is installed. One that was built some other way doesn't say."""
+    from importlib.metadata import distribution
+
+    wheel = distribution(package).read_text("WHEEL") or ""
+    return max(map(int, re.findall(r"manylinux_2_(\d+)", wheel)), default=_RECENT_GLIBC if "-linux_" in wheel else 0)

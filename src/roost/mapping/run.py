@@ -65,7 +65,7 @@ def map(
     if not (given := _dicts(points)):
         return MapRows([], [])
     name = getattr(_innermost(function), "__name__", type(function).__name__)
-    bundle = Bundle(function, name, given)
+    bundle = Bundle(function, name, given, step_keys.get("vars", ()))
     layout = Layout(Path(os.path.realpath(dir or Path(_FOLDER, f"{_folder_name(function)}.results"))))
     check_owner(layout, None)
     try:
@@ -116,7 +116,11 @@ def _innermost(function: Callable[..., Any]) -> Callable[..., Any]:
 def _folder_name(function: Callable[..., Any]) -> str:
     """It stays the same when the function is edited, so that undoing the edit brings the results back."""
     function = _innermost(function)
-    name = getattr(function, "__qualname__", type(function).__qualname__).replace("<locals>.", "")
+    name = (
+        getattr(function, "__qualname__", type(function).__qualname__)
+        .replace("<lambda>.<locals>.", "")
+        .replace("<locals>.", "")
+    )
     module = getattr(function, "__module__", None) or ""
     if module == "__main__":  # a notebook has no file
         module = Path(getattr(sys.modules[module], "__file__", "")).stem
