@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -220,9 +221,14 @@ class Run:
             inner.begin()
         write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
 
+    @cached_property
+    def censor(self) -> Censor:
+        """It knows the secrets of the steps that have been frozen, so use it only after `freeze`."""
+        return Censor(self.spec)
+
     def _shown_overrides(self) -> dict[str, str]:
         texts = {name: value[1:] for name, value in self.options.overrides.items()}
-        return dict(Censor(self.spec).clean(texts)) if texts else {}
+        return dict(self.censor.clean(texts)) if texts else {}
 
     def _outline(self, step: Step) -> dict[str, Any]:
         """What `status` and `drain` need to know of a step before it starts."""

@@ -62,7 +62,7 @@ class Conclusion:
             self._remove_merged()
         else:
             self._merge()
-        record_provenance(self.plan, self.journal, self.layout)
+        record_provenance(self.plan, self.journal, self.layout, self.run.censor)
         if failed:
             return states.FAILED
         if self.step.publish and self.run.options.limit is None:

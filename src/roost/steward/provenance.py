@@ -6,8 +6,8 @@ import math
 import time
 from bisect import bisect_right
 from collections.abc import Mapping
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 from roost import __version__
 from roost.common.manifest import FOLDER, LINK, URL, Entry
@@ -22,6 +22,9 @@ from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.provenance import FORMAT, Batch, Input, Maker, Provenance, show_provenance, write_provenance
 
+if TYPE_CHECKING:
+    from roost.store.catalog import DataFile
+
 _MOST_INPUTS = 10_000
 _UNKNOWN = Maker(roost=None, git=None)
 
@@ -34,7 +37,7 @@ def note_maker(plan: Plan, journal: Journal) -> None:
         journal.commit({"is": "note", "notes": {"makers": [*makers, [journal.ledger.next_attempt, maker]]}})
 
 
-def record_provenance(plan: Plan, journal: Journal, layout: StepLayout) -> None:
+def record_provenance(plan: Plan, journal: Journal, layout: StepLayout, censor: Censor) -> None:
     """A run that changes nothing leaves the file as it is, and so publishes nothing."""
     ledger, data = journal.ledger, plan.spec.source.data
     keys = _without_rows(data["steps"][plan.step.name])
@@ -44,8 +47,7 @@ def record_provenance(plan: Plan, journal: Journal, layout: StepLayout) -> None:
         show_provenance(layout)
         return
     variables = {name: python_of(value) for name, value in plan.spec.vars_of(plan.step).items()}
-    censor = Censor(plan.spec)
-    inputs = _inputs(plan)
+    inputs, count = _inputs(plan)
     provenance = Provenance(
         format=FORMAT,
         experiment=plan.spec.source.path.name if plan.spec.source.path else None,
@@ -56,8 +58,8 @@ def record_provenance(plan: Plan, journal: Journal, layout: StepLayout) -> None:
         defaults=censor.clean(defaults),
         prelude=censor.clean(plan.spec.prelude),
         vars=censor.clean(variables),
-        inputs=[_censored(each, censor) for each in inputs[:_MOST_INPUTS]],
-        inputs_left_out=len(inputs[_MOST_INPUTS:]),
+        inputs=[_censored(each, censor) for each in inputs],
+        inputs_left_out=count - len(inputs),
         software=censor.clean(plan.software.description.get("software")),
         container=censor.clean(plan.software.description.get("container")),
         tasks=len(ledger.points),
@@ -79,18 +81,22 @@ def _brief(table: Any) -> Any:
     return f"{counted(len(table), 'row')} from Python" if isinstance(table, list) else table
 
 
-def _inputs(plan: Plan) -> list[Input]:
-    """Those that all tasks share come first."""
-    entries = chain(plan.inputs, plan.merge_files, plan.proposer_files, *plan.input_sets)
+def _inputs(plan: Plan) -> tuple[list[Input], int]:
+    """The first so many, starting with those that all tasks share, and how many there are."""
+    entries = chain(plan.inputs, plan.held_inputs, plan.merge_files, plan.proposer_files, *plan.input_sets)
     distinct = {(entry.path, entry.digest): entry for entry in entries if entry.kind != FOLDER}
-    inputs = [_input(entry) for entry in distinct.values()]
-    for file in {file.name: file for group in plan.files for file in group}.values():
-        inputs.append(Input(path=file.name))
-        if file.size is not None:
-            inputs[-1]["size"] = file.size
-        if file.digest:
-            inputs[-1]["sha256"] = file.digest
-    return inputs
+    files = {file.name: file for group in plan.files for file in group}
+    inputs = chain(map(_input, distinct.values()), map(_data_input, files.values()))
+    return list(islice(inputs, _MOST_INPUTS)), len(distinct) + len(files)
+
+
+def _data_input(file: DataFile) -> Input:
+    known = Input(path=file.name)
+    if file.size is not None:
+        known["size"] = file.size
+    if file.digest:
+        known["sha256"] = file.digest
+    return known
 
 
 def _input(entry: Entry) -> Input:
