@@ -56,7 +56,7 @@ class LineageInspector(Inspector):
                 read = objects_in(result.columns)[step.name].split()[0]
                 assert read == summary_of(_files_for(step, i, made)), f"6: {step.name} {i} was made from other bytes"
             made[step.name] = {i: names_in(entries_of(result, "")) for i, result in results.items()}
-        if not schedule.faults and schedule.chirp:
+        if not schedule.faults and (schedule.chirp or stewards == 1):
             twice = [task for task, count in self._world.starts.items() if count > 1]
             assert not twice, f"4: no host was lost, and yet {twice} ran twice"
 

@@ -2,10 +2,11 @@
 
 from roost.common.held import held_name
 from roost.common.manifest import FILE, Entry
+from roost.protocol.config import NO_CHIRP
 from roost.protocol.reports import HELD, SENT_HOME, UNREACHED
 from roost.scheduler import events
-from roost.scheduler.actions import Dismiss, DropFiles, FetchFiles, Note, SendHome
-from roost.scheduler.model import HOME
+from roost.scheduler.actions import Dismiss, DropFiles, FetchFiles, Note, SendHome, Submit
+from roost.scheduler.model import HOME, JobNews, JobState
 from tests.scheduler.rig import GB, Rig
 
 
@@ -100,3 +101,17 @@ def test_the_readers_of_a_lost_file_wait_for_it_to_be_made_again():
     rig.finish("b")
     assert rig.scheduler.stuck_steps() == ["s"] and rig.scheduler.lost_files("s") == {0: [rig.files["a"]]}
     assert "the intermediates for 1 task are gone, and will be made again" in rig.waits()
+
+
+def test_a_wave_waits_until_its_files_are_on_the_submit_side():
+    rig = HoldingRig()
+    rig.hosts["c"] = 1
+    rig.read("a", homes=[["c"]], kind="other")
+    job = next(iter(rig.queue))
+    rig.tell(events.JobsChanged([JobNews(job, JobState.GONE, "c", NO_CHIRP, fault=True)]))
+    rig.take(Submit)
+    rig.wait(1)
+    assert [each.runner for each in rig.take(SendHome)] == ["a"] and not rig.take(Submit)
+    rig.report("a", files=[(SENT_HOME, rig.files["a"])])
+    rig.wait(1)
+    assert [each.wave.tasks for each in rig.take(Submit)] == [[0]]

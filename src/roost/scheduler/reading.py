@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from roost.common.held import size_of_held
 from roost.scheduler.holdings import Holdings
-from roost.scheduler.model import TaskPlaces
+from roost.scheduler.model import HOME, TaskPlaces
 
 LINK_RATE = 25e6  # bytes a second that are assumed between hosts
 
@@ -71,6 +71,16 @@ class Reading:
                     holdings.bring(runner, name)
                     spares.add(name)
         return frozenset(spares)
+
+    def call_home(self, tasks: Iterable[int]) -> set[int]:
+        """Have their files sent to the submit side. Returns the tasks whose files aren't all there yet."""
+        waiting, files = set(), self._holdings.files
+        for task in tasks:
+            for name in self._names.get(task, ()):
+                if HOME not in files[name].holders and not files[name].is_spare:
+                    self._holdings.bring(HOME, name)
+                    waiting.add(task)
+        return waiting
 
     def _bytes_by_host(self, task: int) -> dict[str, int]:
         amounts: dict[str, int] = {}

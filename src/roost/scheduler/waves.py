@@ -31,7 +31,9 @@ def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
     tasks: list[int] = []
     while len(tasks) < count and (place := step.backlog.next_for(request.host or "", fits)):
         tasks += step.backlog.take(place, count - len(tasks))
-    return tasks
+    if unready := step.reading.call_home(tasks):  # a wave takes its files with it
+        step.queue(sorted(unready), first=True)
+    return [task for task in tasks if task not in unready]
 
 
 def suspects(step: StepTasks, share: Share) -> list[int]:
