@@ -138,9 +138,12 @@ def test_a_frame_and_numpys_numbers(inside):
 
 def test_points_keep_their_types_and_may_repeat(inside):
     values = [1, 1.0, True, "1", "", "NA", None, 1e-7, -0.0, 2**70, float("nan"), float("inf"), (1,), "é $x", 1, 1]
+    values += [" padded ", "007", "nan", "#", "a\nb", "x" * 20_000]
     rows = roost.map(lambda x: {"seen": repr(x), "draw": numpy.random.random()}, [{"x": x} for x in values])
     assert [row["seen"] for row in rows] == list(map(repr, values))
     assert len({row["draw"] for row in rows}) == len(values)
+    for text in (" padded ", "1.50"):  # with no other point, so that it goes through the table
+        assert roost.map(lambda x_: x_, [{"x_": text}]) == [{"x_": text, "value": text}]
     assert roost.map(lambda: 5, [{}]) == [{"value": 5}] and roost.map(print, []) == []
 
 

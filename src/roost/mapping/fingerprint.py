@@ -106,7 +106,7 @@ class Fingerprint:
         used = {name: function.__globals__[name] for name in _globals_in(code) if name in function.__globals__}
         enclosed = dict(_contents(code.co_freevars, function.__closure__ or ()))
         defaults = (function.__defaults__, function.__kwdefaults__)
-        return ["function", code, defaults, *map(self._variables, (used, enclosed, vars(function)))]
+        return ["function", function.__name__, code, defaults, *map(self._variables, (used, enclosed, vars(function)))]
 
     def _class_parts(self, kind: type) -> list[object]:
         own = {name: each for name, each in vars(kind).items() if not isinstance(each, MemberDescriptorType)}

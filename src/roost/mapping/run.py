@@ -85,7 +85,7 @@ def map(
         again = [STEP] if rerun else []
         status = _on_the_pool(experiment, watcher, again) if submit else experiment.run(jobs, watcher, rerun=again)
         watcher(status)
-    rows = _rows(layout, bundle)
+    rows = _rows(layout, bundle, status.ok)
     rows.experiment = experiment
     if not status.ok:
         first = next(experiment.logs(STEP), None) if status.step(STEP).failed else None
@@ -150,10 +150,11 @@ def _on_the_pool(experiment: Experiment, watcher: Watcher, rerun: list[str]) -> 
         raise
 
 
-def _rows(layout: Layout, bundle: Bundle) -> MapRows:
+def _rows(layout: Layout, bundle: Bundle, is_whole: bool) -> MapRows:
+    """A run that failed before it was planned has left the last map's results in place."""
     step = layout.step(STEP)
     ledger = replay(step.journal)
-    is_this_map = [objects_in(point) for point in ledger.points] == [point.cells for point in bundle.points]
+    is_this_map = is_whole or [objects_in(point) for point in ledger.points] == [point.cells for point in bundle.points]
     rows = []
     for index, result in ledger.successes() if is_this_map else []:
         point, returned = bundle.points[index], objects_in(result.columns)
