@@ -1,7 +1,5 @@
 """Run parameter sweeps where their data is, on a laptop or an HTCondor pool."""
 
-__version__ = "0.1.0"
-
 # Every runner and worker imports this package, maybe under Python 3.9, so its names load on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:

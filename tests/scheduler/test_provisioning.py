@@ -1,6 +1,8 @@
 """How many jobs are asked for, and when they go."""
 
+from roost.scheduler import events
 from roost.scheduler.actions import Dismiss, Remove, Submit
+from roost.scheduler.model import JobNews, JobState
 from tests.scheduler.rig import Rig
 
 
@@ -29,6 +31,15 @@ def test_max_runners_limits_the_jobs():
     rig.wait(100)
     assert sum(each.jobs for each in rig.take(Submit)) == 2
     assert rig.waits() == ["max_runners allows no more than 2 jobs"]
+
+
+def test_a_job_that_never_speaks_does_not_use_up_max_runners():
+    rig = Rig(a=2, b=2)
+    rig.open(10, max_runners=1)
+    for _ in range(3):
+        rig.tell(events.JobsChanged([JobNews(job, JobState.RUNNING, "a") for job in rig.queue]))
+        rig.wait(60)
+    assert len(rig.queue) == 2 and "HTCondor is starting its jobs on a" in rig.waits()
 
 
 def test_max_runners_counts_jobs_for_named_hosts_together():

@@ -9,6 +9,7 @@ import time
 import pytest
 
 import roost
+from roost.version import VERSION
 from tests.examples.test_manual import blocks
 
 EXPERIMENT = """
@@ -54,7 +55,7 @@ def test_it_says_what_made_each_result(here):
     assert made["inputs"] == [{"path": n, "size": len(n), "sha256": sha256(n)} for n in ("data/x", "in1", "in2")]
     [batch] = made["made_by"]
     assert batch["git"] == {"commit": first, "dirty": False} and batch["tasks"] == 2
-    assert batch["roost"] == roost.__version__ and began <= batch["started"] <= batch["finished"] <= made["written"]
+    assert batch["roost"] == VERSION and began <= batch["started"] <= batch["finished"] <= made["written"]
     published = here.folder / "out/a/provenance.json"
     assert json.loads(published.read_text()) == made
 

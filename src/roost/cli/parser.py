@@ -6,6 +6,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from roost.version import VERSION
+
 _ABOUT = """\
 Run parameter sweeps where their data is, on this machine or an HTCondor pool.
 
@@ -191,14 +193,6 @@ _VERBS = {
 }
 
 
-class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version
-
-        print(f"roost {version('roost')}")
-        parser.exit()
-
-
 class _Parser(argparse.ArgumentParser):
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
@@ -215,7 +209,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """Only the `wanted` command is built, if it is one."""
     raw = partial(argparse.RawDescriptionHelpFormatter, width=100)  # measuring the terminal would slow every start
     parser = _Parser(prog="roost", description=_ABOUT, formatter_class=raw)
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"roost {VERSION}", help="show the version and exit")
     verbs = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
     for name, verb in ({wanted: _VERBS[wanted]} if wanted in _VERBS else _VERBS).items():
         examples = "examples:\n" + "\n".join(f"  roost {name} {example}" for example in verb.examples)

@@ -164,7 +164,11 @@ class Provisioning:
             if request is None or any(may_serve(request.profile, step.profile_like(request.profile)) for step in steps)
         )
         on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
-        return sum(limit or NO_LIMIT for limit in limits) - on_pool - on_the_way
+        allowed = sum(limit or NO_LIMIT for limit in limits)
+        # A job that has started and stays silent may be on a dead host. It may be only slow, so few are replaced.
+        long_ago = self._context.now - self._context.silence
+        silent = sum(job.is_awaited and (job.started_at or math.inf) < long_ago for job in self._fleet.jobs.values())
+        return allowed + min(silent, allowed) - on_pool - on_the_way
 
     def _review_awaited(self, wanted: Collection[JobRequest]) -> Counter[JobRequest | None]:
         """Count the jobs that have yet to bring a runner, and remove those that are no longer wanted."""

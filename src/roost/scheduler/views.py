@@ -101,6 +101,8 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
         yield _why_queued(step, queued)
     elif step.backlog.size and limit and not step.profile.is_local and max(len(own), len(step.ledger.held)) >= limit:
         yield f"max_runners allows no more than {counted(limit, 'job')}"
+    elif step.backlog.size and limit and not step.profile.is_local and fleet.jobs and not own:
+        yield "max_runners allows no more jobs until those of other steps have left"
     starting = [job.host for job in own.values() if job.is_awaited and job.started_at and not job.suspended_at]
     if starting and step.backlog.size and not step.profile.is_local:
         yield f"HTCondor is starting its jobs on {listed(set(starting))}"

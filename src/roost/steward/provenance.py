@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from roost import __version__
 from roost.common.manifest import FOLDER, LINK, URL, Entry
 from roost.common.values import python_of
 from roost.humanize import counted
@@ -21,6 +20,7 @@ from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.provenance import FORMAT, Batch, Input, Maker, Provenance, show_provenance, write_provenance
+from roost.version import VERSION
 
 if TYPE_CHECKING:
     from roost.store.catalog import DataFile
@@ -32,7 +32,7 @@ _UNKNOWN = Maker(roost=None, git=None)
 def note_maker(plan: Plan, journal: Journal) -> None:
     """Before tasks run. Their results may outlast many commits, so each is credited by its attempt's number."""
     makers = journal.ledger.notes.get("makers", [])
-    maker = Maker(roost=__version__, git=git_state(plan.spec))
+    maker = Maker(roost=VERSION, git=git_state(plan.spec))
     if not makers or makers[-1][1] != maker:
         journal.commit({"is": "note", "notes": {"makers": [*makers, [journal.ledger.next_attempt, maker]]}})
 
@@ -53,7 +53,7 @@ def record_provenance(plan: Plan, journal: Journal, layout: StepLayout, censor: 
         experiment=plan.spec.source.path.name if plan.spec.source.path else None,
         step=plan.step.name,
         written=_date(time.time()),
-        roost=__version__,
+        roost=VERSION,
         definition=censor.clean(keys),
         defaults=censor.clean(defaults),
         prelude=censor.clean(plan.spec.prelude),

@@ -1,0 +1,3 @@
+"""Here rather than in the package's metadata, which is slow to read."""
+
+VERSION = "0.2.0"
