@@ -20,7 +20,7 @@ from testpool.venv import Venv
 
 _KEPT = install.PEERS / "environments"  # both contenders' are built beforehand, and no clock counts that
 _PACKAGES = ("python=3.12", "numpy", "scipy", "pandas")
-_CONDA_UNPACK = "mkdir env && tar -xzf env.tar.gz -C env && PATH=$PWD/env/bin:$PATH && conda-unpack"
+_CONDA_UNPACK = "mkdir env && tar -xzf env.tar.gz -C env && export PATH=$PWD/env/bin:$PATH && conda-unpack"
 
 
 def contests(size: Sizes) -> Iterator[Contest]:
