@@ -8,6 +8,7 @@ import pytest
 
 from roost.store.layout import Layout
 from testpool import apptainer
+from tests.lab import eventually
 from tests.software.private_channel import LOGIN, serving
 
 pytestmark = [pytest.mark.system, pytest.mark.site(apptainer=True)]
@@ -122,7 +123,9 @@ def test_htcondor_can_start_the_container_and_says_if_it_cannot(there, images):
         [steps.no_python]
         condor.container_image = "{apptainer.old_host_image()}"
     """)
-    there.go(expect=1)
+    there.finish(there.start(), expect=1)
+    # Not `go`: on 25.x a starter whose container didn't start lingers, with its sandbox.
+    eventually(lambda: not (there.pool.queue() or any(map(there.pool.processes, there.pool.hosts))))
     assert there.status("file")["state"] == "done"
     assert sorted(there.status("junk")["avoided"]) == there.hosts
     assert all("image format not recognized" in cause for cause in there.status("junk")["avoided"].values())
