@@ -140,7 +140,10 @@ class OpenSteps:
 
     def send_results(self, step: ServedStep, results: list[Result]) -> None:
         self.held.take_in(step, results)
-        self._mail.send_results(self._outboxes[step.name], *step.finish(results))
+        results, is_urgent = step.finish(results)
+        # A stream's later steps are always about to run dry, and a report for every few tasks would swamp the steward.
+        has_other_work = any(other.has_backlog for other in self.by_name.values() if other is not step)
+        self._mail.send_results(self._outboxes[step.name], results, is_urgent and not has_other_work)
 
     def on_setup_ended(self, step: ServedStep) -> None:
         if step.setup is None or step.state is StepState.CLOSED:

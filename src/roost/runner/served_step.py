@@ -77,6 +77,10 @@ class ServedStep:
         """How many of its tasks can run at once."""
         return min(self._fitting, self.slots or self._fitting)
 
+    @property
+    def has_backlog(self) -> bool:
+        return len(self.unfinished) > 16 * self.width
+
     def become_ready(self, job_folders: JobFolders) -> None:
         self.python = self.environment.python()
         kept_folder = self.workspace.kept_folder

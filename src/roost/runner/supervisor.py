@@ -180,7 +180,7 @@ class Supervisor:
         busy = self._busy_steps()
         has_tickets = bool(self._tickets.wanted)
         self._mail.hungry = has_tickets or all(len(step.unfinished) <= step.width for step in busy)
-        backlog = [step for step in busy if len(step.unfinished) > 16 * step.width]
+        backlog = [step for step in busy if step.has_backlog]
         if has_tickets or not backlog:
             return
         if len(busy) > 1 or self._steps.pool.contention.flag[0]:
