@@ -51,6 +51,7 @@ class Rig:
     def __init__(self, **hosts):
         self.hosts, self.now, self.actions, self.queue, self.runners, self.jobs = hosts, 0.0, [], {}, {}, 0
         self.steps, self.requests_by_job, self.epoch = {}, {}, 1
+        self.memory = 8 * GB  # of each host
         self.scheduler = Scheduler(self.now, 45, self.epoch)
 
     @property
@@ -123,7 +124,8 @@ class Rig:
                 self.tell(events.JobsSubmitted(action, jobs))
             elif isinstance(action, ListHosts):
                 slots = {
-                    host: Slot(Resources(cores, 2, 8 * GB, 99 * GB), Resources(0)) for host, cores in self.hosts.items()
+                    host: Slot(Resources(cores, 2, self.memory, 99 * GB), Resources(0))
+                    for host, cores in self.hosts.items()
                 }
                 self.tell(
                     events.HostsListed(action.profile, PoolSnapshot({host: Machine([slots[host]]) for host in slots}))

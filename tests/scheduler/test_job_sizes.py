@@ -124,3 +124,13 @@ def test_idle_runners_do_not_wait_for_a_step_that_comes_after_a_straggler():
     rig.report("b", running=[(rig.attempts("b")[0], 40)])
     rig.wait(4, silent=["b"])
     assert rig.scheduler.view("s").overdue > 40 and [each.runner for each in rig.take(Dismiss)] == ["a"]
+
+
+def test_a_task_fails_by_name_when_the_only_host_that_is_large_enough_has_gone():
+    rig = Rig(a=1)
+    rig.open(1, host_wait=100)
+    rig.join("a", memory=2 * GB)
+    rig.finish("a", error="memory")
+    rig.memory = 3 * GB
+    rig.wait(300)
+    assert rig.errors() == {0: "no machine can run it: no slot has 4 GB of memory"}

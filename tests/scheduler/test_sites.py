@@ -180,3 +180,16 @@ def test_a_queued_job_is_said_to_wait_for_all_that_it_asks_for():
     rig = Rig(a=1)
     rig.open(1, gpus=1, memory=1 << 30)
     assert "waiting for free cores or GPUs or memory" in rig.waits()[0]
+
+
+def test_a_queued_wave_that_avoids_every_host_that_is_left_is_taken_back():
+    rig = SiteRig(a=1, b=1)
+    rig.open(1, retries=1)
+    rig.job_fails("a", NO_CHIRP)
+    rig.job_fails("b", NO_CHIRP)
+    ((job, request),) = rig.queue.items()
+    wave = rig.scheduler._fleet.runners[rig.waves()[0].wave.runner]
+    wave.request = request._replace(avoid=frozenset("a"))  # as after a failure there
+    del rig.hosts["b"]
+    rig.wait(200)
+    assert job not in rig.queue and [each.avoid for each in rig.requests()] == [set()]

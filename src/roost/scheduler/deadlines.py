@@ -18,7 +18,7 @@ def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
     _stop_avoiding(step)
     if step.hosts.are_known:
         _give_up_on_absent_hosts(step)
-    if step.policy.chosen and not step.hosts.unlisted:
+    if not step.hosts.unlisted:
         _give_up_on_what_is_too_large(step)
     if cause := _why_hopeless(step, fleet):
         for place in list(step.backlog.queues):
@@ -67,20 +67,20 @@ def _give_up_on_what_is_too_large(step: StepTasks) -> None:
     now, earlier = step.context.now, step.too_large
     step.too_large = {}
     why = cache(partial(_why_too_large, step))
-    for place in list(step.backlog.queues):
-        if cause := why(Place(place.hosts, need=place.need)):
+    for place in list(step.backlog.queues) if step.policy.chosen or step.outgrown else step.backlog.retries():
+        if cause := why(Place(place.hosts, memory=max(place.memory, step.request.memory), need=place.need)):
             since, _ = step.too_large[place] = earlier.get(place, (now, cause))
             if now >= since + step.policy.host_wait:
                 step.fail(step.backlog.take(place), cause)
 
 
 def _why_too_large(step: StepTasks, place: Place) -> str | None:
-    """For tasks that have chosen more than any of their listed hosts has."""
-    if place.need is None:
+    """For tasks that have chosen, or come to need, more than any of their listed hosts has."""
+    if place.need is None and not place.memory:
         return None
     hosts = step.hosts.usable if place.hosts is None else filter(None, map(step.hosts.find, place.hosts))
     totals = [slot.total for host in hosts for slot in step.hosts.usable[host].slots]
-    request = step.request_for(place.need)
+    request = step.request_for(place.need or step.profile.need)._replace(memory=place.memory)
     if not totals or any(jobs_in(total, request) for total in totals):
         return None
     return f"no machine can run it: {shortfall(max(totals), request)}"

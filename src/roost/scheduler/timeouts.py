@@ -46,10 +46,14 @@ class Timeouts:
                 self._fleet.remove(name, cause)
 
     def _wave_may_live(self, runner: Runner) -> bool:
-        """A wave can't speak, so it is taken to live as long as its job and its host do."""
+        """A wave can't speak, so it is taken to live as long as its job does, and its host or one that it may have."""
         has_job = runner.job in self._fleet.jobs or (not runner.job and runner.request in self._fleet.being_submitted)
         steps = [self._steps[name] for name in runner.shares]
-        return has_job and (not runner.host or any(step.hosts.may_be_alive(runner.host) for step in steps))
+        if runner.host:
+            return has_job and any(step.hosts.may_be_alive(runner.host) for step in steps)
+        avoid = runner.request.avoid if runner.request else frozenset()
+        is_shut_out = any(step.hosts.usable and step.hosts.usable.keys() <= avoid for step in steps)
+        return has_job and not is_shut_out
 
     def _bear_suspension(self, runner: Runner, since: float) -> None:
         """Its tasks move, blameless, once the wait has cost more than starting them again would."""
