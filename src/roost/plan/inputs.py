@@ -17,6 +17,7 @@ from roost.common.manifest import FILE, FOLDER, LINK, URL, Entry, entries_from
 from roost.common.urls import Url, digest_of_url, shown, url_in, version_of
 from roost.common.values import expand
 from roost.plan.exclusions import Exclusions, OwnFiles
+from roost.plan.globs import Globs
 from roost.plan.held_inputs import HeldTree
 from roost.spec.model import Spec, Step
 from roost.spec.provenance_files import is_provenance, without_provenance
@@ -55,6 +56,7 @@ class Freezer:
         self.store = store
         self._exclusions = Exclusions(spec, step, results)
         self._own = OwnFiles(spec, results)
+        self._globs = Globs()
         self.stand_ins: Mapping[str, str] = {}  # see `Run`
         self._of_steps: dict[str, list[Entry]] = {}
 
@@ -170,7 +172,7 @@ class Freezer:
                     yield from self._walk(child, lands_at, top or source, (*above, found.st_ino))
 
     def _matches(self, root: Path, pattern: str, is_of_step: bool) -> list[str]:
-        paths = sorted(without_provenance(glob.glob(pattern, root_dir=root, recursive=True), root, pattern))
+        paths = sorted(without_provenance(self._globs.matches(root, pattern), root, pattern))
         if is_of_step:
             return paths
         own = self._own.prefixes
