@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from roost.humanize import listed
 from roost.report.graph import Node
@@ -12,10 +13,10 @@ _MOST_RAILS = 16
 
 
 def as_text(nodes: Sequence[Node]) -> str:
-    rails = list(_rails(nodes))
+    rails = list(takewhile(lambda lines: max(map(len, lines)) <= 2 * _MOST_RAILS, _rails(nodes)))
+    if len(rails) < len(nodes):  # too wide to follow, and the words say the same
+        rails = [("●", "")] * len(nodes)
     width = max((len(line) for pair in rails for line in pair), default=0)
-    if width > 2 * _MOST_RAILS:  # the words say the same
-        rails, width = [("●", "")] * len(nodes), 1
     names = max((len(node.name) for node in nodes), default=0)
     lines = []
     for node, (row, below) in zip(nodes, rails, strict=True):
