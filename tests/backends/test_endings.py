@@ -21,6 +21,8 @@ EXPRESSION = "The system macro SYSTEM_PERIODIC_HOLD expression '{}' evaluated to
         (34, 104, "Job has exceeded request_disk", None),
         (13, 2, "Transfer input files failure: /home/ann/out of memory/runtime.txt", None),
         (26, 0, "High-memory nodes are closed for maintenance", None),
+        (1, 0, "over its memory limit", "memory"),
+        (26, 0, "Job used more memory than it requested", "memory"),
         (1, 0, "I need more memory for my other jobs", None),
     ],
 )

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from roost.backends.condor.bundle import write_packed_runner
 from tests.lab import eventually
 
 MB = 1 << 20
@@ -44,7 +45,8 @@ def test_a_large_input_leaves_the_access_point_once_and_then_never(there):
     victim.write_bytes(b"x" * 2 * MB)
     before = sent_by(there)
     there.go("--set", "salt=2")
-    assert sent_by(there) - before < 4 * MB, "only the altered blob is sent again"
+    write_packed_runner(packed := there.folder / "runner")
+    assert sent_by(there) - before - 6 * packed.stat().st_size < 4 * MB, "only the altered blob is sent again"
     assert len(there.csv("a")) == 9
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from itertools import cycle
 
 import pytest
 
@@ -104,7 +105,8 @@ def test_the_access_point_is_rebooted(there):
 def test_jobs_are_vacated_held_and_removed_by_hand(there):
     process = start_gated(there)
     jobs = [f"{job['ClusterId']}.{job['ProcId']}" for job in there.runners() if job["JobStatus"] == 2]
-    for tool, job in zip(("condor_vacate_job", "condor_hold", "condor_rm"), jobs, strict=True):
+    assert len(jobs) >= 3
+    for tool, job in zip(cycle(("condor_vacate_job", "condor_hold", "condor_rm")), jobs):
         there.command(tool, job)
     eventually(lambda: there.records("release") >= 3)
     assert_right(there, process)

@@ -193,6 +193,7 @@ class Steps:
         step.is_settled = False
         if step.name not in self.open:
             self.open[step.name] = step
+            step.progress.hasten()
             self._tell(step.opened())
             if not step.is_streaming:
                 self._expect_no_longer(step.node)

@@ -25,8 +25,8 @@ _SAYS_TIME = re.compile(
     re.IGNORECASE,
 )
 _SAYS_MEMORY = re.compile(
-    r"memory( usage| use| limit)? (was |has )?exceed|(exceed\w*|over|out of|too much|more) (\w+ ){0,3}\w*memory"
-    r"|(MemoryUsage|ResidentSetSize)\w* *>",
+    r"memory( usage| use| limit)? (was |has )?exceed|(exceed\w*|over|out of|too much) (\w+ ){0,3}\w*memory"
+    r"|more memory than|(MemoryUsage|ResidentSetSize)\w* *>",
     re.IGNORECASE,
 )
 
@@ -51,7 +51,7 @@ def as_held(news: JobNews, ad: tools.Ad) -> JobNews:
     code, subcode, reason = ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode"), str(ad.get("HoldReason", ""))
     host = "" if code == _BY_USER else news.host
     news = news._replace(state=JobState.HELD, host=host, cause=f"its job was held: {reason}", age=_age_when_stopped(ad))
-    if code not in _BY_POLICY:
+    if code not in (_BY_USER, *_BY_POLICY):  # an administrator's script holds jobs as a user does
         out_of_memory = code == _OUT_OF_RESOURCES and subcode != _OF_DISK
         return news._replace(out_of_memory=out_of_memory, out_of_time=code in _TOO_LONG)
     if subcode == _OF_MEMORY:
