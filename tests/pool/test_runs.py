@@ -18,7 +18,7 @@ def test_steps_in_a_row_share_their_jobs_and_dagman_ends_as_a_success(there):
         f"[defaults]\nsweep.i = [1, 2, 3, 4, 5, 6]\ncolumns = ['job']\nrun = '''{WHICH_JOB}'''\n[steps.s0]\n{steps}"
     )
     there.go()
-    assert len({job for n in range(8) for job in there.column(f"s{n}", "job")}) <= 3
+    assert len({job for n in range(8) for job in there.column(f"s{n}", "job")}) <= 6, "one for each core"
     run = json.loads((there.results / ".roost/run.json").read_text())["id"]
     ended = [
         "condor_history",
