@@ -154,7 +154,9 @@ class Inspector:
         for i, (task, result) in zip(planned, ledger.outcomes(), strict=True):
             assert result, f"5: task {i} of {step.name} has no result"
             if result.error:
-                assert i in must_fail or self._is_excused(ledger, result, is_disturbed), f"7: {step.name} {i} {result}"
+                assert i in must_fail or self._is_excused(step, ledger, result, is_disturbed), (
+                    f"7: {step.name} {i} {result}"
+                )
                 continue
             assert i not in must_fail, f"task {i} of {step.name} can't have succeeded"
             stamp = objects_in(result.columns)[step.name]
@@ -170,8 +172,11 @@ class Inspector:
             successes[i] = result
         return successes
 
-    def _is_excused(self, ledger: Ledger, result: Result, is_disturbed: bool) -> bool:
+    def _is_excused(self, step: SimulatedStep, ledger: Ledger, result: Result, is_disturbed: bool) -> bool:
         """Whether a sound task may have failed. That takes a bad host, and too little evidence against it."""
+        lost = sum(fault in ("crash", "unplug") for _, fault in self._schedule.faults)
+        if step.broken_host and result.error["kind"] == "host":  # the only one that the pool then listed
+            return lost >= len(self._schedule.hosts) - 1
         black_hole = self._schedule.black_hole
         failed_there = [task for task, each in ledger.failures() if each.host == black_hole]
         # Evidence needs three failures and another host to try, and is lost with the steward that gathered it.

@@ -37,7 +37,8 @@ def _choose_sources(step: SimulatedStep, earlier: list[SimulatedStep], chance: r
         step.for_each, step.is_group, step.number = (parent.name,), True, "g"
         step.tasks = math.ceil(parent.tasks / GROUP_SIZE)
     else:
-        parents = chance.sample(alike, 2) if how == "join" and len(alike) > 1 else [parent]
+        joins = sum(len(each.for_each) > 1 for each in earlier)  # a third may give two parameters one name
+        parents = chance.sample(alike, 2) if how == "join" and len(alike) > 1 and joins < 2 else [parent]
         step.for_each, step.tasks, step.number = tuple(each.name for each in parents), parent.tasks, parent.number
 
 

@@ -83,7 +83,7 @@ class Rig:
     def take_over(self):
         """A new steward starts from the journals and the queue."""
         self.epoch += 1
-        self.scheduler = Scheduler(self.now, 45, self.epoch)
+        self.scheduler = Scheduler(self.now, 45, self.epoch, takes_over=True)
         for opened in self.steps.values():
             opened.ledger.apply(start_record(self.epoch, "session"))
             held = opened.ledger.held_tasks()

@@ -115,3 +115,15 @@ def test_a_wave_waits_until_its_files_are_on_the_submit_side():
     rig.report("a", files=[(SENT_HOME, rig.files["a"])])
     rig.wait(1)
     assert [each.wave.tasks for each in rig.take(Submit)] == [[0]]
+
+
+def test_a_new_steward_dismisses_no_runner_that_may_yet_say_that_it_holds_files():
+    rig = HoldingRig()
+    rig.take_over()
+    rig.tell(events.ReadersExpected("make", frozenset(["s"]), False))
+    rig.wait(10)
+    assert not rig.take(Dismiss)
+    rig.report("a", roll_call=rig.epoch, files=[(HELD, rig.files["a"])])
+    rig.report("b", roll_call=rig.epoch)
+    rig.wait(5)
+    assert [each.runner for each in rig.take(Dismiss)] == ["b"]

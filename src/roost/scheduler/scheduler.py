@@ -22,8 +22,9 @@ _GATHER_STEPS = 0.05  # steps that open together are provided for together
 class Scheduler:
     """`epoch` tells this steward's roll call from earlier ones. A runner that is silent for `silence` is lost."""
 
-    def __init__(self, now: float, silence: float, epoch: int) -> None:
+    def __init__(self, now: float, silence: float, epoch: int, takes_over: bool = False) -> None:
         self._context = Context(now, silence)
+        self._takes_over = takes_over
         self._epoch = epoch
         self._steps: dict[str, StepTasks] = {}
         self._fleet = Fleet(self._context, self._steps)
@@ -95,9 +96,10 @@ class Scheduler:
         return self._steps[name].can_run()
 
     def awaits_roll_call(self) -> bool:
-        """Whether a runner may yet say that it holds files, if this steward has taken over."""
-        unheard = any(job.started_at and job.runner not in self._answered for job in self._fleet.jobs.values())
-        return unheard and self._context.now < self._began + self._context.silence
+        """Whether a runner may yet say that it holds files, as this steward has taken over."""
+        if not self._takes_over or self._context.now >= self._began + self._context.silence:
+            return False
+        return any(job.started_at and job.runner not in self._answered for job in self._fleet.jobs.values())
 
     # Held files
 
@@ -246,7 +248,8 @@ class Scheduler:
             Assignment(self._context, active, [runner for runner in fleet.runners.values() if runner.is_serving]).run()
             if now >= self._provision_at:
                 self._provision_at = now + _PROVISION_EVERY
-                self._provisioning.dismiss_idle_runners()
+                if not self.awaits_roll_call():
+                    self._provisioning.dismiss_idle_runners()
                 self._provisioning.ask_for_jobs()
         self._context.actions += self._context.holdings.orders(now)
         for step in active:

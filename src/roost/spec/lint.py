@@ -24,6 +24,7 @@ from roost.spec.source import Key
 Finding = tuple[Key, str]
 
 SAMPLE = 10_000  # points whose values are examined in full
+_SET_ELSEWHERE = ("ROOST_", "BASH_", "_CONDOR_")
 _SET_BY_BASH = BASH_VARIABLES | {"HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "SHELL", "REPLY", "MAPFILE", "COPROC"}
 _SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".awk", ".C", ".jar")
 # After one of these, there is no telling which files are at hand.
@@ -103,7 +104,7 @@ def _undefined_names(
         texts = [[word.text for word in command] for command in script.commands]
         if not any(words[0] in ("source", ".", "eval", "module") or words[:2] == ["set", "+u"] for words in texts):
             for name in script.used:
-                if name in known or name in script.assigned | script.optional or name.startswith(("ROOST_", "BASH_")):
+                if name in known or name in script.assigned | script.optional or name.startswith(_SET_ELSEWHERE):
                     continue
                 if name == "file" and step.files_per_task:
                     yield key, '$file is not set with files_per_task. Use "$@" for the files.'

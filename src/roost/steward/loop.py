@@ -44,7 +44,7 @@ class Loop:
         self._mailboxes = mailboxes
         self._background = background
         self._is_taking_over = mailboxes.take_over(times.heartbeat)
-        self._scheduler = Scheduler(background.now(), times.runner_silence, mailboxes.epoch)
+        self._scheduler = Scheduler(background.now(), times.runner_silence, mailboxes.epoch, self._is_taking_over)
         self._actions: list[actions.Action] = []
         self._job_news: list[events.JobsChanged] = []
         self._is_undecided = False  # whether there has been an event since the last decision
@@ -63,7 +63,6 @@ class Loop:
             HeldMail(run.top.intermediates),
         )
         self._remaking = Remaking(run.layout, session, self.steps, self._scheduler, self._tell)
-        self._has_taken_over = self._is_taking_over
         self._tell(events.FilesAtHome(names_at_home(run.top.intermediates, run.context.on_pool)))
         self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
         if self._is_taking_over:
@@ -110,7 +109,7 @@ class Loop:
             for step in self.steps.open.values():
                 if step.phase is Phase.RUNNING and step.progress.is_due():
                     self._write_status(step)
-            if not (self._has_taken_over and self._scheduler.awaits_roll_call()):
+            if not self._scheduler.awaits_roll_call():
                 self._remaking.look(now)
         self._session.history.write()
 
