@@ -27,6 +27,11 @@ def test_intermediates_survive_any_faults(tmp_path):
         run_schedule(schedule, tmp_path / str(seed))
 
 
+def test_files_that_differ_each_time_are_not_made_again_for_ever(tmp_path):
+    """In this schedule, each half of a step's files is dropped while the other half is made again."""
+    run_schedule(lineage_schedule(2324), tmp_path)
+
+
 def test_uneven_hosts_finish_together(tmp_path):
     hosts = {"fast.sim": (2, 0.2), "fair.sim": (2, 0.6), "slow.sim": (2, 2.0)}
     ideal = 300 / sum(slots / seconds for slots, seconds in hosts.values())

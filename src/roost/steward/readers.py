@@ -1,5 +1,6 @@
 """Telling the scheduler which steps may still read the files that runners hold."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
 from roost.common.held import maker_of, step_mark
@@ -9,12 +10,17 @@ from roost.steward.policy import PlanPlaces, holds_outputs
 from roost.steward.steps import Steps
 from roost.steward.task_step import Phase, TaskStep
 
+# Making one lost file again can undo results whose own files have just been dropped, and so on for ever.
+_REPLANS_BEFORE_KEEPING = 3
+_THE_RUN = "(the run)"  # a reader that never has all its tasks
+
 
 class Readers:
     def __init__(self, steps: Steps, tell: Callable[[events.Event], None]) -> None:
         self._steps = steps
         self._tell = tell
         self._announced: set[str] = set()
+        self._replans: Counter[Node] = Counter()
         self._incomplete: dict[Node, int] = {}  # readers that may get more tasks, and how many they have told of
         self.announce(steps.order.all_nodes())
 
@@ -26,12 +32,16 @@ class Readers:
                 for reader in readers:
                     self._incomplete.setdefault(reader, 0)
                 is_streamed = any(reader.is_streamed for reader in node.readers)
-                self._tell(events.ReadersExpected(node.name, frozenset(each.name for each in readers), is_streamed))
+                names = {each.name for each in readers}
+                if self._replans[node] >= _REPLANS_BEFORE_KEEPING:
+                    names.add(_THE_RUN)
+                self._tell(events.ReadersExpected(node.name, frozenset(names), is_streamed))
                 if node.step.intermediates:
                     node.run.top.intermediates.mkdir(exist_ok=True)
 
     def on_rewound(self, nodes: Collection[Node]) -> None:
         self._tell(events.StepsReplanned(frozenset(node.name for node in nodes)))
+        self._replans.update(nodes)
         self._incomplete.clear()
         self.announce(self._steps.order.all_nodes())
 
