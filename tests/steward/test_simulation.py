@@ -32,6 +32,14 @@ def test_files_that_differ_each_time_are_not_made_again_for_ever(tmp_path):
     run_schedule(lineage_schedule(2324), tmp_path)
 
 
+def test_a_step_runs_in_waves_if_its_only_host_is_unlisted_and_lacks_chirp(tmp_path):
+    run_schedule(random_schedule(5025), tmp_path)
+
+
+def test_a_step_that_is_held_back_for_its_readers_says_so(tmp_path):
+    run_schedule(lineage_schedule(7130), tmp_path)
+
+
 def test_uneven_hosts_finish_together(tmp_path):
     hosts = {"fast.sim": (2, 0.2), "fair.sim": (2, 0.6), "slow.sim": (2, 2.0)}
     ideal = 300 / sum(slots / seconds for slots, seconds in hosts.values())

@@ -7,6 +7,7 @@ from roost.scheduler.hosts import StepHosts
 from roost.scheduler.model import JobRequest
 
 _ENOUGH_TO_JUDGE = 3  # hosts without Chirp, while none is known to have it
+_WAIT_FOR_UNLISTED = 900.0
 
 
 class ChirpHosts:
@@ -31,7 +32,10 @@ class ChirpHosts:
         """For tasks that can run anywhere: the hosts that lack Chirp, unless all seem to."""
         if self._look_until is None:
             return set()
-        has_others = hosts.usable.keys() - self.lacking if hosts.usable else hosts.unlisted
+        if hosts.usable:
+            has_others = bool(hosts.usable.keys() - self.lacking)
+        else:  # the only machines that would take its jobs may be those without Chirp
+            has_others = bool(hosts.unlisted) and hosts.absent_for("", now) < _WAIT_FOR_UNLISTED
         is_looking = len(self.lacking) < _ENOUGH_TO_JUDGE and now < self._look_until
         return self.lacking if has_others and (self.works_somewhere or is_looking) else set()
 

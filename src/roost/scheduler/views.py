@@ -56,6 +56,10 @@ def _waits_for_files(step: StepTasks) -> Iterator[str]:
         tasks, when = counted(len(step.reading.parked), "task"), " once its others have run" if step.can_run() else ""
         yield f"the intermediates for {tasks} are gone, and will be made again{when}"
     holders = step.context.holdings.holders
+    if step.backlog.size and not step.ledger.held and step.context.holdings.readers_of(step.name):
+        serving = [share.runner.id for share in step.shares.values() if share.runner.is_serving]
+        if any(runner in holders and holders[runner].bytes for runner in serving):
+            yield "it waits for later steps to read the intermediates that fill its runners' disks"
     fetching = [share.runner for share in step.shares.values() if share.held and not share.running]
     if hosts := {runner.host for runner in fetching if runner.is_serving and holders[runner.id].awaited}:
         yield f"earlier steps' files are being fetched on {listed(hosts)}"
