@@ -40,6 +40,10 @@ def test_a_step_that_is_held_back_for_its_readers_says_so(tmp_path):
     run_schedule(lineage_schedule(7130), tmp_path)
 
 
+def test_an_unlisted_host_is_not_given_up_while_the_queue_refuses_its_jobs(tmp_path):
+    run_schedule(lineage_schedule(8672), tmp_path)
+
+
 def test_uneven_hosts_finish_together(tmp_path):
     hosts = {"fast.sim": (2, 0.2), "fair.sim": (2, 0.6), "slow.sim": (2, 2.0)}
     ideal = 300 / sum(slots / seconds for slots, seconds in hosts.values())

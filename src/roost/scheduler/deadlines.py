@@ -56,6 +56,8 @@ def _stop_avoiding(step: StepTasks) -> None:
 
 def _give_up_on_absent_hosts(step: StepTasks) -> None:
     absent, hosts, now = step.absent_hosts(), step.hosts, step.context.now
+    if hosts.unlisted and step.refusals.cause:  # an unlisted host can show itself only by starting a job
+        hosts.forget_absences(absent)
     expired = {name for name in absent if hosts.absent_for(name, now) >= step.policy.host_wait or hosts.is_banned(name)}
     for name in sorted(absent):
         for place in step.backlog.pinned_to(name):

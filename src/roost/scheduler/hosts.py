@@ -129,6 +129,10 @@ class StepHosts:
         """Since it was first found missing. The empty name stands for every host."""
         return now - self._absent_since.setdefault(name, now)
 
+    def forget_absences(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._absent_since.pop(name, None)
+
     def is_banned(self, name: str) -> bool:
         return any(name in aliases(host) for host in self.banned)
 
