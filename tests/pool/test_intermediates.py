@@ -77,7 +77,7 @@ def test_hosts_that_cannot_reach_each_other_go_by_the_access_point(there):
 @pytest.mark.site(config="ENABLE_CHIRP_IO = false")
 def test_waves_go_by_the_access_point(there):
     check_every_kind_of_reader(there)
-    assert there.status("each")["waves"]
+    assert "a wave of" in there.roost("history", "exp.toml", "each").stdout
 
 
 def test_a_sweep_of_ten_times_the_disks_finishes_without_the_access_point(there):
