@@ -3,7 +3,7 @@
 Needs root and Debian, and changes the machine: it installs the peers and the test pool. Times run from a cold start
 to the results, and are medians. The column ending in x is a contender's time over roost's.
 
-  python -m benchmarks                          every workload but wide
+  python -m benchmarks                          every workload but wide and growth
   python -m benchmarks spawn short.10000 --peers xargs,dask-jobqueue
   python -m benchmarks wide.local.merge --scale 0.1
 
@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import install, report, wide
+from benchmarks import growth, install, report, wide
 from benchmarks.contest import ROOST, Contest, Sizes
 from benchmarks.referee import Referee
 from benchmarks.workloads import broadcast, colocate, dataflow, local, scheduling, shared_pool, software, steps
@@ -58,7 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def all_contests(size: Sizes, suite: str) -> Iterator[Contest]:
-    for module in (local, scheduling, shared_pool, steps, dataflow, broadcast, software, colocate, wide):
+    for module in (local, scheduling, shared_pool, steps, dataflow, broadcast, software, colocate, wide, growth):
         for contest in module.contests(size):
             yield replace(contest, site={"suite": suite, **contest.site}) if contest.site else contest
 
@@ -74,7 +74,7 @@ def choose(parser: argparse.ArgumentParser, options: argparse.Namespace, contest
     if unknown := {*(options.peers or []), *options.skip} - known:
         parser.error(f"unknown contender {', '.join(sorted(unknown))}; choose from {', '.join(sorted(known))}")
     if not options.workloads:
-        return [contest for contest in contests if options.list or not is_called(contest, "wide")]
+        return [contest for contest in contests if options.list or not contest.name.startswith(("wide.", "growth."))]
     return [contest for contest in contests if any(is_called(contest, name) for name in options.workloads)]
 
 

@@ -40,6 +40,7 @@ class Sample:
     finished: float
     figures: dict[str, float] = field(default_factory=dict)
     stdout: str = ""
+    cpu_seconds: float = 0  # of the command, and every process that it waited for
 
     @property
     def seconds(self) -> float:
@@ -81,7 +82,8 @@ class Place(ABC):
             process.kill()
         expect(process.returncode == 0, complaint.strip())
         usage = json.loads(reading)
-        return Sample(usage["started"], usage["finished"], {PEAK: usage["peak"] / MIB}, self.read(".stdout"))
+        figures = {PEAK: usage["peak"] / MIB}
+        return Sample(usage["started"], usage["finished"], figures, self.read(".stdout"), usage["cpu"])
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

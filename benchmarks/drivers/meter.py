@@ -14,16 +14,17 @@ def main(timeout: float, argv: list[str]) -> None:
     child = os.posix_spawnp(argv[0], argv, os.environ, file_actions=streams, setsigdef=[signal.SIGPIPE])
     signal.signal(signal.SIGALRM, lambda *_: os.kill(child, signal.SIGKILL))
     signal.setitimer(signal.ITIMER_REAL, timeout)
-    pid = 0
+    pid, cpu = 0, 0.0
     while pid != child:  # as the first process of a namespace, this one also inherits orphans
         pid, status, usage = os.wait4(-1, 0)
+        cpu += usage.ru_utime + usage.ru_stime
     finished = time.monotonic()
     if status:
         late = finished - started >= timeout
         ending = f"took over {timeout:g} s" if late else f"exited with {os.waitstatus_to_exitcode(status)}"
         with open(".stdout", errors="replace") as stdout, open(".stderr", errors="replace") as stderr:
             sys.exit(f"{' '.join(argv)[:200]} {ending}\n{stdout.read()[-500:]}{stderr.read()[-1500:]}")
-    print(json.dumps({"started": started, "finished": finished, "peak": usage.ru_maxrss * 1024}))
+    print(json.dumps({"started": started, "finished": finished, "cpu": cpu, "peak": usage.ru_maxrss * 1024}))
 
 
 if __name__ == "__main__":
