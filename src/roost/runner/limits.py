@@ -1,13 +1,15 @@
-"""Holding tasks to their time, their memory and their places at turnstiles."""
+"""Holding tasks to their time, their memory and their places at turnstiles, and watching their disks."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from roost.common import failure
 from roost.runner import processes
+from roost.runner.full_disk import note_if_full
 from roost.runner.served_step import ServedStep
 from roost.runner.tickets import Tickets
 from roost.runner.worker_process import WorkerProcess
@@ -50,6 +52,9 @@ class Limits:
         ]
         for task in tasks:
             self._check_time(task, now, elapsed)
+        for workspace in {task.step.workspace.folder for task in tasks}:
+            with suppress(OSError):  # its workers will say if it has gone
+                note_if_full(workspace)
         interval = 0.09 if any(task.step.config["memory"] for task in tasks) else 0.5
         if now > self._weighed_at + max(interval, len(tasks) / 100):
             self._weighed_at = now

@@ -91,7 +91,7 @@ class ServedStep:
             "task_env": self.environment.per_task,
             "kept_folder": f"{kept_folder}/{self.name}" if kept_folder else None,
             "held_folder": self.workspace.held,
-            "full_mark": self.workspace.full_mark,
+            "workspace": self.workspace.folder,
             "emptied": [*job_folders.temporary, self.workspace.home] if runs_alone and not self.reuses else [],
             "not_litter": job_folders.kept_list,
         }

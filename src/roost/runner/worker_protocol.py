@@ -43,7 +43,7 @@ class WorkerConfig(StepConfig):
     task_env: dict[str, str]  # `env` templates that only a task can fill in
     kept_folder: Optional[str]
     held_folder: str
-    full_mark: str  # see `Workspace`
+    workspace: str
     emptied: list[str]  # folders, after each task
     not_litter: str  # see `JobFolders`
 

@@ -12,6 +12,7 @@ from functools import partial
 from roost.common.folders import remove
 from roost.runner.background import BackgroundThread
 from roost.runner.entry import python_arguments
+from roost.runner.full_disk import create_mark
 from roost.runner.private import private_folder
 from roost.runner.work.shell import quote
 
@@ -42,7 +43,6 @@ class Workspace:
         self.programs = f"{self.folder}/bin"
         self.home = f"{self.folder}/home"  # for tasks on a host that gives them none
         self.held = f"{self.folder}/held"  # files for later steps
-        self.full_mark = f"{self.folder}/disk-was-full"  # its date says when a worker last found that
         self._steps = 0
         os.makedirs(self.folder, 0o700, exist_ok=True)  # an earlier step may have got half way
         self._lock = os.open(f"{self.folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -50,8 +50,7 @@ class Workspace:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             os.makedirs(self.home, exist_ok=True)
             os.makedirs(self.held, exist_ok=True)
-            os.close(os.open(self.full_mark, os.O_CREAT, 0o600))
-            os.utime(self.full_mark, (0, 0))
+            create_mark(self.folder)
             install_roost_cp(self.programs, [sys.executable, "-I", "-S"], "/bin/sh")
         except OSError:
             os.close(self._lock)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -11,6 +12,7 @@ from roost.common.folders import remove
 from roost.protocol.config import CheckpointConfig
 from roost.runner import processes
 from roost.runner.checkpoints import FOLDER
+from roost.runner.full_disk import was_full_since
 from roost.runner.slot import Slot
 from roost.runner.work import archive
 from roost.runner.work.descriptors import files_being_written
@@ -31,6 +33,7 @@ class Checkpointer:
         self.every = config["every"]
         self._patterns = config["files"]
         self._folder = f"{step_folder}/{FOLDER}"
+        self._workspace = os.path.dirname(step_folder)
         self._slot = slot
         self._texts = texts
         self._digest = ""  # of the last checkpoint
@@ -52,6 +55,8 @@ class Checkpointer:
         """No process may be writing. Returns whether there was anything new."""
         self._saved_at = time.monotonic()
         try:
+            if was_full_since(self._workspace, task.started):  # the program may have ignored a failed write
+                raise OSError(errno.ENOSPC, "its disk has been full")
             found = {path for pattern in self._patterns for path in matches(pattern, self._texts(task))}
             paths = sorted(path for path in found if not os.path.isabs(path) and path.split("/")[0] != "..")
             digest = archive.contents_digest(paths)

@@ -6,6 +6,7 @@ import errno
 import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.common import failure
@@ -56,7 +57,7 @@ class Stages:
         self.children.watch = self._watch
         self.shell = Shell(environment, self.children)
         self.parameters = Parameters(config["vars"], config["task_env"], environment)
-        self.is_spent = False  # processes of a `reuse` module were stopped, which may have wrecked its state
+        self.is_spent = False  # a task may have wrecked a `reuse` module's state, or may still be running
         self._scratch = scratch
         self._secrets = {name: each for name, value in config["secrets"].items() if (each := Redactor([value]))}
         self._reserved = frozenset(config["reserved"])
@@ -294,7 +295,8 @@ class Stages:
         size = self._task.attempt + self._task.logs[0].size() + self._task.logs[1].size()
         if size != saved_size and time.time() > max(saved_at, self._task.started) + 0.5:
             self._saved = (time.time(), size)
-            self._task.save(self.slot.saved_task, self.redactor)
+            with suppress(OSError):  # the task can do without followers, and is judged when it ends
+                self._task.save(self.slot.saved_task, self.redactor)
         if self.slot.is_stopping():
             self._eviction.tell(self._task)
         elif self.checkpointer:

@@ -14,6 +14,7 @@ from roost.common.folders import remove
 from roost.common.manifest import Entry, entries_from, plain_entries
 from roost.common.values import record_of
 from roost.protocol.rows import RowExtra
+from roost.runner.full_disk import was_full_since
 from roost.runner.job_folders import remove_litter
 from roost.runner.work.effects import copied_mark
 from roost.runner.work.holding import SpoiltFile, hold_files
@@ -23,7 +24,6 @@ from roost.runner.work.stages import Stages, Toolkit
 from roost.runner.work.task import Task
 from roost.runner.worker_protocol import JoinStep, WorkerConfig, marshalled, write_frame
 
-_NEARLY_FULL = 1 << 20
 _KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 
 
@@ -49,7 +49,6 @@ class Worker:
         self.stages = Stages(config, toolkit, join, self.scratch)
         self.leaves_files = bool(config["outputs"] or config["intermediates"])
         self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
-        self.full_mark = config["full_mark"]
         self.copied_mark = copied_mark(self.stages.environment)
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = []
@@ -75,8 +74,7 @@ class Worker:
                 self.stages.run(task)
             task.peak = max(task.peak, self.slot.peak(task.started))
             self.slot.set_clock(0)
-            # Many programs ignore a failed write, so success on a full disk means nothing.
-            if (task.failure or self.writes_files) and self.disk_filled_since(task.started):
+            if (task.failure or self.writes_files) and was_full_since(self.config["workspace"], task.started):
                 task.failure = Failure(failure.DISK, "the disk that holds its scratch folder is full")
             if task.failure or self.leaves_files or self.config["keep_scratch"] == "always":
                 self.pack(task, extra)
@@ -94,6 +92,7 @@ class Worker:
             extra["altered"] = True
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
+            self.stages.is_spent = True
         remove_litter(self.config["emptied"], self.config["not_litter"])
         self.report(task, extra)
 
@@ -122,14 +121,6 @@ class Worker:
         if self.stages.checkpointer:
             self.stages.checkpointer.restore(task)
         self.slot.set_clock(time.time())
-
-    def disk_filled_since(self, moment: float) -> bool:
-        """Whoever finds it full says so before making room, for the sake of the other workers' tasks."""
-        disk = os.fstatvfs(self.spool)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < _NEARLY_FULL:
-            os.utime(self.full_mark, (time.time(), time.time()))
-            return True
-        return os.stat(self.full_mark).st_mtime > moment
 
     def pack(self, task: Task, extra: RowExtra) -> None:
         """Set aside what goes home."""
