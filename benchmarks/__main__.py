@@ -23,7 +23,7 @@ from pathlib import Path
 from benchmarks import growth, install, report, wide
 from benchmarks.contest import ROOST, Contest, Sizes
 from benchmarks.referee import Referee
-from benchmarks.workloads import broadcast, colocate, dataflow, local, scheduling, shared_pool, software, steps
+from benchmarks.workloads import broadcast, colocate, dataflow, large, local, scheduling, shared_pool, software, steps
 from testpool.release import SUITES
 from testpool.system import need_packages
 
@@ -58,7 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def all_contests(size: Sizes, suite: str) -> Iterator[Contest]:
-    for module in (local, scheduling, shared_pool, steps, dataflow, broadcast, software, colocate, wide, growth):
+    for module in (local, scheduling, shared_pool, steps, dataflow, broadcast, large, software, colocate, wide, growth):
         for contest in module.contests(size):
             yield replace(contest, site={"suite": suite, **contest.site}) if contest.site else contest
 
