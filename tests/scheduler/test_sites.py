@@ -187,9 +187,14 @@ def test_a_queued_wave_that_avoids_every_host_that_is_left_is_taken_back():
     rig.open(1, retries=1)
     rig.job_fails("a", NO_CHIRP)
     rig.job_fails("b", NO_CHIRP)
+    (first,) = rig.waves()
+    rig.runners[first.wave.runner] = (*rig.queue, "a", first.size)
+    rig.queue.clear()
+    rig.finish(first.wave.runner, error="exit")
+    rig.report(first.wave.runner, left="its wave is done")
+    rig.job_ends(first.wave.runner)
     ((job, request),) = rig.queue.items()
-    wave = rig.scheduler._fleet.runners[rig.waves()[0].wave.runner]
-    wave.request = request._replace(avoid=frozenset("a"))  # as after a failure there
+    assert request.avoid == {"a"}
     del rig.hosts["b"]
     rig.wait(200)
     assert job not in rig.queue and [each.avoid for each in rig.requests()] == [set()]

@@ -60,7 +60,8 @@ class Assignment:
         self._nearness.may_move = False
 
     def _fill(self, runner: Runner, free: Resources) -> None:
-        runner.is_exclusive &= runner.is_busy()
+        if not runner.is_busy():
+            runner.is_exclusive = False
         steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
         picked: dict[StepTasks, list[int]] = {}
         while steps and free.cpus > 0 and not runner.is_exclusive:

@@ -79,9 +79,8 @@ class Backlog:
         for lane in (self._retries, *pinned, self._liked[host], self._unclaimed):
             if place := self._first(lane, iter(lane), allowed):
                 return place
-        return self._first(
-            self._anywhere, reversed(self._anywhere), allowed
-        )  # from the end, as its holders work from the start
+        # From the end, as the hosts that hold their inputs work from the start.
+        return self._first(self._anywhere, reversed(self._anywhere), allowed)
 
     def note_held(self, host: str, inputs: Iterable[str]) -> None:
         for key in inputs:

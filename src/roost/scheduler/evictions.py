@@ -30,7 +30,8 @@ def on_evicted(step: StepTasks, share: Share, cause: str, time_limit: float) -> 
         before = step.ledger.retries.get(share.held[attempt], FIRST_TRY)
         after = before._replace(evictions=before.evictions + 1, stalls=0, overruns=0)
         if attempt not in share.saved_at:
-            after = after._replace(stalls=before.stalls + 1, overruns=before.overruns + had_whole_job)
+            overruns = before.overruns + 1 if had_whole_job else before.overruns
+            after = after._replace(stalls=before.stalls + 1, overruns=overruns)
         if problem := _why_hopeless(after, cause, time_limit):
             step.fail_attempt(share, attempt, Failure(failure.TIMEOUT, problem, 124))
         else:

@@ -156,7 +156,6 @@ class Provisioning:
 
     def _allowance(self) -> int:
         """How many more jobs the steps' `max_runners` allow in all. Those that no open step can use don't count."""
-        limits = [step.policy.max_runners for step in self._steps.values() if not step.profile.is_local]
         steps = [step for step in self._steps.values() if not step.profile.is_local]
         on_pool = sum(
             jobs
@@ -164,7 +163,7 @@ class Provisioning:
             if request is None or any(may_serve(request.profile, step.profile_like(request.profile)) for step in steps)
         )
         on_the_way = self._fleet.being_submitted.total() - self._fleet.being_submitted[LOCAL_REQUEST]
-        allowed = sum(limit or NO_LIMIT for limit in limits)
+        allowed = sum(step.policy.max_runners or NO_LIMIT for step in steps)
         # A job that has started and stays silent may be on a dead host. It may be only slow, so few are replaced.
         long_ago = self._context.now - self._context.silence
         silent = sum(job.is_awaited and (job.started_at or math.inf) < long_ago for job in self._fleet.jobs.values())

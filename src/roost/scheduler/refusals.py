@@ -27,7 +27,8 @@ class Refusals:
             if event.submit.jobs == 1 and now >= self._retry_at:  # waves are refused many at a time, and count once
                 self._pause = min(2 * self._pause or 1.0, _LONGEST_PAUSE)
                 self._retry_at = now + self._pause
-                self._final_ones += event.is_final
+                if event.is_final:
+                    self._final_ones += 1
 
     def reason_to_give_up(self) -> str | None:
         """A full queue, or a schedd that doesn't answer, is waited for without limit."""
