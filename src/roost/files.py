@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from roost.errors import RoostError
+
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
@@ -22,6 +24,18 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
+    """One that the user has named. A link is followed, and a pipe or a device is written to, never replaced."""
+    try:
+        with path.open("wb") if path.exists() and not path.is_file() else replacing(path.resolve()) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RoostError(f"Can't write {path}: {error.strerror}. Name another file with --output.") from None
 
 
 def write_json(path: Path, value: Any) -> None:

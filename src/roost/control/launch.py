@@ -20,6 +20,7 @@ from roost.files import locked
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.steward.background import share_one_heap_if_limited
 from roost.steward.history import History
+from roost.steward.mail.orders import timing
 from roost.steward.mail.salvage import salvage
 from roost.steward.pool import DagRunner, Pool
 from roost.steward.steward import as_steward, conduct_run
@@ -82,6 +83,7 @@ def _begun(
     check: Callable[[Run], object] = lambda run: None,
 ) -> Iterator[Run]:
     run = Run(origin, layout.results, options, new_context(layout.results, on_pool))
+    timing()  # refuses a bad ROOST_PATIENCE while the user is still there
     check_owner(layout, origin.path)
     _check_left_out(run)
     had_folder, had_state = layout.results.exists(), layout.state.exists()
@@ -106,7 +108,7 @@ def _begun(
                 raise RoostError(f"The run can't be set up in {layout.results}: {error}") from None
             raise
         history = History(layout.history)
-        history.add("run started", " ".join(["on the pool" if on_pool else f"on {this_host()}", *_flags(options)]))
+        history.add("run started", " ".join(["on the pool" if on_pool else f"on {this_host()}", *_flags(run)]))
         history.write()
         yield run
 
@@ -120,9 +122,10 @@ def _check_intermediates(run: Run) -> None:
         list(forecast(Run(run.origin, run.layout.results, run.options, run.context, dry=True)))
 
 
-def _flags(options: Options) -> Iterator[str]:
-    """As they would be typed."""
-    yield from (f"--set {name}={value[1:]}" for name, value in options.overrides.items())
+def _flags(run: Run) -> Iterator[str]:
+    """As they would be typed, but without secrets."""
+    options = run.options
+    yield from (f"--set {name}={run.censor.clean(value[1:])}" for name, value in options.overrides.items())
     yield from (f"--{flag} {name}" for flag in ("only", "rerun", "accept") for name in getattr(options, flag))
     if options.limit is not None:
         yield f"--limit {options.limit}"

@@ -45,7 +45,7 @@ def _essentials(entry: Entry) -> list[object]:
 def scratch_path(path: str) -> str:
     """Where a task finds an input."""
     path = os.path.normpath(path.removeprefix("@"))
-    return os.path.basename(path) if os.path.isabs(path) or path.split("/")[0] == ".." else path
+    return os.path.basename(path) if os.path.isabs(path) or path.split("/")[0] in ("..", "~") else path
 
 
 class Freezer:

@@ -39,7 +39,11 @@ def result_table(spec: Spec, step: Step, layout: Layout) -> Sheet | None:
         is_kept = name not in options.rename and (name in options.use or not options.use)
         if is_kept and (problem := inherited_problem(name)):
             raise spec.error(step, "table", f"the columns of {earlier} become parameters here, and {problem}")
-    rows = list(found) if file == "results.csv" else _listed_in(path, ledger.names, list(found))
+    try:
+        rows = list(found) if file == "results.csv" else _listed_in(path, ledger.names, list(found))
+    except KeyError:
+        problem = f"{path} has been edited, and has a row that is no task of {earlier}"
+        raise spec.error(step, "table", f"{problem}. Run {earlier} again, or read a copy of the file.") from None
     lines = [line for line in range(2, len(rows) + 2) if line not in options.skip]
     return Sheet(
         names, 1, lambda: Body([[rows[line - 2].get(name, "") for line in lines] for name in names], lines), True

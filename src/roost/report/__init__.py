@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roost.errors import RoostError
-from roost.files import replacing
+from roost.files import output_file
 from roost.store.layout import Layout
 
 if TYPE_CHECKING:
@@ -21,16 +22,11 @@ def write_report(layout: Layout, path: Path | None) -> Path:
         if path.exists() and not layout.has_report():
             raise RoostError(f"{path} is there already, and isn't roost's. Move it, or name another with --output.")
     page = render(layout).encode()
-    try:
-        if path.parent == layout.results:  # which doesn't exist before the first run
+    if path.parent == layout.results:  # which doesn't exist before the first run
+        with suppress(OSError):
             layout.results.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(page)
-        else:
-            with replacing(path.resolve()) as file:
-                file.write(page)
-    except OSError as error:
-        raise RoostError(f"Can't write {path}: {error.strerror}. Name another file with --output.") from None
+    with output_file(path) as file:
+        file.write(page)
     return path
 
 

@@ -1,5 +1,6 @@
 """An experiment file once it has been checked. Values and points are as `roost.common.values` spells them."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -182,7 +183,9 @@ class Spec(NamedTuple):
 
     def locate(self, path: str, results: Path) -> tuple[Path, str]:
         """The folder that a path or glob is relative to, and the rest of it."""
-        return (results, path[1:]) if path.startswith("@") else (self.folder, path)
+        if path.startswith("@"):
+            return results, path[1:]
+        return self.folder, os.path.expanduser(path) if path.startswith("~/") else path
 
     def vars_of(self, step: Step) -> dict[str, str]:
         """The values that a step's tasks see."""

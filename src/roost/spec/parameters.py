@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from roost.common import urls
 from roost.common.values import names_used
@@ -60,7 +60,7 @@ def _columns_key(spec: Spec, step: Step, name: str) -> Key:
 def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]]) -> None:
     taken = dict.fromkeys(declared_columns(step), "one of the step's columns")
     taken |= dict.fromkeys(spec.vars_of(step), "a var")
-    for setting, names in (("env", step.env), ("pass_env", step.pass_env)):
+    for setting, names in (("env", step.env), ("pass_env", step.pass_env), ("secrets", step.secrets)):
         for name in names:
             if name in spec.vars_of(step):
                 raise spec.error(step, (setting, name), f"{name} is also a var, which tasks get. Remove one.")
@@ -91,15 +91,14 @@ def check_key(spec: Spec, step: Step, names: Sequence[str]) -> None:
 def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
     """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
     known = {*names, *spec.vars_of(step), *(["round"] if step.rounds else [])}
-    templates: Mapping[str, Sequence[str]] = {
+    templates: dict[str, Sequence[str]] = {
         "inputs": step.inputs,
         "outputs": step.outputs,
         "intermediates": step.intermediates,
         "on": [step.on or ""],
         **{key: [template] for key, template in step.chosen.items()},
+        "checkpoint": step.checkpoint.files if step.checkpoint else (),
     }
-    if step.checkpoint:
-        templates = {**templates, "checkpoint": step.checkpoint.files}
     for key, texts in templates.items():
         for text in texts:
             for name in names_used(text):

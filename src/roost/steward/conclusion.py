@@ -126,6 +126,8 @@ class Conclusion:
 
         merge = self.step.merge
         assert merge
+        if self.ledger.points == [""]:  # whose output has the merged file's place
+            raise StepFailed("merge: the step has one task, so nothing to merge. Add a sweep, or use outputs.")
         results: list[Result] = [result for _, result in self.ledger.successes()]
         source = self.plan.merge_source(self.ledger)
         if self.ledger.notes.get("merged") == [merge.file, source, self._states([merge.file])]:

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Container
+from contextlib import suppress
 from typing import cast
 
 from roost.common.hosts import aliases
 from roost.common.ranking import Rank
 from roost.common.values import record_of
+from roost.errors import RoostError
 from roost.plan.calls import call_in_scratch
 from roost.plan.plan import Plan
 from roost.plan.run import Run
@@ -24,7 +26,11 @@ from roost.store.ledger import Ledger
 
 def timing() -> Timing:
     """ROOST_PATIENCE scales how long silence is borne, for a site with a very slow submit side, or a test."""
-    scale = float(os.environ.get("ROOST_PATIENCE", 1))
+    text, scale = os.environ.get("ROOST_PATIENCE") or "1", 0.0
+    with suppress(ValueError):
+        scale = float(text)
+    if not 0 < scale < 1e6:
+        raise RoostError(f"ROOST_PATIENCE is {text!r}. Set it to a number above 0, like 2.")
     usual = Timing()
     return Timing(*(seconds * scale for seconds in usual))._replace(lifetime=usual.lifetime)
 
