@@ -29,3 +29,22 @@ def test_a_parameter_that_no_call_takes(folder, function, keys, words):
     spec, step = folder.step(keys)
     found = lint(spec, step, *sweep_points(spec, step, folder.results))
     assert [words in warning for warning in found] == [True] if words else not found
+
+
+@pytest.mark.parametrize(
+    ("first_line", "keys", "is_doubtful"),
+    [
+        ("liver", CALL + 'table = "t.txt"', True),
+        ("liver", """run = 'echo "$sample"'\ntable = "t.txt"\n""" + SWEEP, True),
+        ("sample", CALL + 'table = "t.txt"', False),
+        ("liver", CALL + 'table = { file = "t.txt", names = ["sample"] }', False),
+        ("liver", CALL + 'table = { file = "t.txt", header = 1 }', False),
+        ("organ", 'run = "./reads-its-environment"\ntable = "t.txt"', False),
+    ],
+)
+def test_a_list_of_words_does_not_lose_its_first_in_silence(folder, first_line, keys, is_doubtful):
+    folder.write("m.py", "def train(sample='all'): pass")
+    folder.write("t.txt", f"{first_line}\nlung\nbrain\n")
+    spec, step = folder.step(keys)
+    found = lint(spec, step, *sweep_points(spec, step, folder.results))
+    assert any('table = { file = "t.txt", names = ["sample"] }' in warning for warning in found) == is_doubtful

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from roost.common.values import names_used
@@ -14,23 +14,17 @@ from roost.spec.source import Key
 
 def untaken_parameters(spec: Spec, step: Step, names: Sequence[str] | None) -> Iterator[tuple[Key, str]]:
     """`names` are the step's parameters, or None if only those of its sweep are known."""
-    arguments: list[str] = []
-    for stage in step.stages:
-        if stage.call:
-            file, _, function = stage.call.rpartition(":")
-            if (found := _arguments(spec.folder / file, function)) is None:
-                return
-            arguments += found
+    if (arguments := arguments_of_calls(spec, step)) is None:
+        return
     swept = {name: axis.key for axis in step.axes for name in axis.names}
-    given = {*(names or swept), *spec.vars_of(step), "round", "files", *(["rows"] if step.group_by else [])}
-    unfilled = [name for name in dict.fromkeys(arguments) if name not in given]
+    unfilled = unfilled_arguments(spec, step, arguments, names or swept)
     # A script may read any parameter from its environment, and a later step may inherit it.
     may_be_used = any(stage.shell for stage in step.stages) or any(
         other.name != step.name and step.name in other.sources for other in spec.steps.values()
     )
     if may_be_used and not unfilled:
         return
-    used = {*arguments, *_used_elsewhere(step)}
+    used = {*arguments, *used_outside_calls(step)}
     for name in names or swept:
         if name in used:
             continue
@@ -39,6 +33,23 @@ def untaken_parameters(spec: Spec, step: Step, names: Sequence[str] | None) -> I
             yield ("sweep", swept[name]), f"no call takes {name}, so its values make no difference. {mend}"
         elif step.table and (alike := [other for other in unfilled if _is_alike(name, other)]):
             yield "table", f"no call takes {name}. If it is meant for {alike[0]}, rename one."
+
+
+def arguments_of_calls(spec: Spec, step: Step) -> list[str] | None:
+    """None if they can't all be told."""
+    arguments: list[str] = []
+    for stage in step.stages:
+        if stage.call:
+            file, _, function = stage.call.rpartition(":")
+            if (found := _arguments(spec.folder / file, function)) is None:
+                return None
+            arguments += found
+    return arguments
+
+
+def unfilled_arguments(spec: Spec, step: Step, arguments: Iterable[str], names: Iterable[str]) -> list[str]:
+    given = {*names, *spec.vars_of(step), "round", "files", *(["rows"] if step.group_by else [])}
+    return [name for name in dict.fromkeys(arguments) if name not in given]
 
 
 def _is_alike(first: str, second: str) -> bool:
@@ -51,7 +62,7 @@ def _is_alike(first: str, second: str) -> bool:
     return not forms(first).isdisjoint(forms(second))
 
 
-def _used_elsewhere(step: Step) -> Iterator[str]:
+def used_outside_calls(step: Step) -> Iterator[str]:
     texts = [*step.inputs, *step.outputs, *step.intermediates, *step.env.values(), *step.chosen.values(), step.on or ""]
     yield from (name for text in texts for name in names_used(text))
     commands = [text for stage in step.stages for text in (stage.shell, stage.on_error) if text]

@@ -67,6 +67,8 @@ def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[s
         from roost.spec.call_lint import untaken_parameters
 
         findings += untaken_parameters(spec, step, names)
+    if step.table and names:
+        findings += _value_taken_for_header(spec, step, commands, names)
     return list(dict.fromkeys(spec.source.step_message(step.name, key, problem) for key, problem in findings))
 
 
@@ -255,6 +257,31 @@ def _disguised_cells(step: Step, samples: Mapping[str, list[str]]) -> Iterator[F
         ):
             problem = f"{shown(marked[0])} is not a plain number, so all of {name} is text."
             yield "table", f"{problem} If it holds numbers, write them like -1234.5, and gaps as NA."
+
+
+def _value_taken_for_header(
+    spec: Spec, step: Step, commands: Sequence[_Command], names: Sequence[str]
+) -> Iterator[Finding]:
+    """A list of words reads like a column under a header. Only the name that the step asks for tells them apart."""
+    options = step.table_options
+    if options.header or options.names or options.use or options.rename or options.records or step.parents:
+        return
+    swept = {name for axis in step.axes for name in axis.names}
+    columns = [name for name in names if name not in {*swept, *fixed_seed_names(step)}]
+    if len(columns) != 1:
+        return
+    from roost.spec.call_lint import arguments_of_calls, unfilled_arguments, used_outside_calls
+
+    arguments = arguments_of_calls(spec, step)
+    if arguments is None or columns[0] in {*arguments, *used_outside_calls(step)}:
+        return
+    known = {*names, *spec.vars_of(step), *step.env, *step.pass_env, *step.secrets}
+    read = [name for _, script in commands for name in script.used if name not in script.assigned]
+    unset = [name for name in read if name.islower() and name not in known]
+    if wanted := [*unset, *unfilled_arguments(spec, step, arguments, names)]:
+        problem = f"the first line is taken as a header, but nothing uses the name {columns[0]}."
+        mend = f"table = {{ file = {shown(step.table or '')}, names = [{shown(wanted[0])}] }}"
+        yield "table", f"{problem} If it is a value, it gets no task: write {mend}."
 
 
 def _doubtful_keys(step: Step) -> Iterator[Finding]:

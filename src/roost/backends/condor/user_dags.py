@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from roost.backends.condor import tools
@@ -68,5 +69,9 @@ def _errors_in(log: Path) -> list[str]:
     """What DAGMan said of the failed nodes, the last time that it ran."""
     last_run = log_tail(log).rpartition("STARTING UP")[2]
     lines = [line.split(maxsplit=2)[-1].strip() for line in last_run.splitlines() if line.strip()]
-    telling = [line for line in lines if re.match(r"(ERROR|Error|Node Name)\b", line)]
+    telling = [
+        line
+        for line, following in pairwise([*lines, ""])
+        if re.match(r"(ERROR|Error|Node Name)\b", line) or "Warning is fatal" in following
+    ]
     return telling[:20]
