@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from roost.catalog.additions import add_rows, add_scan
-from roost.catalog.scans import rescanned
+from roost.catalog.rows import add_rows
+from roost.catalog.scans import add_scan, rescanned
 from roost.errors import RoostError
 from roost.runner.programs import scan as script
 from roost.store.catalog import Catalog

@@ -15,7 +15,7 @@ import pytest
 
 import roost
 from roost.cli.parser import build_parser
-from roost.spec.schema import json_schema
+from roost.spec.keys import json_schema
 from tests.lab import PoolLab
 
 ROOT = Path(__file__).parents[2]

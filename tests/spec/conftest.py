@@ -5,7 +5,7 @@ import pytest
 
 from roost.common.values import texts_in
 from roost.errors import RoostError
-from roost.spec import load_file
+from roost.spec.load import load_file
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
 

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.errors import RoostError
-from roost.spec import load_dict
+from roost.spec.amounts import parse_duration, parse_size
 from roost.spec.keys import STAGE_KEYS, STEP_KEYS
 from roost.spec.lines import key_lines
+from roost.spec.load import load_dict
 from roost.spec.snapshot import Snapshot
-from roost.spec.units import parse_duration, parse_size
 
 
 def test_a_message_has_the_file_the_line_the_key_and_the_mend(folder):

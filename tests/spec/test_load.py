@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from roost.errors import RoostError
-from roost.spec import load_dict, load_file
 from roost.spec.document import storable
+from roost.spec.load import load_dict, load_file
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds, Stage
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
@@ -210,8 +210,8 @@ def test_unreadable_files(folder):
 def test_a_plain_file_loads_only_what_it_needs(folder):
     folder.step("sweep.x = [1, 2]")
     code = (
-        "import sys, pathlib, roost.spec.snapshot;"
-        "roost.spec.load_file(pathlib.Path('exp.toml'), {}, roost.spec.snapshot.Snapshot()); print(*sys.modules)"
+        "import sys, pathlib, roost.spec.load, roost.spec.snapshot;"
+        "roost.spec.load.load_file(pathlib.Path('exp.toml'), {}, roost.spec.snapshot.Snapshot()); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "roost.spec.load" in loaded

@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from roost.spec import load_file
+from roost.spec.load import load_file
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
 

@@ -9,9 +9,8 @@ import jsonschema
 import pytest
 
 from roost.common.values import texts_in
-from roost.spec.keys import STAGE_KEYS, STEP_KEYS
+from roost.spec.keys import STAGE_KEYS, STEP_KEYS, json_schema
 from roost.spec.lint import lint
-from roost.spec.schema import json_schema
 from roost.spec.sweep import sweep_points
 
 TEMPLATE = resources.files("roost.spec").joinpath("template.toml").read_text()

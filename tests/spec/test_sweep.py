@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roost.common.values import Spelt, objects_in, point_of, texts_in
-from roost.spec import load_dict
 from roost.spec.literals import float_text, tagged
+from roost.spec.load import load_dict
 from roost.spec.proposals import proposed_csv, proposed_points
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points, sweep_points
@@ -182,11 +182,11 @@ def test_a_floats_spelling_is_exact(number):
     assert float(float_text(number)) == number
 
 
-ROUNDS = 'rounds = { shell = "x", max = 9 }\ncolumns = ["score"]\nonly_if = "x != 0"'
+ROUNDS = 'rounds = { shell = "x", max = 9 }\ncolumns = ["score"]'
 
 
-def test_proposals_are_filtered_and_distinct(folder):
-    rows = [{"x": np.float64(2e-5), "kind": "a"}, {"x": 0}, {"kind": "a", "x": 0.00002}, {"x": 1}, {"x": "1"}]
+def test_proposals_are_distinct(folder):
+    rows = [{"x": np.float64(2e-5), "kind": "a"}, {"kind": "a", "x": 0.00002}, {"x": 1}, {"x": "1"}]
     assert proposed_points(*folder.step(ROUNDS), rows) == Points(("x", "kind"), ["kind=sa\0x=f0.00002", "x=i1"])
     assert proposed_points(*folder.step(ROUNDS), []).points == []
 
@@ -210,7 +210,7 @@ def test_bad_proposals(folder, row, words):
 
 def test_printed_proposals(folder):
     loaded = folder.step(ROUNDS)
-    assert proposed_csv(*loaded, b"x\n1.10\n0\n4\n4\n").points == ["x=f1.10", "x=i4"]
+    assert proposed_csv(*loaded, b"x\n1.10\n0\n4\n4\n").points == ["x=f1.10", "x=i0", "x=i4"]
     assert proposed_csv(*loaded, b"\n").points == proposed_csv(*loaded, b"x\n").points == []
     assert "output:2" in folder.refusal(proposed_csv, *loaded, b"x\n1,2\n")
     assert "could not fit" in folder.refusal(proposed_csv, *loaded, b"could not fit\n")

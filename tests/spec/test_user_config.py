@@ -3,7 +3,7 @@
 import pytest
 
 from roost.errors import RoostError
-from roost.spec import load_dict
+from roost.spec.load import load_dict
 from roost.spec.snapshot import Snapshot
 
 STEPS = {"a": {"run": "true"}, "b": {"run": "true", "max_runners": 3, "condor": {"+project": "3"}}}

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from roost.catalog.additions import add_rows
+from roost.catalog.rows import add_rows
 from roost.errors import RoostError
 from roost.store.catalog import Catalog, DataFile, Dataset, Holding, default_path
 

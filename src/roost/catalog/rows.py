@@ -10,7 +10,7 @@ from typing import Any
 from roost.errors import RoostError
 from roost.spec.tables.grid import GAPS
 from roost.spec.tables.model import Reading
-from roost.store.catalog import Replica
+from roost.store.catalog import Catalog, Replica
 
 _MOST_DIGITS = 18  # SQLite's integers have 64 bits
 REQUIRED = ("host", "path")
@@ -69,3 +69,8 @@ def _size(cell: object, number: int) -> int | None:
         if size == int(size) and size < 10**_MOST_DIGITS:
             return int(size)
     raise BadRow(number, f"the size {cell!r} isn't a number of bytes. Use plain digits, or leave it out.")
+
+
+def add_rows(catalog: Catalog, name: str, rows: Iterable[Mapping[str, Any]]) -> int:
+    """Each row has `host`, `path` and perhaps `size`, `name` and `url`. Returns the change in the file count."""
+    return catalog.add(name, replicas_in(rows))

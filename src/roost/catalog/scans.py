@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from roost.store.catalog import Replica
+from roost.errors import RoostError
+from roost.store.catalog import Catalog, Replica
 
 Scan = Mapping[str, Iterable[Mapping[str, Any]]]  # by host, what `roost.runner.programs.scan` found
 _Files = dict[str, dict[str, Replica]]  # by name and host
@@ -107,3 +108,19 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
         deeper = not hidden and (_matches(parts[1:], pattern) or _matches(parts[1:], pattern[1:]))
         return deeper or _matches(parts, pattern[1:])
     return not hidden and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def add_scan(catalog: Catalog, name: str, scan: Scan, glob: str | None = None) -> int:
+    """Files that the absolute glob matches (without one, all files) and that the scanned hosts lack are dropped.
+
+    Returns the change in the file count.
+    """
+    listings = {host: list(listing) for host, listing in scan.items()}
+
+    def revised(old: set[Replica]) -> set[Replica]:
+        new = rescanned(old, listings, glob)
+        if new == old and not any(listings.values()):
+            raise RoostError(f"No file matches {glob or 'the glob'} on {', '.join(sorted(scan)) or 'any host'}.")
+        return new
+
+    return catalog.revise(name, revised)

@@ -108,8 +108,7 @@ def _catalog(arguments: argparse.Namespace) -> Catalog:
 
 
 def _add(arguments: argparse.Namespace) -> int:
-    from roost.catalog.additions import add_rows
-    from roost.catalog.rows import COLUMNS, BadRow, columns_of
+    from roost.catalog.rows import COLUMNS, BadRow, add_rows, columns_of
     from roost.spec.tables.model import Reading
     from roost.spec.tables.reader import sheet_of, texts_in, unpacked
 
@@ -156,7 +155,7 @@ def _table_options(arguments: argparse.Namespace) -> TableOptions:
 
 
 def _scan(arguments: argparse.Namespace) -> int:
-    from roost.catalog.additions import add_scan
+    from roost.catalog.scans import add_scan
     from roost.control.scanning import scan_files
 
     found, pattern = scan_files(arguments.glob, arguments.pool)

@@ -19,6 +19,7 @@ from roost.mapping.bundle import Bundle
 from roost.mapping.failures import MapError, explanation
 from roost.mapping.progress import watching
 from roost.results.rows import Rows
+from roost.spec.literals import is_frame
 from roost.spec.tables.frames import frame_records
 from roost.store.journal import replay
 from roost.store.layout import Layout
@@ -60,7 +61,7 @@ def map(
     """
     if not callable(function):
         raise RoostError(f"roost.map takes a function and then its points, not a {type(function).__name__} first.")
-    for key in step_keys.keys() & _NOT_FOR_A_MAP:
+    if key := next((key for key in step_keys if key in _NOT_FOR_A_MAP), None):
         raise RoostError(f"roost.map calls its function once for each point, so it takes no {key}. Use an Experiment.")
     if not (given := _dicts(points)):
         return MapRows([], [])
@@ -94,7 +95,7 @@ def map(
 
 
 def _dicts(points: Any) -> list[Mapping[str, Any]]:
-    if any(kind.__name__ == "DataFrame" for kind in type(points).__mro__):
+    if is_frame(points):
         try:
             return [{name: cell for name, cell in row.items() if name} for row in frame_records(points)]
         except ValueError as error:
@@ -116,11 +117,8 @@ def _innermost(function: Callable[..., Any]) -> Callable[..., Any]:
 def _folder_name(function: Callable[..., Any]) -> str:
     """It stays the same when the function is edited, so that undoing the edit brings the results back."""
     function = _innermost(function)
-    name = (
-        getattr(function, "__qualname__", type(function).__qualname__)
-        .replace("<lambda>.<locals>.", "")
-        .replace("<locals>.", "")
-    )
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    name = name.replace("<lambda>.<locals>.", "").replace("<locals>.", "")
     module = getattr(function, "__module__", None) or ""
     if module == "__main__":  # a notebook has no file
         module = Path(getattr(sys.modules[module], "__file__", "")).stem
@@ -154,9 +152,10 @@ def _rows(layout: Layout, bundle: Bundle, is_whole: bool) -> MapRows:
     """A run that failed before it was planned has left the last map's results in place."""
     step = layout.step(STEP)
     ledger = replay(step.journal)
-    is_this_map = is_whole or [objects_in(point) for point in ledger.points] == [point.cells for point in bundle.points]
+    if not is_whole and [objects_in(point) for point in ledger.points] != [point.cells for point in bundle.points]:
+        return MapRows([], [])
     rows = []
-    for index, result in ledger.successes() if is_this_map else []:
+    for index, result in ledger.successes():
         point, returned = bundle.points[index], objects_in(result.columns)
         if any(output.path == task.RETURNED for output in result.outputs):
             with (step.results / result.get("folder") / task.RETURNED).open("rb") as file:

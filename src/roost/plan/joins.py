@@ -10,8 +10,8 @@ from roost.humanize import counted, listed
 from roost.plan.agreement import Losses, Values, comparable
 from roost.plan.row_sources import EachRow, Parent, Seed, whole_record
 from roost.plan.rows import Heading, Loss, Row, RowNews
-from roost.spec.joins import join_names, joined_names, prefixed
 from roost.spec.model import Spec, Step
+from roost.spec.offers import join_names, joined_names, prefixed
 
 
 class Join(EachRow):

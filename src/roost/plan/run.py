@@ -20,9 +20,9 @@ from roost.plan.definition import SECRETS_READ
 from roost.plan.identity import take_folder
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.warnings import warnings_about
-from roost.spec import load_dict, load_file
 from roost.spec.document import storable
 from roost.spec.limits import MAX_NESTING
+from roost.spec.load import load_dict, load_file
 from roost.spec.model import Spec, Step
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import Points

@@ -21,9 +21,8 @@ from roost.common.folders import remove
 from roost.runner import processes
 from roost.software.lock import CondaPackage, Locked, PipPackage
 from roost.software.packing import pack, pack_python
-from roost.software.progress import tell
 from roost.software.request import Request, SoftwareError, without_credentials
-from roost.software.store import ARCHIVE, PYTHON, SIZE, Job
+from roost.software.store import ARCHIVE, PYTHON, SIZE, Job, tell
 
 _PREFIX_LENGTH = 250  # conda's packages have room for 255 bytes
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}

@@ -29,7 +29,6 @@ from roost.runner.software import installs
 from roost.runner.software.archive import unpack
 from roost.runner.software.container import find_apptainer
 from roost.software.lock import Locked, digest_of_packages
-from roost.software.progress import tell
 from roost.software.request import Request, SoftwareError, require_extra, without_credentials
 
 ARCHIVE, PYTHON, SIZE = "environment", "python.tar.gz", "unpacked-size"  # the files of a built environment
@@ -162,3 +161,11 @@ def _run(words: Sequence[str], text: str, lock: int, errors: int | None) -> subp
             child.wait()
             raise
     return subprocess.CompletedProcess(words, child.returncode, printed)
+
+
+def tell(news: str, passing: bool = False) -> None:
+    """`passing` news is only for a terminal, where the next replaces it."""
+    if sys.stderr.isatty():
+        print(f"\x1b[Ksoftware: {news}", end="\r" if passing else "\n", file=sys.stderr, flush=True)
+    elif not passing:
+        print(f"software: {news}", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-"""An experiment as plain data: parsed from TOML, taken from Python, or made fit for JSON."""
+"""An experiment as plain data: read from a TOML file, taken from Python, or made fit for JSON."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import math
 import re
 import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from roost.common.values import Spelt
 from roost.errors import RoostError
 from roost.spec.limits import MAX_POINTS
-from roost.spec.literals import float_text, shown, simplified
+from roost.spec.literals import float_text, is_frame, shown, simplified
 from roost.spec.source import Invalid, KeyPath
-from roost.spec.text import not_utf8
 
 _FLOAT = "$float"  # marks a float whose spelling JSON would lose
 _MAX_DEPTH = 50
@@ -38,6 +38,30 @@ _MENDS = [
     ),
     (r"", 'Put text in quotes, like "2GB", and text that holds " in \'single quotes\'.'),
 ]
+
+
+def read_bytes(path: Path, label: str, limit: int) -> bytes:
+    """A file's contents, if it has at most `limit` bytes. An OSError is left to the caller, who knows the mend."""
+    chunks, size = [], 0
+    with open(path, "rb") as file:
+        while chunk := file.read(2**20):
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > limit:
+                raise RoostError(f"{label}: the file is larger than the limit of {limit >> 20:,} MiB. Split it.")
+    return b"".join(chunks)
+
+
+def read_text(path: Path, label: str, limit: int) -> str:
+    try:
+        return read_bytes(path, label, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise not_utf8(label, line) from None
+
+
+def not_utf8(label: str, line: int) -> RoostError:
+    return RoostError(f"{label}:{line}: this is not UTF-8 text. Save it as UTF-8.")
 
 
 def parse(text: str, label: str) -> dict[str, Any]:
@@ -73,7 +97,7 @@ def plain(thing: Any, path: KeyPath = ()) -> Any:
         if hasattr(thing, "_asdict") and "table" in path[1:3]:  # a row, as itertuples() gives
             return plain(thing._asdict(), path)
         return [plain(item, (*path, index)) for index, item in enumerate(thing)]
-    if any(kind.__name__ == "DataFrame" for kind in type(thing).__mro__):
+    if is_frame(thing):
         from roost.spec.tables.frames import frame_records
 
         return plain(_converted(frame_records, thing, path), path)

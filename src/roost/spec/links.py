@@ -6,8 +6,8 @@ import heapq
 import re
 from collections.abc import Mapping
 
-from roost.spec.joins import prefixed
 from roost.spec.model import Step
+from roost.spec.offers import prefixed
 from roost.spec.source import Source
 
 

@@ -41,6 +41,11 @@ def simplified(thing: Any) -> Any:
         raise ValueError(problem) from None
 
 
+def is_frame(thing: Any) -> bool:
+    """Whether it is a DataFrame, of pandas or Polars, without importing either."""
+    return any(kind.__name__ == "DataFrame" for kind in type(thing).__mro__)
+
+
 def tagged(thing: Any) -> str:
     """The value for a parameter or a var. Raises ValueError with a message for the user."""
     if isinstance(thing, bool):

@@ -11,7 +11,7 @@ from roost.common.values import expand, names_used
 from roost.errors import RoostError
 from roost.spec import document
 from roost.spec.amounts import amount
-from roost.spec.axis_sources import resolved
+from roost.spec.document import read_text
 from roost.spec.keys import FILE
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
 from roost.spec.links import linked
@@ -31,8 +31,7 @@ from roost.spec.prelude import PROCESS_LOCK, Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
-from roost.spec.sweep import check_size
-from roost.spec.text import read_text
+from roost.spec.sweep import check_size, resolved
 from roost.spec.user_config import under, user_defaults
 from roost.spec.variables import computed, like, overridden, passed_down
 

@@ -128,9 +128,7 @@ class Step(NamedTuple):
     memory: int | None = None
     disk: int | None = None
     timeout: float | None = None
-    chosen: Mapping[str, str] = (
-        _EMPTY  # the templates of those five that each point chooses; they are then at their least
-    )
+    chosen: Mapping[str, str] = _EMPTY  # templates for any of those five that points choose; the field has its least
     retries: int = 0
     condor: Mapping[str, str] = _EMPTY  # lower-case commands, and +Attributes
     keep_scratch: Literal["never", "failed", "always"] = "never"

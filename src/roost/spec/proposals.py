@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
 from typing import Any
 
-from roost.common.values import point_of, python_of
+from roost.common.values import point_of
 from roost.errors import RoostError
 from roost.spec.limits import MAX_POINTS
 from roost.spec.literals import shown, tagged
@@ -17,7 +16,7 @@ from roost.spec.sweep import Points
 
 
 def proposed_points(spec: Spec, step: Step, rows: Iterable[Mapping[str, Any]]) -> Points:
-    """The distinct points among a proposer's dicts that only_if keeps."""
+    """The distinct points among a proposer's dicts. They have yet to pass only_if."""
     proposals = []
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping) or not row or not all(isinstance(name, str) for name in row):
@@ -61,13 +60,6 @@ def _proposed(spec: Spec, step: Step, proposals: list[dict[str, str]]) -> Points
         raise spec.error(step, "rounds", f"more than the limit of {MAX_POINTS:,} points were proposed. Propose fewer.")
     names = tuple({name: None for values in proposals for name in values})
     _check_proposed_names(spec, step, names)
-    if step.only_if and proposals:
-        from roost.spec.condition import verdicts
-
-        def objects(name: str) -> list[Any]:
-            return [python_of(values[name]) if name in values else None for values in proposals]
-
-        proposals = list(compress(proposals, verdicts(spec, step, names, objects, len(proposals))))
     for shape in {tuple(values): None for values in proposals}:
         check_templates(spec, step, shape)
     by_text: dict[str, str] = {}

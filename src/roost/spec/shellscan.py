@@ -67,7 +67,8 @@ class Script:
 
     def _finish(self, words: list[Word]) -> None:
         while words and ((found := _ASSIGNMENT.match(words[0].text)) or words[0].text in _KEYWORDS):
-            self.assigned.update([found[1]] if found else [])
+            if found:
+                self.assigned.add(found[1])
             words = words[1:]
         if not words:
             return
@@ -114,8 +115,10 @@ class Script:
             self._at = found.end()
             if name := found[1] or found[2]:
                 self.used.append(name)
-                self.optional.update([name] if found[3] and "?" not in found[3] else [])
-                names += [] if found[0].startswith("${#") else [name]
+                if found[3] and "?" not in found[3]:
+                    self.optional.add(name)
+                if not found[0].startswith("${#"):  # a length has no blanks
+                    names.append(name)
             if not found[1]:
                 self._read_quoted("}")
         else:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from roost.spec.axes import first_repeat
+from roost.spec.document import read_bytes
 from roost.spec.limits import MAX_TABLE_BYTES
 from roost.spec.model import Spec, Step
 from roost.spec.tables.model import Reading, Sheet, Table
 from roost.spec.tables.reader import Contents, names_in, sheet_of, table_in, unpacked
-from roost.spec.text import read_bytes
 
 
 def table_names(spec: Spec, step: Step) -> list[str]:

@@ -8,12 +8,12 @@ from typing import Any
 
 from roost.errors import RoostError
 from roost.spec import document
+from roost.spec.document import read_text
 from roost.spec.keys import STEP_KEYS
 from roost.spec.limits import MAX_FILE_BYTES
 from roost.spec.shapes import table
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Invalid, Source
-from roost.spec.text import read_text
 
 _FOLDERS = ("scratch_dir", "cache_dir")
 _KEYS = ("condor", "max_runners", "tasks_per_runner", "host_wait", "keep_scratch", "cache_size", *_FOLDERS)

@@ -39,7 +39,6 @@ class Proposer:
         self._process: subprocess.Popen[bytes] | None = None
         self._told = 0
         self._ignored = [str(run.layout.step(plan.step.name).results), str(run.layout.state)]
-        self._unfiltered = plan.step._replace(only_if=None)
         self.loaded: dict[str, str] = {}  # a digest of each file that it has loaded so far, by path
 
     def close(self) -> None:
@@ -51,7 +50,7 @@ class Proposer:
         if self.rounds.shell:
             printed = self._ask_shell(self.rounds.shell, ledger)
             self._refuse_secrets(os.fsdecode(printed))
-            return proposed_csv(self.spec, self._unfiltered, printed)
+            return proposed_csv(self.spec, self.plan.step, printed)
         process = self._process = self._process or self._start()
         assert process.stdout
         new = [(task, result) for task in range(self._told, len(ledger.points)) if (result := ledger.result(task))]
@@ -66,7 +65,7 @@ class Proposer:
             raise self.bench.failure(f"{self.rounds.call} failed", self._log)
         points, self.loaded = json.loads(answer)
         self._refuse_secrets(json.dumps(points, ensure_ascii=False))
-        proposed = proposed_points(self.spec, self._unfiltered, points)
+        proposed = proposed_points(self.spec, self.plan.step, points)
         self._refuse_secrets("\0".join(proposed.points))  # JSON's escapes may have hidden one
         return proposed
 

@@ -15,9 +15,9 @@ import pytest
 import xlsxwriter
 
 from roost.common.values import objects_in, values_in
-from roost.spec import load_dict
 from roost.spec.document import storable
 from roost.spec.limits import MAX_WORKBOOK_BYTES
+from roost.spec.load import load_dict
 from roost.spec.snapshot import Snapshot
 from roost.spec.sweep import sweep_points
 

@@ -6,8 +6,9 @@ import sys
 from argparse import Namespace
 
 from roost.cli.arguments import chosen_parameters, experiment_of
-from roost.cli.task_logs import log_heading, print_log
 from roost.errors import RoostError
+from roost.humanize import duration
+from roost.view.logs import TaskLog
 
 
 def main(options: Namespace) -> int:
@@ -41,3 +42,18 @@ def _follow(options: Namespace) -> int:
 def _unseen(text: bytes, shown: bytes) -> bytes:
     """Once a log has been cut to size, only the end of what was shown may still be in it."""
     return text[len(shown) :] if text.startswith(shown) else text.rpartition(shown[-200:])[2]
+
+
+def log_heading(log: TaskLog) -> str:
+    facts = [log.state + (f" on {log.host} after {duration(log.seconds)}" if log.host else ""), log.cause]
+    return f"== {log.task or 'the task'}: {': '.join(filter(None, facts))}"
+
+
+def print_log(log: TaskLog) -> None:
+    print(log_heading(log))
+    if log.scratch:
+        print(f"-- scratch kept in {log.scratch}")
+    for name, text in (("stdout", log.stdout), ("stderr", log.stderr)):
+        if text:
+            print(f"-- {name}", flush=True)
+            sys.stdout.buffer.write(text.removesuffix(b"\n") + b"\n")

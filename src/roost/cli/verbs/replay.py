@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from roost.cli.arguments import chosen_parameters, experiment_of
-from roost.cli.task_logs import print_log
+from roost.cli.verbs.logs import print_log
 
 
 def main(options: Namespace) -> int:

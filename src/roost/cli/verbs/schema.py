@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 
-from roost.spec.schema import json_schema
+from roost.spec.keys import json_schema
 
 
 def main(options: Namespace) -> int:
