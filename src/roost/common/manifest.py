@@ -6,11 +6,14 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from roost.common.copying import overlapped
+
 FILE, FOLDER, LINK = "file", "folder", "link"
 URL = "url"  # an input that each host fetches for itself
 DROPPED = "dropped"  # an output that isn't sent; it keeps its place, as files travel under their entry's number
 BLOB_SIZE = 2 << 20  # the largest
 SMALL_FILE = BLOB_SIZE // 8  # files up to this size share blobs
+LARGE_FILE = 8 * BLOB_SIZE  # from this size, it pays to go out of the way to spare a pass over a file
 
 
 class Piece(NamedTuple):
@@ -51,18 +54,26 @@ def bytes_in(entries: Iterable[Entry]) -> int:
     return sum(entry.size for entry in entries)
 
 
-def digest_of_blobs(blobs: Iterable[str]) -> str:
-    """A large file's digest is made from those of its blobs, so that they can be hashed side by side."""
+def block_starts(size: int) -> range:
+    """Where a file is cut into blobs. An empty one has a single block."""
+    return range(0, size or 1, BLOB_SIZE)
+
+
+def digest_of_blocks(digests: Iterable[str], size: int) -> str:
+    """A file's digest is made from its blocks' SHA-256s, so that they can be hashed side by side."""
     import hashlib
 
-    return "+" + hashlib.sha256("".join(blobs).encode()).hexdigest()
+    joined = "".join(digests)
+    return joined if size <= SMALL_FILE else "+" + hashlib.sha256(joined.encode()).hexdigest()
 
 
 def file_digest(path: str) -> str:
     """The digest that the file would have as an input."""
     import hashlib
 
-    with open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size <= SMALL_FILE:
-            return hashlib.sha256(file.read()).hexdigest()
-        return digest_of_blobs(hashlib.sha256(data).hexdigest() for data in iter(lambda: file.read(BLOB_SIZE), b""))
+    def digest_at(start: int) -> str:
+        return hashlib.sha256(os.pread(file.fileno(), min(BLOB_SIZE, size - start), start)).hexdigest()
+
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        return digest_of_blocks(overlapped(digest_at, block_starts(size)), size)

@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import hashlib
 import os
-import time
-from collections.abc import Set
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
-from roost.common.manifest import BLOB_SIZE, SMALL_FILE, Piece, digest_of_blobs
+from roost.common.copying import clone, overlapped
+from roost.common.manifest import BLOB_SIZE, LARGE_FILE, SMALL_FILE, Piece, block_starts, digest_of_blocks, file_digest
+from roost.errors import RoostError
 from roost.files import read_json, replacing, write_json
 from roost.store.layout import Layout
+from roost.store.stamps import is_settled, settle, stamp_of
 
 _READERS = 4  # of a large file
 _SCRAPS_KEPT = 3
-_SETTLED_NS = 2 * 10**9  # a file changed more lately could change again without its times showing it
 
 Pieces = list[Piece]
 
@@ -29,6 +30,7 @@ class Store:
     def __init__(self, layout: Layout, step: str, dry: bool) -> None:
         self.folder = layout.blobs
         self.dry = dry
+        self._step = step
         self._index_path = layout.step(step).input_index
         self._index: dict[str, list[Any]] | None = None  # by path: what stat said, the digest, the pieces
         self._seen: set[str] = set()
@@ -42,11 +44,9 @@ class Store:
         if self._index is None:
             stored = read_json(self._index_path) or {}
             self._index = {path: [*known[:2], list(map(Piece._make, known[2]))] for path, known in stored.items()}
-        state = [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
         known = self._index.get(path)
-        if not (known and (path in self._seen or (known[0] == state and self._has(known[2])))):
-            settled = found.st_ctime_ns < time.time_ns() - _SETTLED_NS
-            known = self._index[path] = [state if settled else None, *self._read(path)]
+        if not (known and (path in self._seen or (known[0] == stamp_of(found) and self._has(known[2])))):
+            known = self._index[path] = list(self._read(path, found))
         self._seen.add(path)
         return known[2], known[1]
 
@@ -55,9 +55,9 @@ class Store:
         if len(data) <= SMALL_FILE:
             digest = hashlib.sha256(data).hexdigest()
             return self._add_to_pack(digest, data), digest
-        parts = [data[start : start + BLOB_SIZE] for start in range(0, len(data), BLOB_SIZE)]
+        parts = [data[start : start + BLOB_SIZE] for start in block_starts(len(data))]
         pieces = [Piece(self._keep(part), 0, len(part)) for part in parts]
-        return pieces, digest_of_blobs(piece.blob for piece in pieces)
+        return pieces, digest_of_blocks((piece.blob for piece in pieces), len(data))
 
     def flush(self) -> None:
         if self._packed:
@@ -92,24 +92,38 @@ class Store:
                 self._present.add(blob)
         return True
 
-    def _read(self, path: str) -> tuple[str, Pieces]:
+    def _read(self, path: str, found: os.stat_result) -> tuple[list[int] | None, str, Pieces]:
+        """Also gives the file's stamp, if any later change is sure to show in it."""
+        stamp = stamp_of(found) if is_settled(found) else None
         with open(path, "rb") as file:
             data = file.read(SMALL_FILE + 1)
             if len(data) <= SMALL_FILE:
                 digest = hashlib.sha256(data).hexdigest()
-                return digest, self._add_to_pack(digest, data) if data else []
-            pieces = self._cut(file.fileno())
-        return digest_of_blobs(piece.blob for piece in pieces), pieces
+                return stamp, digest, self._add_to_pack(digest, data) if data else []
+            before = os.fstat(file.fileno())
+            if before.st_size >= LARGE_FILE:
+                settle(file.fileno(), before)
+                stamp = stamp_of(before)
+            pieces = self._cut(file.fileno(), before)
+            after = os.fstat(file.fileno())
+        digest = digest_of_blocks((piece.blob for piece in pieces), before.st_size)
+        is_edited = (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
+        # A new link or mode changes only ctime, but so does an edit that puts the date back.
+        if is_edited or (after.st_ctime_ns != before.st_ctime_ns and file_digest(path) != digest):
+            raise RoostError(
+                f"{self._step}: its input {path} changed while it was being read. Run again when nothing writes to it."
+            )
+        return stamp, digest, pieces
 
-    def _cut(self, file: int) -> Pieces:
-        from concurrent.futures import ThreadPoolExecutor
+    def _cut(self, file: int, before: os.stat_result) -> Pieces:
+        def piece_at(start: int) -> Piece:
+            def clone_into(blob: int) -> bool:
+                return clone(file, start, len(data), blob, 0) and stamp_of(os.fstat(file)) == stamp_of(before)
 
-        def piece_at(offset: int) -> Piece:
-            data = os.pread(file, BLOB_SIZE, offset)
-            return Piece(self._keep(data), 0, len(data))
+            data = os.pread(file, BLOB_SIZE, start)
+            return Piece(self._keep(data, clone_into), 0, len(data))
 
-        with ThreadPoolExecutor(_READERS) as threads:
-            return list(threads.map(piece_at, range(0, os.fstat(file).st_size, BLOB_SIZE)))
+        return list(overlapped(piece_at, block_starts(before.st_size), _READERS))
 
     def _add_to_pack(self, digest: str, data: bytes) -> Pieces:
         if digest not in self._packed:
@@ -119,12 +133,13 @@ class Store:
             self._pack += data
         return self._packed[digest]
 
-    def _keep(self, data: bytes) -> str:
+    def _keep(self, data: bytes, clone_into: Callable[[int], bool] = lambda _: False) -> str:
         blob = hashlib.sha256(data).hexdigest()
         if not self.dry and not self._has([Piece(blob, 0, len(data))]):
             self.folder.mkdir(exist_ok=True)
             with replacing(self.folder / blob, 0o600) as file:
-                file.write(data)
+                if not clone_into(file.fileno()):
+                    file.write(data)
         return blob
 
 

@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from roost.common.copying import copy_block, overlapped
 from roost.common.held import held_name, name_of_copy
-from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, SMALL_FILE, Entry, digest_of_blobs, plain_entries
+from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, Entry, block_starts, digest_of_blocks, plain_entries
 from roost.protocol.rows import RowExtra
 from roost.runner.work.outputs import OutputManifest
 from roost.runner.worker_protocol import WorkerConfig
@@ -46,18 +47,13 @@ def hold_files(
 
 
 def copy_held(entry: Entry, path: str) -> None:
-    import hashlib
+    def copy_at(start: int) -> str:
+        return copy_block(source.fileno(), start, min(BLOB_SIZE, entry.size - start), file.fileno(), start)
 
-    digests = []
     try:
-        source = open(entry.target, "rb")  # noqa: SIM115
+        source = open(entry.target, "rb", buffering=0)  # noqa: SIM115
     except FileNotFoundError:
         raise SpoiltFile(entry) from None
-    with source, open(path, "xb") as file:
-        buffer = memoryview(bytearray(min(entry.size + 1, BLOB_SIZE)))
-        while count := source.readinto(buffer):
-            digests.append(hashlib.sha256(buffer[:count]).hexdigest())
-            file.write(buffer[:count])
-    whole = digest_of_blobs(digests) if entry.size > SMALL_FILE else "".join(digests) or hashlib.sha256().hexdigest()
-    if whole != entry.digest:
-        raise SpoiltFile(entry)
+    with source, open(path, "x+b", buffering=0) as file:
+        if digest_of_blocks(overlapped(copy_at, block_starts(entry.size)), entry.size) != entry.digest:
+            raise SpoiltFile(entry)

@@ -15,8 +15,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from roost.common.copying import copy_block, overlapped
 from roost.common.folders import remove, size_of
-from roost.common.manifest import FILE, FOLDER, LINK, URL, Entry, file_digest
+from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, LINK, SMALL_FILE, URL, Entry, file_digest
+from roost.runner.supply.first_copies import take_first_copy
 from roost.runner.work.changes import Changes
 from roost.runner.work.holding import copy_held
 
@@ -31,6 +33,9 @@ _HOUR = 3600 * 10**9
 class AlteredBlob(OSError):
     """A cached blob no longer has the contents that name it."""
 
+    def __init__(self, folder: str, name: str) -> None:
+        super().__init__(f"the stored copy of an input was altered ({folder}/{name})")
+
 
 def read_blob(folder: str, name: str) -> bytes:
     import hashlib
@@ -38,8 +43,21 @@ def read_blob(folder: str, name: str) -> bytes:
     with open(f"{folder}/{name}", "rb") as file:
         data = file.read()
     if hashlib.sha256(data).hexdigest() != name:
-        raise AlteredBlob(f"the stored copy of an input was altered ({folder}/{name})")
+        raise AlteredBlob(folder, name)
     return data
+
+
+def _join_blobs(folder: str, entry: Entry, path: str) -> None:
+    """For a file that has whole blobs to itself."""
+
+    def copy(number: int) -> None:
+        name, _, length = entry.pieces[number]
+        with open(f"{folder}/{name}", "rb", buffering=0) as blob:
+            if copy_block(blob.fileno(), 0, length, file.fileno(), number * BLOB_SIZE) != name:
+                raise AlteredBlob(folder, name)
+
+    with open(path, "x+b", buffering=0) as file:
+        list(overlapped(copy, range(len(entry.pieces))))
 
 
 class _State(NamedTuple):
@@ -69,6 +87,7 @@ class Scratch:
         self.renewals = 0  # how often the folder itself has been made
         self._blobs = blobs
         self._downloading: tuple[str, Mapping[str, str]] = ("", os.environ)
+        self._first_copies = ""
         self._common = self._with_parents([Entry(".", FOLDER, 0o700), *common])
         self._own: Sequence[Entry] | None = None  # None until the folder is first made
         self._own_paths: dict[str, Entry] = {}
@@ -79,7 +98,8 @@ class Scratch:
         self._changes = Changes() if reused and len(common) >= _MANY else None
 
     def share_downloads(self, step_folder: str, environment: Mapping[str, str]) -> None:
-        """URLs are then fetched once for all the folders of a step."""
+        """URLs are then fetched once for all the folders of a step, and its first copies are used."""
+        self._first_copies = step_folder
         self._downloading = (f"{step_folder}/urls", environment)
 
     @cached_property
@@ -216,6 +236,10 @@ class Scratch:
             return self._downloads.copy(entry, path)
         if entry.target:
             return copy_held(entry, path)
+        if entry.size > SMALL_FILE:
+            if not (self._first_copies and take_first_copy(self._first_copies, entry, path)):
+                _join_blobs(self._blobs, entry, path)
+            return
         with open(path, "xb") as file:
             for blob, offset, length in entry.pieces:
                 file.write(memoryview(self._blob(blob))[offset : offset + length])

@@ -1,0 +1,41 @@
+"""When what `stat` says of a file can stand for its contents."""
+
+import fcntl
+import os
+import signal
+import time
+from contextlib import suppress
+
+_COARSE_TICK = 2.0  # seconds, of filesystems that keep no fractions
+_FINE_TICK = 0.02  # of the kernel's clock, twice over
+
+
+def stamp_of(found: os.stat_result) -> list[int]:
+    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino]
+
+
+def is_settled(found: os.stat_result) -> bool:
+    """A file that changed more lately could change again without its times showing it."""
+    return found.st_ctime < time.time() - _COARSE_TICK
+
+
+def settle(file: int, found: os.stat_result) -> None:
+    """Once this returns, any change to the file's contents changes the stamp that was `found`."""
+    if not is_settled(found):
+        time.sleep(_FINE_TICK if found.st_ctime_ns % 10**9 else _COARSE_TICK)
+    if _may_have_writers(file):
+        with suppress(OSError):
+            os.lseek(file, 0, os.SEEK_DATA)  # this waits for a write under way, which set the times as it began
+        with suppress(OSError):
+            os.fdatasync(file)  # a write through a memory map sets the times only if its page was clean
+
+
+def _may_have_writers(file: int) -> bool:
+    """The kernel grants a lease only on a file that nobody has open for writing."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored; a broken lease's usual signal would kill
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError:
+        return True
+    return False
