@@ -92,6 +92,23 @@ def test_a_store_that_cant_rename_shows_one_run(results, tmp_path):
     )
 
 
+def test_a_stale_file_is_not_forgotten_when_the_server_fails_to_answer_for_it(results, tmp_path, monkeypatch):
+    def publish_once():
+        publish_step(Layout(results), results / "step", f"memory://{tmp_path}", results.parent, False)
+
+    def fail(*_, **__):
+        raise OSError("Service Unavailable")
+
+    publish_once()
+    (results / "step/large").unlink()
+    with monkeypatch.context() as patch, pytest.raises(StepFailed, match="Service Unavailable"):
+        patch.setattr(MemoryFileSystem, "info", fail)
+        publish_once()
+    publish_once()
+    stored = fsspec.filesystem("memory").find(str(tmp_path))
+    assert [path for path in stored if "large" in path] == [f"{tmp_path}/step/.superseded/large"]
+
+
 def test_folders_of_results_and_programs(results, tmp_path):
     (results / "step/empty").chmod(0o700)
     assert publish(results, ["step", "step/empty"], "out", tmp_path) == 6

@@ -19,11 +19,11 @@ ENDPOINT = "http://127.0.0.1:8333"
 SETTINGS = {"AWS_ENDPOINT_URL": ENDPOINT, "AWS_EC2_METADATA_DISABLED": "true", "AWS_MAX_ATTEMPTS": "1"}
 MASTER = "-master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=64"
 FLAGS = f"-ip=127.0.0.1 -dir=. {MASTER} -s3 -s3.config=users.json"
-TRY = "import s3fs; s = s3fs.S3FileSystem(); s.makedirs('lab', True); s.pipe('lab/x', b'x'); s.rm_file('lab/x')"
+TRY = "import s3fs; s = s3fs.S3FileSystem(); s.makedirs('lab', True); s.pipe('lab/ready', b'x')"
 LIST = """
-import hashlib, json, s3fs
+import hashlib, json, s3fs, sys
 store = s3fs.S3FileSystem()
-print(json.dumps({path: hashlib.sha256(store.cat_file(path)).hexdigest() for path in store.find("lab")}))
+print(json.dumps({path: hashlib.sha256(store.cat_file(path)).hexdigest() for path in store.find(sys.argv[1])}))
 """
 
 
@@ -55,7 +55,8 @@ def beside_server(tmp_path_factory):
 
 def test_the_manuals_recipe(here, beside_server):
     def stored():
-        return json.loads(here.command(*beside_server, sys.executable, "-c", LIST).stdout)
+        """The rest of the bucket has what the other test and the wait for the server have left."""
+        return json.loads(here.command(*beside_server, sys.executable, "-c", LIST, under).stdout)
 
     def local(under):
         sums = here.command("sh", "-c", "cd exp.results && find * -type f -exec sha256sum {} +").stdout

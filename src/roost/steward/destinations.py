@@ -103,11 +103,18 @@ class Remote:
             raise
 
     def stamp(self, name: str) -> str | None:
+        """Not by `isfile`, which takes a server's failure to mean that the file has gone."""
         path = self._path(name)
-        if not self._fs.isfile(path):
+        if self._xrootd and not self._fs.exists(path):  # its `info` has no error of its own for that
+            return None
+        try:
+            found = self._fs.info(path)
+        except FileNotFoundError:
+            return None
+        if found["type"] != "file":
             return None
         with self._fs.open(path, "rb", cache_type="none") as file:
-            return stamp_of(file, self._fs.size(path))
+            return stamp_of(file, found["size"])
 
     def move(self, name: str, new_name: str) -> None:
         if self._renames:
