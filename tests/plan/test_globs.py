@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import time
 
 import pytest
@@ -24,22 +25,45 @@ def root(tmp_path_factory):
     return root
 
 
-@given(st.lists(st.sampled_from(PARTS), min_size=1, max_size=5).map("".join))
-def test_the_same_names_match(root, pattern):
-    pattern = "d/" + pattern.replace("..", ".")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(globs, "_COARSEST_TICK", -1)
-        found = globs.Globs().matches(root, pattern)
-    assert sorted(found) == sorted(glob.glob(pattern, root_dir=root, recursive=True))
-
-
-def test_a_folder_is_read_once_until_it_changes(tmp_path, monkeypatch):
-    read, listdir = [], os.listdir
-    monkeypatch.setattr(globs, "_COARSEST_TICK", 0.05)
-    monkeypatch.setattr(os, "listdir", lambda folder: read.append(folder) or listdir(folder))
+@given(st.sampled_from(["", "d/", "**/", "*/"]), st.lists(st.sampled_from(PARTS), min_size=1, max_size=5).map("".join))
+def test_the_same_names_match(root, start, pattern):
+    pattern = (start + re.sub(r"\.+", ".", pattern)).lstrip("/")
+    expected = glob.glob(pattern, root_dir=root, recursive=True)
     matcher = globs.Globs()
+    for _ in range(3):  # folders are listed once they have been asked about before
+        assert set(map(os.path.normpath, matcher.matches(root, pattern))) == set(map(os.path.normpath, expected))
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The folders that have been read."""
+    folders, listdir, scandir = [], os.listdir, os.scandir
+    monkeypatch.setattr(os, "listdir", lambda folder: folders.append(folder) or listdir(folder))
+    monkeypatch.setattr(os, "scandir", lambda folder: folders.append(folder) or scandir(folder))
+    return folders
+
+
+def test_a_folder_is_read_once_until_it_changes(tmp_path, monkeypatch, read):
+    monkeypatch.setattr(globs, "_COARSEST_TICK", 0.05)
+    matcher = globs.Globs()
+    assert matcher.matches(tmp_path, "*") == []
+    read.clear()
     for names in (["s1_R1.fq"], ["s1_R1.fq", "s1_R2.fq"]):
         (tmp_path / names[-1]).touch()
         time.sleep(0.1)
-        assert matcher.matches(tmp_path, "s1_R*.fq") == matcher.matches(tmp_path, "*.fq") == names
+        for pattern in ("s1_R*.fq", "*.fq"):
+            matcher.look_again()
+            assert sorted(matcher.matches(tmp_path, pattern)) == names
     assert len(read) == 2
+
+
+@pytest.mark.parametrize("template", ["**/s{}.fq", "*/*/s{}.*", "*/s{}/*.fq", "*/s{}/**/*.fq"])
+def test_a_glob_for_each_task_does_not_read_every_folder_for_each(tmp_path, read, template):
+    samples = range(50)
+    for i in samples:
+        (tmp_path / f"run{i}/s{i}").mkdir(parents=True)
+        (tmp_path / f"run{i}/s{i}/s{i}.fq").touch()
+    matcher = globs.Globs()
+    for i in samples:
+        assert matcher.matches(tmp_path, template.format(i)) == [f"run{i}/s{i}/s{i}.fq"]
+    assert len(read) < 15 * len(samples)

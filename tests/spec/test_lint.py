@@ -149,3 +149,12 @@ def test_a_run_prints_the_warnings_of_check(here):
 def test_an_unknown_key_lists_every_choice(folder):
     refusal = folder.refusal(folder.step, "zzz = 1")
     assert "after, " in refusal and ", timeout" in refusal
+
+
+def test_a_flood_of_one_kind_is_cut_short_and_hides_no_other(folder):
+    unset = " ".join(f"$unset{i}" for i in range(500))
+    spec, step = folder.step(f"run = 'echo {unset}; cat <(sort x)'")
+    *first, more, other = lint(spec, step, [], [""])
+    assert len(first) == 20
+    assert "more warnings like those" in more
+    assert "ignores a failure of sort" in other

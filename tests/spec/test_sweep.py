@@ -214,3 +214,17 @@ def test_printed_proposals(folder):
     assert proposed_csv(*loaded, b"\n").points == proposed_csv(*loaded, b"x\n").points == []
     assert "output:2" in folder.refusal(proposed_csv, *loaded, b"x\n1,2\n")
     assert "could not fit" in folder.refusal(proposed_csv, *loaded, b"could not fit\n")
+
+
+def test_steps_that_filter_one_table_read_its_rows_once(folder, monkeypatch):
+    from roost.spec import step_table
+
+    readings, table_in = [], step_table.table_in
+    monkeypatch.setattr(step_table, "table_in", lambda *given: readings.append(given) or table_in(*given))
+    folder.write("t.csv", "i,name\n" + "".join(f"{i},n{i}\n" for i in range(5)))
+    steps = "".join(f'[steps.s{i}]\ntable = "t.csv"\nonly_if = "i == {i}"\nrun = "true"\n' for i in range(5))
+    spec = folder.load(steps + '[steps.other]\ntable = { file = "t.csv", use = ["name"] }\nrun = "true"')
+    *filtered, other = (sweep_points(spec, step, folder.results) for step in spec.steps.values())
+    assert [each.points for each in filtered] == [[f"i=i{i}\0name=sn{i}"] for i in range(5)]
+    assert (other.names, len(other.points)) == (("name",), 5)
+    assert len(readings) == 2

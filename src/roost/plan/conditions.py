@@ -35,7 +35,7 @@ def after_digest(run: Run, step: Step) -> str:
 
 def is_awaited(run: Run, step: Step) -> bool:
     """Whether this step, or one that encloses it, is written in an `after`."""
-    return run.context.is_awaited or any(step.name in other.written_after for other in run.spec.steps.values())
+    return run.context.is_awaited or step.name in run.spec.uses.awaited
 
 
 def successes_digest(ledger: Ledger) -> str:

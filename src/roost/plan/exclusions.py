@@ -20,38 +20,67 @@ class Exclusions:
     """A pattern without a slash matches a name at any depth. Others are paths, like those of inputs."""
 
     def __init__(self, spec: Spec, step: Step, results: Path) -> None:
-        self._names: list[str] = []
-        self._sources: list[list[str]] = []
-        self._targets: list[list[str]] = []
+        self._names, self._sources, self._targets = _Patterns(), _Patterns(), _Patterns()
+        self._is_empty = True
         texts = {name: value[1:] for name, value in spec.vars_of(step).items()}
         for template in step.inputs:
             if not template.startswith("!"):
                 continue
-            key = spec.source.item(step.name, "inputs", template)
+            self._is_empty = False
             root, pattern = spec.locate(template[1:], results)
             if not pattern:
-                raise spec.error(step, key, 'this leaves nothing out. Write it like "!*.log".')
+                raise _fault(spec, step, template, 'this leaves nothing out. Write it like "!*.log".')
             try:
                 pattern = expand(pattern, texts, glob.escape).rstrip("/")
             except KeyError as unset:
                 problem = f"what is left out is the same for every task, so it can't use ${unset.args[0]}. Use a var."
-                raise spec.error(step, key, problem) from None
+                raise _fault(spec, step, template, problem) from None
             if "/" in pattern or template.startswith("!@"):
-                self._sources.append(_parts(os.path.join(glob.escape(str(root)), pattern)))
-                self._targets.append(_parts(pattern))
+                self._sources.add(_parts(os.path.join(glob.escape(str(root)), pattern)))
+                self._targets.add(_parts(pattern))
             else:
-                self._names.append(pattern)
+                self._names.add([pattern])
 
     def covers(self, source: str, target: str) -> bool:
         """For a file by its path here, and its path in a task's folder."""
-        if not (self._names or self._sources):
+        if self._is_empty:
             return False
-        source_parts, target_parts = _parts(source), _parts(target)
+        parts = _parts(target)
         return (
-            any(fnmatchcase(part, name) for name in self._names for part in target_parts)
-            or any(_is_within(source_parts, pattern) for pattern in self._sources)
-            or any(_is_within(target_parts, pattern) for pattern in self._targets)
+            any(self._names.cover([part]) for part in parts)
+            or self._sources.cover(_parts(source))
+            or self._targets.cover(parts)
         )
+
+
+class _Patterns:
+    """A tree of patterns, part by part, so that a path meets only those that start as it does."""
+
+    def __init__(self) -> None:
+        self._ends_here = False
+        self._plain: dict[str, _Patterns] = {}
+        self._wild: dict[str, _Patterns] = {}
+
+    def add(self, parts: Sequence[str]) -> None:
+        if parts:
+            branches = self._wild if glob.has_magic(parts[0]) else self._plain
+            branches.setdefault(parts[0], _Patterns()).add(parts[1:])
+        else:
+            self._ends_here = True
+
+    def cover(self, parts: Sequence[str]) -> bool:
+        """Whether one matches the path, or a folder that holds it."""
+        if self._ends_here or not parts:
+            return self._ends_here
+        if parts[0] in self._plain and self._plain[parts[0]].cover(parts[1:]):
+            return True
+        for pattern, rest in self._wild.items():
+            if pattern == "**":
+                if any(rest.cover(parts[start:]) for start in range(len(parts))):
+                    return True
+            elif fnmatchcase(parts[0], pattern) and rest.cover(parts[1:]):
+                return True
+        return False
 
 
 class OwnFiles:
@@ -60,7 +89,7 @@ class OwnFiles:
     def __init__(self, spec: Spec, results: Path) -> None:
         self._spec = spec
         self._results = results
-        self._has_lock = any(step.software for step in spec.steps.values())
+        self._has_lock = spec.uses.software
         self._layouts = list(_with_enclosing(Layout(results)))
 
     def among(self, folder: str, names: Sequence[str]) -> set[str]:
@@ -115,10 +144,5 @@ def _parts(path: str) -> list[str]:
     return os.path.normpath(path).split("/")
 
 
-def _is_within(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether the pattern matches the path, or a folder that holds it."""
-    if not pattern or not parts:
-        return not pattern
-    if pattern[0] == "**":
-        return _is_within(parts, pattern[1:]) or _is_within(parts[1:], pattern)
-    return fnmatchcase(parts[0], pattern[0]) and _is_within(parts[1:], pattern[1:])
+def _fault(spec: Spec, step: Step, template: str, problem: str) -> Exception:
+    return spec.error(step, spec.source.item(step.name, "inputs", template), problem)

@@ -1,4 +1,4 @@
-"""Matching many globs in one folder, such as one for each task, without reading the folder for each."""
+"""Matching many globs in the same folders, such as one for each task, without reading the folders for each."""
 
 from __future__ import annotations
 
@@ -7,56 +7,97 @@ import os
 import re
 import time
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 _COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
 _PLAIN_START, _PLAIN_END = re.compile(r"[^*?[]*"), re.compile(r"[^*?\]]*$")
 
 
-class _Listing(NamedTuple):
-    changed: float  # the folder's time when it was read
-    names: list[str]  # sorted
-    backwards: list[str]  # each name reversed, sorted
+class Listing:
+    """Paths, found by how their last part starts or ends."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths: defaultdict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            self._paths[os.path.basename(path)].append(path)
+        self._names = sorted(self._paths)
+        self._backwards = sorted(name[::-1] for name in self._paths)
+
+    def matching(self, pattern: str) -> list[str]:
+        if not glob.has_magic(pattern):
+            return list(self._paths.get(pattern, ()))
+        start, end = _PLAIN_START.findall(pattern)[0], _PLAIN_END.findall(pattern)[0]
+        ahead, behind = _starting_with(self._names, start), _starting_with(self._backwards, end[::-1])
+        if len(ahead) <= len(behind):
+            names = [self._names[index] for index in ahead]
+        else:
+            names = [self._backwards[index][::-1] for index in behind]
+        names = [name for name in names if fnmatchcase(name, pattern) and (name[0] != "." or pattern[0] == ".")]
+        return [path for name in names for path in self._paths[name]]
 
 
 class Globs:
+    """Folders are taken to stay as they are until `look_again` is called."""
+
     def __init__(self) -> None:
-        self._listings: dict[Path, _Listing] = {}
+        self._asked: set[tuple[Path, str]] = set()
+        self._listings: dict[tuple[Path, str], Listing | None] = {}
+        self._dated: dict[tuple[Path, str], tuple[float, Listing]] = {}  # of single folders, with their times
+
+    def look_again(self) -> None:
+        self._listings.clear()
 
     def matches(self, root: Path, pattern: str) -> list[str]:
         """What `glob.glob` would give, in any order."""
-        folder, name = os.path.split(pattern)
-        if "**" in pattern or not glob.has_magic(name):
-            return glob.glob(pattern, root_dir=root, recursive=True)
-        folders = glob.glob(folder, root_dir=root) if glob.has_magic(folder) else [folder]
-        return [os.path.join(each, found) for each in folders for found in self._names_in(root / each, name)]
+        folders, name = os.path.split(pattern)
+        if not glob.has_magic(pattern):
+            return glob.glob(pattern, root_dir=root)
+        if name not in ("", ".", "..", "**") and (listing := self._listing(root, folders)):
+            return listing.matching(name)
+        inside = [os.path.join(glob.escape(folder), name) for folder in self._folders(root, folders)]
+        return [path for each in inside for path in glob.glob(each, root_dir=root, recursive=True)]
 
-    def _names_in(self, folder: Path, pattern: str) -> list[str]:
-        listing = self._listing(folder)
-        if listing is None:
-            return glob.glob(pattern, root_dir=folder)
-        start, end = _PLAIN_START.findall(pattern)[0], _PLAIN_END.findall(pattern)[0]
-        ahead, behind = _starting_with(listing.names, start), _starting_with(listing.backwards, end[::-1])
-        if len(ahead) <= len(behind):
-            names = [listing.names[index] for index in ahead]
-        else:
-            names = [listing.backwards[index][::-1] for index in behind]
-        return [name for name in names if fnmatchcase(name, pattern) and (name[0] != "." or pattern[0] == ".")]
+    def _listing(self, root: Path, folders: str) -> Listing | None:
+        """None at the first asking, as a listing doesn't pay for a single glob."""
+        key = (root, folders)
+        if key in self._asked and key not in self._listings:
+            self._listings[key] = self._list(root, folders)
+        self._asked.add(key)
+        return self._listings.get(key)
 
-    def _listing(self, folder: Path) -> _Listing | None:
-        """None if it can't be read, or has changed so lately that a further change might not show in its time."""
+    def _folders(self, root: Path, pattern: str) -> list[str]:
+        if not glob.has_magic(pattern):
+            return [pattern]
+        above, name = os.path.split(pattern)
+        if name != "**":
+            return [path for path in self.matches(root, pattern) if os.path.isdir(root / path)]
+        found = []
+        for folder in self._folders(root, above):
+            found += glob.glob(os.path.join(glob.escape(folder), "**/"), root_dir=root, recursive=True)
+            if not folder:  # which glob leaves out
+                found.append("")
+        return found
+
+    def _list(self, root: Path, pattern: str) -> Listing | None:
+        """None if a folder can't be read."""
         try:
-            changed = folder.stat().st_ctime
-            if changed > time.time() - _COARSEST_TICK:
-                return None
-            if folder not in self._listings or self._listings[folder].changed != changed:
-                names = sorted(os.listdir(folder))
-                self._listings[folder] = _Listing(changed, names, sorted(name[::-1] for name in names))
+            if glob.has_magic(pattern):
+                return _read(root, self._folders(root, pattern))
+            changed = (root / pattern).stat().st_ctime
+            if changed > time.time() - _COARSEST_TICK:  # a further change might not show in its time
+                return _read(root, [pattern])
+            if (root, pattern) not in self._dated or self._dated[root, pattern][0] != changed:
+                self._dated[root, pattern] = changed, _read(root, [pattern])
+            return self._dated[root, pattern][1]
         except OSError:
             return None
-        return self._listings[folder]
+
+
+def _read(root: Path, folders: Iterable[str]) -> Listing:
+    return Listing(os.path.join(folder, name) for folder in folders for name in os.listdir(root / folder))
 
 
 def _starting_with(names: list[str], start: str) -> range:

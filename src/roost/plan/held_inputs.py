@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import fnmatch
 import glob
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from roost.common.manifest import FOLDER, Entry
+from roost.plan.globs import Listing
 from roost.store.intermediates import entries_of
 from roost.store.journal import replay
 from roost.store.layout import Layout
@@ -23,14 +24,13 @@ class HeldTree:
     def __init__(self, layout: Layout, steps: Iterable[str]) -> None:
         self._entries: dict[str, Entry] = {}
         self._children: defaultdict[str, list[str]] = defaultdict(list)
+        self._listings: dict[str, Listing] = {}  # of what is in the folders that a pattern matches
         for step in steps:
             self._add_step(layout, step)
 
     def matches(self, pattern: str) -> list[str]:
         """As `glob` would find them."""
-        paths = [""]
-        for part in os.path.normpath(pattern).split("/"):
-            paths = [found for path in paths for found in self._matching(path, part)]
+        paths = self._matching(os.path.normpath(pattern))
         if pattern.endswith("/"):
             paths = [path for path in paths if path and self._entries[path].kind == FOLDER]
         return sorted(set(paths) - {""})
@@ -44,20 +44,19 @@ class HeldTree:
                 if not excludes(child):
                     yield from self.walk(child, excludes)
 
-    def _matching(self, folder: str, part: str) -> Iterator[str]:
-        if not glob.has_magic(part):
-            yield from {os.path.join(folder, part)} & self._entries.keys()
-            return
-        if part == "**":
-            yield folder
-        for child in self._children.get(folder, ()):
-            name = os.path.basename(child)
-            if name.startswith(".") and not part.startswith("."):
-                continue
-            if part == "**":
-                yield from self._matching(child, part)
-            elif fnmatch.fnmatchcase(name, part):
-                yield child
+    def _matching(self, pattern: str) -> list[str]:
+        if not glob.has_magic(pattern):
+            return [pattern] if pattern in self._entries or not pattern else []
+        folders, name = os.path.split(pattern)
+        if name == "**":
+            paths = self._matching(folders)
+            for path in paths:  # it grows with what is in each
+                paths += [child for child in self._children.get(path, ()) if os.path.basename(child)[0] != "."]
+            return paths
+        if folders not in self._listings:
+            inside = (self._children.get(folder, ()) for folder in self._matching(folders))
+            self._listings[folders] = Listing(chain.from_iterable(inside))
+        return self._listings[folders].matching(name)
 
     def _add_step(self, layout: Layout, path: str) -> None:
         experiment, step = layout.find(path)

@@ -56,7 +56,7 @@ class Freezer:
         self.store = store
         self._exclusions = Exclusions(spec, step, results)
         self._own = OwnFiles(spec, results)
-        self._globs = Globs()
+        self.globs = Globs()
         self.stand_ins: Mapping[str, str] = {}  # see `Run`
         self._of_steps: dict[str, list[Entry]] = {}
 
@@ -172,7 +172,7 @@ class Freezer:
                     yield from self._walk(child, lands_at, top or source, (*above, found.st_ino))
 
     def _matches(self, root: Path, pattern: str, is_of_step: bool) -> list[str]:
-        paths = sorted(without_provenance(self._globs.matches(root, pattern), root, pattern))
+        paths = sorted(without_provenance(self.globs.matches(root, pattern), root, pattern))
         if is_of_step:
             return paths
         own = self._own.prefixes

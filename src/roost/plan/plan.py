@@ -132,7 +132,7 @@ class Plan:
         """Append a round. Its points must be new."""
         if points.points or is_proposal:
             self.round_starts.append(len(self.points))
-        self.names += [name for name in points.names if name not in self.names]
+        self.names = list(dict.fromkeys([*self.names, *points.names]))
         self.labels = list(self.step.key or self.names)
         self._add_tasks(points, [])
 
@@ -222,6 +222,7 @@ class Plan:
     def _add_inputs(self, points: Points, seeds: Sequence[Seed]) -> None:
         names = sorted({name for template in self._own_inputs for name in names_used(template)})
         fresh = len(self.input_sets)
+        self.freezer.globs.look_again()  # a proposer may have written files for its points
         numbers = {} if seeds else self._set_numbers  # a seed is in one batch only
         for index, point in enumerate(points.points):
             texts = {**self._vars, **texts_in(point)} if names else self._vars

@@ -172,8 +172,7 @@ class Run:
             files=files,
             turnstiles=self.turnstiles,
             after=[f"../{name}" for name in (*self.context.after, *step.written_after)],
-            is_awaited=self.context.is_awaited
-            or any(step.name in other.written_after for other in self.spec.steps.values()),
+            is_awaited=self.context.is_awaited or step.name in self.spec.uses.awaited,
         )
         own = self.layout.step(step.name)
         results = own.retired_experiment if self.dry and own.retired_experiment.exists() else own.results

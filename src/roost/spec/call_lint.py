@@ -19,9 +19,7 @@ def untaken_parameters(spec: Spec, step: Step, names: Sequence[str] | None) -> I
     swept = {name: axis.key for axis in step.axes for name in axis.names}
     unfilled = unfilled_arguments(spec, step, arguments, names or swept)
     # A script may read any parameter from its environment, and a later step may inherit it.
-    may_be_used = any(stage.shell for stage in step.stages) or any(
-        other.name != step.name and step.name in other.sources for other in spec.steps.values()
-    )
+    may_be_used = any(stage.shell for stage in step.stages) or step.name in spec.uses.sources
     if may_be_used and not unfilled:
         return
     used = {*arguments, *used_outside_calls(step)}

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from roost.common import urls
-from roost.common.values import expand, names_used, values_in
+from roost.common.values import expand, names_used, texts_in, values_in
 from roost.errors import suggestion
 from roost.spec.literals import inferred, is_dressed_number, shown
 from roost.spec.model import Spec, Step
@@ -24,6 +24,7 @@ from roost.spec.source import Key
 Finding = tuple[Key, str]
 
 SAMPLE = 10_000  # points whose values are examined in full
+_MOST_OF_A_KIND = 20
 _SET_ELSEWHERE = ("ROOST_", "BASH_", "_CONDOR_")
 _SET_BY_BASH = BASH_VARIABLES | {"HOSTNAME", "HOSTTYPE", "MACHTYPE", "OSTYPE", "SHELL", "REPLY", "MAPFILE", "COPROC"}
 _SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".R", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".awk", ".C", ".jar")
@@ -52,24 +53,35 @@ def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[s
     for point in points[: SAMPLE if step.table else 1]:
         for name, value in values_in(point).items():
             samples[name].append(value)
-    findings = [
-        *_undefined_names(spec, step, commands, names),
-        *_missing_inputs(spec, step, commands),
-        *_split_values(spec, step, commands, points),
-        *_absolute_paths(commands),
-        *_absolute_values(spec, step, samples),
-        *_disguised_cells(step, samples),
-        *_doubtful_keys(step),
-        *_hidden_inputs(spec, step),
-        *_unnoticed_failures(commands),
+    kinds = [
+        _undefined_names(spec, step, commands, names),
+        _missing_inputs(spec, step, commands),
+        _split_values(spec, step, commands, points),
+        _absolute_paths(commands),
+        _absolute_values(spec, step, samples),
+        _disguised_cells(step, samples),
+        _doubtful_keys(step),
+        _hidden_inputs(spec, step),
+        _unnoticed_failures(commands),
     ]
     if (step.axes or step.table) and any(stage.call for stage in step.stages):
         from roost.spec.call_lint import untaken_parameters
 
-        findings += untaken_parameters(spec, step, names)
+        kinds.append(untaken_parameters(spec, step, names))
     if step.table and names:
-        findings += _value_taken_for_header(spec, step, commands, names)
-    return list(dict.fromkeys(spec.source.step_message(step.name, key, problem) for key, problem in findings))
+        kinds.append(_value_taken_for_header(spec, step, commands, names))
+    return [message for findings in kinds for message in _first_few(spec, step, findings)]
+
+
+def _first_few(spec: Spec, step: Step, findings: Iterator[Finding]) -> list[str]:
+    """The rest aren't looked for, as each may take a search of all the names or inputs."""
+    messages: dict[str, None] = {}
+    for key, problem in findings:
+        messages[spec.source.step_message(step.name, key, problem)] = None
+        if len(messages) > _MOST_OF_A_KIND:
+            more = spec.source.step_message(step.name, key, "there are more warnings like those above.")
+            return [*list(messages)[:-1], more]
+    return list(messages)
 
 
 def _commands(spec: Spec, step: Step) -> Iterator[_Command]:
@@ -105,8 +117,9 @@ def _undefined_names(
     for key, script in commands:
         texts = [[word.text for word in command] for command in script.commands]
         if not any(words[0] in ("source", ".", "eval", "module") or words[:2] == ["set", "+u"] for words in texts):
-            for name in script.used:
-                if name in known or name in script.assigned | script.optional or name.startswith(_SET_ELSEWHERE):
+            excused = script.assigned | script.optional
+            for name in dict.fromkeys(script.used):
+                if name in known or name in excused or name.startswith(_SET_ELSEWHERE):
                     continue
                 if name == "file" and step.files_per_task:
                     yield key, '$file is not set with files_per_task. Use "$@" for the files.'
@@ -135,7 +148,8 @@ def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Ite
     patterns = [
         _landed(path) for path in (*step.inputs, *step.outputs, *step.intermediates) if not path.startswith("!")
     ]
-    patterns += step.parents
+    plain = {*patterns, *step.parents}
+    patterns = list(filter(glob.has_magic, patterns))
     mentioned: set[str] = set()
     for key, script in commands:
         for command in script.commands:
@@ -145,7 +159,8 @@ def _missing_inputs(spec: Spec, step: Step, commands: Sequence[_Command]) -> Ite
                 if path not in mentioned and _is_needed(word, index) and os.path.isfile(spec.folder / path):
                     parts = path.split("/")
                     folders = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
-                    if "." not in patterns and not any(fnmatch.filter(folders, pattern) for pattern in patterns):
+                    is_named = not plain.isdisjoint([".", *folders])
+                    if not (is_named or any(fnmatch.filter(folders, pattern) for pattern in patterns)):
                         yield key, f"the task's folder won't have {path}. Add {shown(path)} to inputs."
                 mentioned.add(path)
             if command[0].text in _FILE_MAKERS:
@@ -156,8 +171,9 @@ def _hidden_inputs(spec: Spec, step: Step) -> Iterator[Finding]:
     """An empty list is a plain way to do without the defaults."""
     defaults = spec.source.data.get("defaults", {}).get("inputs", [])
     if defaults and spec.source.data["steps"][step.name].get("inputs"):
-        own = [posixpath.normpath(path) for path in step.inputs]
+        own = {posixpath.normpath(path) for path in step.inputs}
         paths = [defaults] if isinstance(defaults, str) else defaults
+        paths = [path for path in paths if path not in own]
         hidden = [path for path in paths if not any(_holds(pattern, posixpath.normpath(path)) for pattern in own)]
         if lacking := ", ".join(shown(urls.shown(path)) for path in hidden if not path.startswith("!")):
             yield "inputs", f"this replaces defaults.inputs, so tasks won't have {lacking}. List here all they need."
@@ -190,18 +206,31 @@ def _landed(path: str) -> str:
 
 
 def _split_values(spec: Spec, step: Step, commands: Sequence[_Command], points: Sequence[str]) -> Iterator[Finding]:
+    unquoted = {
+        (key, name): None
+        for key, script in commands
+        for command in script.commands
+        for word in command
+        for name in word.unquoted
+        if name not in script.assigned
+    }
+    if not unquoted:
+        return
     constants = {name: value[1:] for name, value in spec.vars_of(step).items()} | dict(step.env)
-    spaced = [point for point in points if " " in point or "\t" in point or "\n" in point]
-    for key, script in commands:
-        for name in {name: None for command in script.commands for word in command for name in word.unquoted}:
-            field = re.compile(rf"(?:^|\0){name}=.([^\0]*)")
-            texts = (
-                [constants[name]] if name in constants else (found[1] for found in map(field.search, spaced) if found)
-            )
-            # A value like "-O2 -g" is left unquoted on purpose.
-            text = next((text for text in texts if len(text.split()) > 1 and text[0] != "-"), None)
-            if text and name not in script.assigned:
-                yield key, f'${name} has no quotes, so bash would split {shown(text)} into words. Write "${name}".'
+    split = {name: text for name, text in constants.items() if _would_split(text)}
+    for point in points:
+        if " " in point or "\t" in point or "\n" in point:
+            for name, text in texts_in(point).items():
+                if _would_split(text):
+                    split.setdefault(name, text)
+    for key, name in unquoted:
+        if name in split:
+            yield key, f'${name} has no quotes, so bash would split {shown(split[name])} into words. Write "${name}".'
+
+
+def _would_split(text: str) -> bool:
+    """A value like "-O2 -g" is left unquoted on purpose."""
+    return len(text.split(maxsplit=1)) > 1 and text[0] != "-"
 
 
 def _absolute_paths(commands: Sequence[_Command]) -> Iterator[Finding]:
@@ -220,11 +249,11 @@ def _absolute_paths(commands: Sequence[_Command]) -> Iterator[Finding]:
 
 def _absolute_values(spec: Spec, step: Step, samples: Mapping[str, list[str]]) -> Iterator[Finding]:
     tracked = {*fixed_seed_names(step), *(name for path in step.inputs for name in names_used(path))}
-    used = " ".join(stage.shell or "" for stage in step.stages)
-    firsts = {name: value for name, value in spec.vars_of(step).items() if name in names_used(used)}
+    used = {name for stage in step.stages for name in names_used(stage.shell or "")}
+    firsts = {name: value for name, value in spec.vars_of(step).items() if name in used}
     for name, value in (firsts | {name: values[0] for name, values in samples.items()}).items():
         path = value[1:]
-        if name not in tracked and path not in step.inputs and _is_outside_file(path) and os.path.isfile(path):
+        if name not in tracked and _is_outside_file(path) and path not in step.inputs and os.path.isfile(path):
             yield "inputs", _unseen(f"{path} (the value of {name})", f'"${name}"')
 
 

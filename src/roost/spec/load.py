@@ -33,7 +33,8 @@ from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
 from roost.spec.sweep import check_size, resolved
 from roost.spec.user_config import under, user_defaults
-from roost.spec.variables import computed, like, overridden, passed_down
+from roost.spec.uses import Uses
+from roost.spec.variables import Computer, like, overridden, passed_down
 
 
 def load_file(path: Path, overrides: Mapping[str, str], snapshot: Snapshot, turnstiles: Collection[str] = ()) -> Spec:
@@ -96,10 +97,9 @@ def _build(
     if keys.get("catalog", "").startswith("@"):
         raise Invalid(("catalog",), "the catalogue is read before any step runs. Give a path without @STEP.")
     defaults = under(keys.get("defaults", {}), user_defaults(snapshot))
+    all_turnstiles = {*turnstiles, *outer_turnstiles}
     steps = {
-        name: StepBuilder(source, folder, snapshot, name, own, defaults).build(
-            keys["steps"], {*turnstiles, *outer_turnstiles}
-        )
+        name: StepBuilder(source, folder, snapshot, name, own, defaults).build(keys["steps"], all_turnstiles)
         for name, own in keys["steps"].items()
     }
     steps = linked(source, steps)
@@ -113,9 +113,10 @@ def _build(
     if keys.get("prelude") and (filters := [step.only_if for step in steps.values() if step.only_if]):
         python.freeze_imports(snapshot, filters)
     snapshot.remember("spec.prelude", lambda: python.names() is not None)  # so that only a first load must run it
+    computer = Computer(python, values, snapshot)
     for name, value in given.items():
         if isinstance(value, dict):
-            values[name] = computed(value["python"], ("vars", name), python, values, snapshot)
+            values[name] = computer.value_of(value["python"], ("vars", name))
     for step in [step for step in steps.values() if step.vars]:
         inner = {}
         for name, passed in dict[str, Any](step.vars).items():
@@ -125,7 +126,7 @@ def _build(
             if f"{step.name}.{name}" in overrides:
                 inner[name] = str(settings[f"{step.name}.{name}"])
             elif isinstance(passed, dict):
-                inner[name] = computed(passed["python"], path, python, values, snapshot)
+                inner[name] = computer.value_of(passed["python"], path)
             else:
                 inner[name] = passed_down(passed, path, values)
         steps[step.name] = step._replace(vars=inner)
@@ -142,6 +143,7 @@ def _build(
         vars={name: values[name] for name in given},
         turnstiles=turnstiles,
         python=python,
+        uses=Uses(steps.values()),
         prelude=keys.get("prelude"),
         catalog=folder / os.path.expanduser(keys["catalog"]) if "catalog" in keys else None,
     )

@@ -13,6 +13,7 @@ from roost.spec.prelude import Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Key, Source
 from roost.spec.tables.options import TableOptions
+from roost.spec.uses import Uses
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -167,6 +168,7 @@ class Spec(NamedTuple):
     vars: Mapping[str, str]  # values, with overrides applied
     turnstiles: Mapping[str, int]
     python: Prelude
+    uses: Uses
     prelude: str | None = None
     catalog: Path | None = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from roost.common import urls
@@ -41,8 +42,8 @@ def origins(step: Step, seeds: Iterable[str], table: Iterable[str]) -> list[tupl
 
 def check_columns(spec: Spec, step: Step) -> None:
     columns = declared_columns(step)
-    for index, name in enumerate(columns):
-        if name in columns[:index]:
+    for name, count in Counter(columns).items():
+        if count > 1:
             raise spec.error(step, _columns_key(spec, step, name), f"two columns are named {name}. Rename one.")
         if name == "round" and step.rounds:
             raise spec.error(step, _columns_key(spec, step, name), "rounds adds the column round. Rename this one.")
@@ -59,17 +60,18 @@ def _columns_key(spec: Spec, step: Step, name: str) -> Key:
 
 def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]]) -> None:
     taken = dict.fromkeys(declared_columns(step), "one of the step's columns")
-    taken |= dict.fromkeys(spec.vars_of(step), "a var")
+    variables = spec.vars_of(step)
+    taken |= dict.fromkeys(variables, "a var")
     for setting, names in (("env", step.env), ("pass_env", step.pass_env), ("secrets", step.secrets)):
         for name in names:
-            if name in spec.vars_of(step):
+            if name in variables:
                 raise spec.error(step, (setting, name), f"{name} is also a var, which tasks get. Remove one.")
         taken |= dict.fromkeys(names, f"in {setting}")
     if step.rounds:
         taken["round"] = "the column that rounds adds"
     if step.group_by and any(stage.call for stage in step.stages):
         for name in ("rows", "files"):
-            if name in {*spec.vars_of(step), *(parameter for parameter, _ in parameters)}:
+            if name in {*variables, *(parameter for parameter, _ in parameters)}:
                 clash = f"a call gets its group as {name}, which is also a var or a parameter. Rename that."
                 raise spec.error(step, "group_by", clash)
     for name, key in parameters:
@@ -81,8 +83,8 @@ def check_clashes(spec: Spec, step: Step, parameters: Sequence[tuple[str, Key]])
 
 
 def check_key(spec: Spec, step: Step, names: Sequence[str]) -> None:
-    for index, name in enumerate(step.key):
-        if name in step.key[:index]:
+    for name, count in Counter(step.key).items():
+        if count > 1:
             raise spec.error(step, "key", f"{name} is listed twice. Remove one.")
         if name not in names and not step.rounds:
             raise spec.error(step, "key", f"{name} is not a parameter. {suggestion(name, names)}")

@@ -15,13 +15,17 @@ from roost.spec.tables.reader import Contents, names_in, sheet_of, table_in, unp
 def table_names(spec: Spec, step: Step) -> list[str]:
     """Of a table that no step writes."""
     reading = _reading(step)
-    return names_in(_sheet(spec, step, Path(), reading), reading)
+    return spec.uses.of_table(step, "names", lambda: names_in(_sheet(spec, step, Path(), reading), reading))
 
 
 def load_table(spec: Spec, step: Step, results: Path, inherited: Sheet | None = None) -> Table:
     """`inherited` has an earlier step's rows, if the table is roost's own file of them."""
-    reading = _reading(step)
     for_python = bool(step.only_if) or any(stage.call for stage in step.stages)
+    return spec.uses.of_table(step, for_python, lambda: _load(spec, step, results, inherited, for_python))
+
+
+def _load(spec: Spec, step: Step, results: Path, inherited: Sheet | None, for_python: bool) -> Table:
+    reading = _reading(step)
     table = table_in(inherited or _sheet(spec, step, results, reading), reading, for_python, bool(inherited))
     # A step that generates a table may have found nothing to do; a person has made a slip.
     if not table.lines and not reading.label.startswith("@"):

@@ -70,11 +70,17 @@ class StepBuilder:
                 problem = "a call with reuse has no process of its own to stop. Remove reuse, or write checkpoint = []."
                 raise self._error("checkpoint", problem)
         keys["reads"] = tuple(dict.fromkeys(self._reads(keys, known)))
-        after = [self._step_named(name, self._item("after", name), known) for name in keys.get("after", ())]
+        after = list(keys.get("after", ()))
+        for name in after:
+            if name not in known:
+                raise self._no_step(name, self._item("after", name), known)
         if "after" not in self._own:  # as a default, it means every other step
             after = [name for name in after if name != self._name]
         keys["written_after"] = tuple(dict.fromkeys(after))
-        after += [self._step_named(each.step, "for_each", known) for each in keys.get("for_each", ())]
+        for each in keys.get("for_each", ()):
+            if each.step not in known:
+                raise self._no_step(each.step, "for_each", known)
+            after.append(each.step)
         keys["after"] = tuple(dict.fromkeys([*after, *keys["reads"]]))
         return Step(self._name, **keys)
 
@@ -121,9 +127,11 @@ class StepBuilder:
         stages = [Stage(**{"name": str(number), **given}) for number, given in enumerate(run, 1)]
         if not stages:
             raise self._error((), 'the step has nothing to run. Add run = "...", straight under its heading.')
+        names: set[str] = set()
         for index, stage in enumerate(stages):
-            if fault := _stage_fault(stage, stages[:index], turnstiles):
+            if fault := _stage_fault(stage, names, turnstiles):
                 raise self._error(self._source.stage(self._name, index, fault[0]), fault[1])
+            names.add(stage.name)
         if columns:
             last = max((index for index, stage in enumerate(stages) if not stage.always), default=None)
             if last is not None and not stages[last].call and not stages[last].columns:
@@ -159,7 +167,8 @@ class StepBuilder:
             if not has_parameters and output.partition("/")[0] in RESULT_FILES:
                 problem = f"roost writes its own {output} in the same folder. Choose another name."
                 raise self._error(self._item("outputs" if output in outputs else "optional_outputs", output), problem)
-        return every, tuple(output for output in every if output not in outputs)
+        required = set(outputs)
+        return every, tuple(output for output in every if output not in required)
 
     def _reads(self, keys: dict[str, Any], known: Collection[str]) -> Iterator[str]:
         paths: list[tuple[Key, str]] = [(key, keys[key]) for key in ("table", "experiment", "dag") if key in keys]
@@ -169,18 +178,22 @@ class StepBuilder:
                 paths.append((self._source.stage(self._name, index, "call"), stage.call))
         if "rounds" in keys and keys["rounds"].call:
             paths.append(("rounds.call", keys["rounds"].call))
-        paths += [(self._item("inputs", path), path) for path in keys.get("inputs", ()) if path.startswith("@")]
+        paths += [("inputs", path) for path in keys.get("inputs", ())]
         for key, path in paths:
-            if path.startswith("@"):
-                step, *rest = path[1:].split("/")
-                if names_used(step) or ".." in rest:
-                    raise self._error(key, f'{shown(path)} is not inside one named step. Write it like "@STEP/file".')
-                yield self._step_named(step, key, known)
+            if not path.startswith("@"):
+                continue
+            step, *rest = path[1:].split("/")
+            is_inside = not (names_used(step) or ".." in rest)
+            if is_inside and step in known:
+                yield step
+                continue
+            place = self._item("inputs", path) if key == "inputs" else key
+            if is_inside:
+                raise self._no_step(step, place, known)
+            raise self._error(place, f'{shown(path)} is not inside one named step. Write it like "@STEP/file".')
 
-    def _step_named(self, name: str, key: Key, known: Collection[str]) -> str:
-        if name not in known:
-            raise self._error(key, f"there is no step {shown(name)}. {suggestion(name, set(known) - {self._name})}")
-        return name
+    def _no_step(self, name: str, key: Key, known: Collection[str]) -> RoostError:
+        return self._error(key, f"there is no step {shown(name)}. {suggestion(name, set(known) - {self._name})}")
 
 
 def _called_input(stage: Stage) -> str:
@@ -188,7 +201,7 @@ def _called_input(stage: Stage) -> str:
     return stage.package or (where if where.endswith(".py") else "")
 
 
-def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Collection[str]) -> tuple[str, str] | None:
+def _stage_fault(stage: Stage, earlier: set[str], turnstiles: Collection[str]) -> tuple[str, str] | None:
     """The key at fault and the problem."""
     if stage.call and stage.columns:
         return "columns", _CALL_COLUMNS
@@ -196,7 +209,7 @@ def _stage_fault(stage: Stage, earlier: list[Stage], turnstiles: Collection[str]
         return "reuse", "only a call has a module to reuse. Remove it."
     if stage.recover and not stage.on_error:
         return "recover", "there is no handler to recover with. Add on_error."
-    if any(other.name == stage.name for other in earlier):
+    if stage.name in earlier:
         return "name", f"two stages are named {shown(stage.name)}. Rename one."
     if stage.turnstile and stage.turnstile not in turnstiles:
         hint = f" {suggestion(stage.turnstile, turnstiles)}" if turnstiles else ""

@@ -38,11 +38,14 @@ class _Column(NamedTuple):
     each: int
     times: int
 
-    def spread(self, convert: Callable[[str], T]) -> Iterator[T]:
-        """Its value at every point. Each is converted once, however many points share it."""
+    def spread(self, convert: Callable[[str], T], kept: Sequence[bool] | None = None) -> Iterator[T]:
+        """Its value at every point that is kept. Each is converted once, however many points share it."""
+        if kept is not None and self.each == self.times == 1:
+            return map(convert, compress(self.values, kept))
         converted = map(convert, self.values)
         cycled = converted if self.times == 1 else chain.from_iterable(repeat(list(converted), self.times))
-        return cycled if self.each == 1 else chain.from_iterable(map(repeat, cycled, repeat(self.each)))
+        spread = cycled if self.each == 1 else chain.from_iterable(map(repeat, cycled, repeat(self.each)))
+        return spread if kept is None else compress(spread, kept)
 
 
 def sweep_points(
@@ -85,19 +88,20 @@ def seeded_points(
     factors += [table.columns] if table else []
     factors += [_axis_columns(spec, step, axis) for axis in axes]
     columns = dict(zip(names, _crossed(factors), strict=True))
-    rows: Iterable[Iterable[str]] = _fields(columns) if columns else [()]
     total = math.prod(len(factor[0]) for factor in factors)
     seed_of: Iterable[int] = ()
     if seeds and step.for_each:
         seed_of = chain.from_iterable(map(repeat, range(len(seeds.points)), repeat(total // len(seeds.points))))
+    kept = None
     if step.only_if:
         from roost.spec.condition import verdicts
 
         def objects(name: str) -> Iterator[Any]:
-            return columns[name].spread(lambda value: python_of(value) if value else None)
+            return columns[name].spread(_object)
 
         kept = verdicts(spec, step, names, objects, total)
-        rows, seed_of = compress(rows, kept), compress(seed_of, kept)
+        seed_of = compress(seed_of, kept)
+    rows: Iterable[Iterable[str]] = _fields(columns, kept) if columns else compress([()], kept or [True])
     inherited = [*(seeds.names if seeds else ()), *(table.names if table and rows_of_step else ())]
     if not all(all(columns[name].values) for name in inherited):
         rows = (filter(None, row) for row in rows)
@@ -128,9 +132,13 @@ def _crossed(factors: Sequence[Sequence[Sequence[str]]]) -> Iterator[_Column]:
             yield _Column(values, math.prod(sizes[index + 1 :]), math.prod(sizes[:index]))
 
 
-def _fields(columns: Mapping[str, _Column]) -> Iterator[tuple[str, ...]]:
+def _fields(columns: Mapping[str, _Column], kept: Sequence[bool] | None) -> Iterator[tuple[str, ...]]:
     """Each point's fields, sorted by name."""
-    return zip(*(columns[name].spread(partial(_field, f"{name}=")) for name in sorted(columns)), strict=True)
+    return zip(*(columns[name].spread(partial(_field, f"{name}="), kept) for name in sorted(columns)), strict=True)
+
+
+def _object(value: str) -> Any:
+    return python_of(value) if value else None
 
 
 def _field(prefix: str, value: str) -> str:

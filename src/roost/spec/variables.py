@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from roost.common.values import expand, names_used, printed_number, python_of
@@ -54,20 +55,34 @@ def _typed(text: str, original: Given) -> str:
     return as_text if tag == "s" else inferred([text])[0]
 
 
-def computed(expression: str, path: KeyPath, python: Prelude, known: Mapping[str, str], snapshot: Snapshot) -> str:
-    def evaluate() -> str:
-        names: dict[str, Any] = python.names() | {name: python_of(value) for name, value in known.items()}
+class Computer:
+    """Evaluates `{ python = ... }`. Each expression sees the vars that `known` has gained by then."""
+
+    def __init__(self, python: Prelude, known: dict[str, str], snapshot: Snapshot) -> None:
+        self._python = python
+        self._known = known
+        self._snapshot = snapshot
+        self._scope: dict[str, Any] = {}
+        self._converted = 0  # of the known vars
+
+    def value_of(self, expression: str, path: KeyPath) -> str:
+        return self._snapshot.remember(f"spec.python:{dotted(path)}", lambda: self._evaluate(expression, path))
+
+    def _evaluate(self, expression: str, path: KeyPath) -> str:
+        self._scope = self._scope or dict(self._python.names())
+        fresh = list(islice(reversed(self._known), len(self._known) - self._converted))
+        self._converted = len(self._known)
+        named = self._known.keys() & re.findall(r"\w+", expression)  # an earlier one may have altered a list
+        self._scope |= {name: python_of(self._known[name]) for name in (*fresh, *named)}
         try:
-            with python.surroundings():
-                result = eval(expression, names)
+            with self._python.surroundings():
+                result = eval(expression, self._scope)
         except (Exception, SystemExit) as error:
-            raise Invalid(path, described(error, names)) from None
+            raise Invalid(path, described(error, self._scope)) from None
         try:
             return tagged(result)
         except ValueError as error:
             raise Invalid(path, str(error)) from None
-
-    return snapshot.remember(f"spec.python:{dotted(path)}", evaluate)
 
 
 def like(value: Given, outer: Mapping[str, Given]) -> Given:

@@ -60,17 +60,18 @@ def choose_columns(sheet: Sheet, body: Body | None, reading: Reading, are_inheri
         is_wanted = ROW in (*options.use, *options.rename, *options.types) and ROW not in names.values()
         if is_wanted or labels_rows(cells, body.lines):
             names = {index: ROW, **names}
-    tidied = dict(names)
+    spellings = [_places_by_name({place: sheet.names[place] for place in names}), _places_by_name(names)]
 
     def places(key: str, name: str) -> list[int]:
         """A key may call a column what the file does, what that becomes, or what it was renamed."""
-        for spellings in (dict(enumerate(sheet.names)), tidied, names):
-            if found := [place for place in names if spellings[place] == name]:
-                return found
+        for spelling in spellings:
+            if name in spelling:
+                return spelling[name]
         problem = f"{key} has {shown(name)}, which is no column. {suggestion(name, set(names.values()))}"
         raise reading.error(sheet.line, problem)
 
     names.update({place: new for old, new in options.rename.items() for place in places("rename", old)})
+    spellings.append(_places_by_name(names))
     kinds = {place: kind for name, kind in options.types.items() for place in places("types", name)}
     kept = dict.fromkeys(place for name in options.use for place in places("use", name)) or names
     choices = [Choice(place, names[place], kinds.get(place)) for place in kept]
@@ -78,6 +79,13 @@ def choose_columns(sheet: Sheet, body: Body | None, reading: Reading, are_inheri
     if reading.purpose != "files" and not are_inherited:
         _refuse_bad_names(sheet, choices, reading)
     return choices
+
+
+def _places_by_name(names: dict[int, str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for place, name in names.items():
+        places.setdefault(name, []).append(place)
+    return places
 
 
 def refuse_unnamed_cells(sheet: Sheet, body: Body, reading: Reading) -> None:
