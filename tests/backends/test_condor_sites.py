@@ -9,8 +9,8 @@ import pytest
 
 import roost
 from roost.backends.condor import dag_waits, tools
+from roost.backends.condor.dag import environment_lines
 from roost.backends.condor.machines import Collector
-from roost.backends.condor.steward_script import environment_lines
 from roost.common.resources import Resources
 
 SLOT = '{"Machine": "a", "Cpus": 1, "State": "Unclaimed"%s}'

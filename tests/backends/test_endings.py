@@ -2,7 +2,8 @@
 
 import pytest
 
-from roost.backends.condor.endings import Removals, as_held
+from roost.backends.condor.endings import as_held, as_removed
+from roost.backends.condor.event_log import EventLog
 from roost.scheduler.model import JobNews, JobState
 
 EXPRESSION = "The system macro SYSTEM_PERIODIC_HOLD expression '{}' evaluated to TRUE"
@@ -33,9 +34,29 @@ def test_a_hold_is_for_time_or_for_memory_only_if_it_says_so(code, subcode, reas
 
 
 def test_the_reason_for_a_removal_is_read_from_the_event_log_once_it_is_whole(tmp_path):
-    log, gone = tmp_path / "events", JobNews("12.3", JobState.GONE)
-    removals, event = Removals(log), "009 (012.003.000) 2027-01-04 11:38:08 Job was aborted.\n\twall time exceeded\n"
-    log.write_text(event[:-9])
-    assert removals.explained(gone) == gone
-    log.write_text(event + "...\n")
-    assert removals.explained(gone) == gone._replace(cause="its job was removed: wall time exceeded", out_of_time=True)
+    path, gone = tmp_path / "events", JobNews("12.3", JobState.GONE)
+    log, event = EventLog(path), "009 (012.003.000) 2027-01-04 11:38:08 Job was aborted.\n\twall time exceeded\n"
+    path.write_text(event[:-9])
+    assert not log.new_codes() and not log.removals
+    assert as_removed(gone, "", 5) == gone
+    path.write_text(event + "...\n")
+    log.catch_up()
+    expected = gone._replace(cause="its job was removed: wall time exceeded", out_of_time=True, age=5)
+    assert as_removed(gone, log.removals["12.3"], 5) == expected
+    assert log.new_codes() == {"009"} and not log.new_codes()
+
+
+def test_a_failed_container_is_noticed_wherever_a_read_cuts_its_event(tmp_path):
+    events = (
+        "000 (007.000.000) 2027-01-04 11:38:01 Job submitted from host: <127.0.0.1:9618>\n...\n"
+        "007 (007.000.000) 2027-01-04 11:38:08 Shadow exception!\n"
+        "\tError from slot1_1@Node7: Singularity test failed: no such image\n...\n"
+    )
+    for cut in range(len(events)):
+        log = EventLog(path := tmp_path / "events")
+        path.write_text(events[:cut])
+        assert not log.new_codes()
+        path.write_text(events)
+        assert log.new_codes() == {"007"}
+        cause = "its container can't start: Singularity test failed: no such image"
+        assert log.failed_starts == {"7.0": ("node7", cause)}

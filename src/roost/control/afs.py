@@ -12,17 +12,16 @@ from roost.store.outputs import folder_name
 _SLOTS = 64_400  # in a folder, less a few for the step's tables
 
 
-def prepare_afs(run: Run) -> None:
+def prepare_afs(top: Run) -> None:
     """Call it before the run's secrets are written."""
-    if run.context.on_pool:
-        _make_private(run.layout.state)
-    for step in run.steps:
+    if top.context.on_pool:
+        for run in top.with_nested():
+            _make_private(run.layout.state)
+    for run, step in top.all_steps():
         plan = run.ready_plans.get(step.name)
         if plan and step.outputs and not step.best and _slots_needed(plan, run.options.limit) > _SLOTS:
             problem = f"one folder on AFS can't hold those of {len(plan.points):,} tasks"
             raise run.spec.error(step, "outputs", f"{problem}. Split the step, or give --dir a folder elsewhere.")
-    for inner in run.nested.values():
-        prepare_afs(inner)
 
 
 def _make_private(folder: Path) -> None:

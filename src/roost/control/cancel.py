@@ -13,14 +13,14 @@ from roost.control.launch import holding
 from roost.errors import RoostError
 from roost.files import is_locked, locked, read_json
 from roost.plan.run import forget_secrets
-from roost.steward.history import History
 from roost.steward.mail.salvage import salvage
 from roost.steward.progress import Progress
 from roost.steward.steward import as_steward
 from roost.store import states
+from roost.store.history import note_of_run
 from roost.store.journal import replay
 from roost.store.layout import Layout
-from roost.store.retirement import with_nested
+from roost.store.retirement import every_step
 from roost.store.tables import write_partial
 from roost.view.status import presence_of, read_run
 
@@ -45,9 +45,7 @@ def cancel(layout: Layout) -> bool:
             forget_secrets(layout)
             layout.turnstiles.unlink(missing_ok=True)
             _mark_interrupted(layout, run["id"])
-            history = History(layout.history)
-            history.add("run ended", "cancelled")
-            history.write()
+            note_of_run(layout.history, "run ended", "cancelled")
     return is_active
 
 
@@ -67,12 +65,11 @@ def _interrupt_holder(layout: Layout) -> bool:
 
 def _mark_interrupted(layout: Layout, run: str) -> None:
     """Leave the rows so far of the steps that were running."""
-    for each in with_nested(layout):
-        for step in map(each.step, each.step_names()):
-            status = read_json(step.status) or {}
-            if (status.get("run"), status.get("state")) == (run, states.RUNNING) and step.journal.exists():
-                ledger = replay(step.journal)
-                if step.staging.exists():  # so it has had tasks to run, and has withdrawn its whole tables
-                    write_partial(step.results, ledger)
-                remove(str(step.staging))
-                Progress(step, run, status.get("session", "")).stop(ledger, state=states.INTERRUPTED, waits=[])
+    for step in every_step(layout):
+        status = read_json(step.status) or {}
+        if (status.get("run"), status.get("state")) == (run, states.RUNNING) and step.journal.exists():
+            ledger = replay(step.journal)
+            if step.staging.exists():  # so it has had tasks to run, and has withdrawn its whole tables
+                write_partial(step.results, ledger)
+            remove(str(step.staging))
+            Progress(step, run, status.get("session", "")).stop(ledger, state=states.INTERRUPTED, waits=[])

@@ -12,7 +12,7 @@ from roost.runner.programs.cleaning import clean_host
 from roost.store.checkpoints import Checkpoints
 from roost.store.journal import replay
 from roost.store.layout import KEPT, RETIRED, Layout, StepLayout
-from roost.store.retirement import delete, free_superseded, remove_if_empty, retire_absent, with_nested
+from roost.store.retirement import delete, every_step, free_superseded, remove_if_empty, retire_absent, with_nested
 from roost.view.status import read_run
 
 
@@ -36,9 +36,8 @@ def clean(layout: Layout, results_too: bool) -> int:
 
 
 def _clean_experiment(layout: Layout) -> int:
-    freed = sum(
-        map(delete, (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay, layout.intermediates))
-    )
+    of_runs = (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay, layout.intermediates)
+    freed = sum(map(delete, of_runs))
     by_last_use = sorted(layout.maps.glob("*"), key=lambda folder: folder.stat().st_mtime_ns)
     freed += sum(map(delete, by_last_use[:-1]))  # pickled again, the last would have other bytes, and so run again
     for step in map(layout.step, layout.step_names()):
@@ -61,11 +60,9 @@ def _free_checkpoints(step: StepLayout) -> int:
 def _clean_hosts(layout: Layout) -> int:
     """Wherever stewards have noted a `scratch_dir` or `cache_dir`."""
     freed = 0
-    notes = [each.step(name).host_folders for each in with_nested(layout) for name in each.step_names()]
+    notes = [entry for step in every_step(layout) for entry in read_json(step.host_folders) or ()]
     for on_pool in (False, True):
-        pairs = sorted(
-            {(key, folder) for path in notes for pool, key, folder in read_json(path) or () if pool == on_pool}
-        )
+        pairs = sorted({(key, folder) for pool, key, folder in notes if pool == on_pool})
         arguments = [layout.fingerprint(), *(word for pair in pairs for word in pair)]
         if pairs and on_pool:
             from roost.backends.condor.bundle import write_bundle

@@ -19,8 +19,9 @@ def mark(layout: Layout, name: str, draining: bool) -> str:
     run = read_run(layout)
     if run is None:
         raise RoostError(f"Nothing has run in {layout.results} yet.")
-    marked = [path.name for path in layout.drains.iterdir()] if layout.drains.exists() else []
-    known = marked if not draining else _pool_hosts() if run["on_pool"] else [this_host()]
+    known = [path.name for path in layout.drains.iterdir()] if layout.drains.exists() else []
+    if draining:
+        known = _pool_hosts() if run["on_pool"] else [this_host()]
     host = full_name(name, known)
     if host not in known or not re.fullmatch(r"\w[\w.-]*", host):
         problem = f"There is no host {name!r}" if draining else f"{name} isn't being drained"
@@ -42,9 +43,10 @@ def _pool_hosts() -> list[str]:
 def steps_needing(layout: Layout, host: str) -> Iterator[str]:
     """Steps with tasks under way on the host, and those that have, or may yet have, tasks that only it can run."""
     status = read_status(layout)
-    on_pool = status.on_pool
-    only_host = status.active and not (on_pool and {*_pool_hosts()} - {path.name for path in layout.drains.iterdir()})
-    for step in status.steps if status.active else ():
+    if not status.active:
+        return
+    has_others = status.on_pool and {*_pool_hosts()} - {path.name for path in layout.drains.iterdir()}
+    for step in status.steps:
         inner, own = layout.find(step.name)
         if step.state == states.RUNNING and step.kind == "tasks":
             needed = (read_json(own.status) or {}).get("needed", {})
@@ -52,5 +54,5 @@ def steps_needing(layout: Layout, host: str) -> Iterator[str]:
                 yield step.name
         elif step.state == states.WAITING and step.selected:
             hosts = next(each["hosts"] for each in (read_run(inner) or {})["steps"] if each["name"] == own.name)
-            if hosts is None or not set(hosts).isdisjoint(aliases(host)) or (only_host and step.kind == "tasks"):
+            if hosts is None or not set(hosts).isdisjoint(aliases(host)) or (step.kind == "tasks" and not has_others):
                 yield step.name

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from roost.backends.condor.paths import own_folder
+from roost.backends.condor.tools import own_folder
 from roost.common.values import texts_in
 from roost.control.attached import submit_attached
 from roost.errors import StepFailed

@@ -19,12 +19,12 @@ from roost.errors import RoostError
 from roost.files import locked
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.steward.background import share_one_heap_if_limited
-from roost.steward.history import History
 from roost.steward.mail.orders import timing
 from roost.steward.mail.salvage import salvage
 from roost.steward.pool import DagRunner, Pool
 from roost.steward.steward import as_steward, conduct_run
 from roost.store import states
+from roost.store.history import note_of_run
 from roost.store.layout import Layout
 from roost.store.owner import check_owner
 from roost.store.retirement import remove_if_empty, with_nested
@@ -107,9 +107,8 @@ def _begun(
             if isinstance(error, OSError):
                 raise RoostError(f"The run can't be set up in {layout.results}: {error}") from None
             raise
-        history = History(layout.history)
-        history.add("run started", " ".join(["on the pool" if on_pool else f"on {this_host()}", *_flags(run)]))
-        history.write()
+        place = "on the pool" if on_pool else f"on {this_host()}"
+        note_of_run(layout.history, "run started", " ".join([place, *_flags(run)]))
         yield run
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
 from roost.common.held import maker_of, step_mark
 from roost.plan.decision import Decision
@@ -27,7 +27,7 @@ def makers_among(results: Iterable[tuple[int, Result | None]], names: Set[str]) 
 def steps_that_made(layout: Layout, names: Iterable[str]) -> list[str]:
     """By their whole names, among all that the results folder has."""
     marks = set(map(maker_of, names))
-    return [step for step in _all_steps(layout, "") if step_mark(step) in marks]
+    return [step for step in layout.step_paths() if step_mark(step) in marks]
 
 
 def add_remakes_to(decisions: Mapping[str, Decision], at_home: Set[str]) -> set[str]:
@@ -46,9 +46,3 @@ def add_remakes_to(decisions: Mapping[str, Decision], at_home: Set[str]) -> set[
 
 def why_not_made(maker: str) -> str:
     return f"the intermediates of {maker} are gone, and this run leaves it out. Add --only {maker}, or drop --only."
-
-
-def _all_steps(layout: Layout, prefix: str) -> Iterator[str]:
-    for name in layout.step_names():
-        yield prefix + name
-        yield from _all_steps(layout.nested(name), f"{prefix}{name}/")

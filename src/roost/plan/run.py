@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -120,6 +120,20 @@ class Run:
         run.nested = {name: cls.stored(results / name, id) for name in stored["nested"]}
         return run
 
+    def with_nested(self) -> Iterator[Run]:
+        """This run, and those of the nested experiments that are known so far."""
+        yield self
+        for inner in list(self.nested.values()):  # other steps may be adding to it
+            yield from inner.with_nested()
+
+    def all_steps(self) -> Iterator[tuple[Run, Step]]:
+        """In order, each with its run. A nested experiment that is known gives its own steps in its place."""
+        for step in self.steps:
+            if step.name in self.nested:
+                yield from self.nested[step.name].all_steps()
+            else:
+                yield self, step
+
     def runs_here(self, step: Step) -> bool:
         return step.on == "submit" or not self.context.on_pool
 
@@ -231,18 +245,20 @@ class Run:
 
     def _outline(self, step: Step) -> dict[str, Any]:
         """What `status` and `drain` need to know of a step before it starts."""
-        hosts: list[str] | None = []  # those that it can't do without; None if that isn't known yet
         plan = self.ready_plans.get(step.name)
-        if step.skip or step.dag or step.name in self.nested or step.on == "submit":
-            pass
-        elif plan and not step.rounds:
-            hosts = sorted({host for homes in set(plan.homes) if len(homes) == 1 for host in homes})
-        elif step.on and "$" not in step.on:
-            hosts = [step.on.lower()]
-        elif step.on or step.each_host or step.dataset or step.experiment:
-            hosts = None
+        hosts = self._hosts_needed(step, plan)
         kind = "skip" if step.skip else "experiment" if step.experiment else "dag" if step.dag else "tasks"
         selected = self._is_selected(step)
         outline = {"name": step.name, "kind": kind, "after": step.after, "selected": selected, "hosts": hosts}
         file = self.nested[step.name].origin.file if step.name in self.nested else None
         return {**outline, "file": file, "total": len(plan.points) if plan else None}
+
+    def _hosts_needed(self, step: Step, plan: Plan | None) -> list[str] | None:
+        """Those that it can't do without; None if that isn't known yet."""
+        if step.skip or step.dag or step.name in self.nested or step.on == "submit":
+            return []
+        if plan and not step.rounds:
+            return sorted({host for homes in set(plan.homes) if len(homes) == 1 for host in homes})
+        if step.on and "$" not in step.on:
+            return [step.on.lower()]
+        return None if step.on or step.each_host or step.dataset or step.experiment else []

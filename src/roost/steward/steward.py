@@ -74,7 +74,8 @@ def conduct_run(
                 stop.set()
             loop.turnstiles.release_all()
             remove(str(run.layout.intermediates))  # first, so that runners have nowhere to hand theirs on to
-            _delete_scraps(run)
+            for each in run.with_nested():
+                _delete_scraps(each)
             _announce(run, session, loop.steps.order.state())
             _end_work(session, background)
             remove(str(run.layout.mail))
@@ -86,8 +87,6 @@ def _delete_scraps(run: Run) -> None:
     if any(step.for_each for step in run.steps):
         with suppress(OSError):
             collect_garbage(run.layout, run.spec.steps.keys(), since=run.layout.run.stat().st_mtime_ns)
-    for inner in run.nested.values():
-        _delete_scraps(inner)
 
 
 def _check_folder(layout: Layout, lock: int) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,11 @@ def append_history(path: Path, entries: Iterable[HistoryEntry]) -> None:
     objects = [{"format": FORMAT, **{key: value for key, value in each._asdict().items() if value}} for each in entries]
     with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as file:
         file.write("".join(f"\n{json.dumps(each, separators=(',', ':'))}" for each in objects))
+
+
+def note_of_run(path: Path, what: str, reason: str) -> None:
+    """For a command that has no steward to gather its entries."""
+    append_history(path, [HistoryEntry(round(time.time(), 3), what, reason)])
 
 
 def read_history(path: Path) -> Iterator[HistoryEntry]:

@@ -53,6 +53,13 @@ class Layout:
         """Of the steps that have any state, whether or not the experiment still has them."""
         return sorted(os.listdir(self.steps)) if self.steps.is_dir() else []
 
+    def step_paths(self) -> list[str]:
+        """The same as STEP and OUTER/INNER, with those of nested experiments."""
+        paths = []
+        for name in self.step_names():
+            paths += [name, *(f"{name}/{path}" for path in self.nested(name).step_paths())]
+        return paths
+
     def is_outermost(self) -> bool:
         """Whether an experiment has been run here directly, not as another's step."""
         return self.owner.exists() or self.lock.exists()

@@ -82,14 +82,9 @@ def dict_owner(layout: Layout, digest: str, steps: Mapping[str, str]) -> Owner:
     inherited = {path: size for path, size in last.inherited.items() if _journal_size(layout, path) == size}
     for name in steps:
         if last.steps.get(name, steps[name]) != steps[name]:
-            inherited.update({path: _journal_size(layout, path) for path in _step_paths(layout, name)})
+            paths = [name, *(f"{name}/{path}" for path in layout.nested(name).step_paths())]
+            inherited.update({path: size for path in paths if (size := _journal_size(layout, path))})
     return Owner(None, str(layout.results), digest, {**last.steps, **steps}, inherited)
-
-
-def _step_paths(layout: Layout, name: str) -> list[str]:
-    inner = layout.nested(name)
-    own = [name] if layout.step(name).journal.exists() else []
-    return own + [f"{name}/{path}" for each in inner.step_names() for path in _step_paths(inner, each)]
 
 
 def _journal_size(layout: Layout, path: str) -> int:

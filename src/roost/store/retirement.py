@@ -75,10 +75,14 @@ def with_nested(layout: Layout) -> Iterator[Layout]:
     yield layout
 
 
+def every_step(layout: Layout) -> list[StepLayout]:
+    """Of all the experiments that `with_nested` finds."""
+    return [each.step(name) for each in with_nested(layout) for name in each.step_names()]
+
+
 def superseded_size(layout: Layout) -> int:
     """The bytes that `free_superseded` would free, as far as a quick look tells."""
-    steps = [each.step(name) for each in with_nested(layout) for name in each.step_names()]
-    return sum(superseded.superseded_bytes(step) + sum(map(_size, _history(step))) for step in steps)
+    return sum(superseded.superseded_bytes(step) + sum(map(_size, _history(step))) for step in every_step(layout))
 
 
 def free_superseded(step: StepLayout) -> int:

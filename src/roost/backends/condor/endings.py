@@ -2,8 +2,6 @@
 
 import re
 import time
-from contextlib import suppress
-from pathlib import Path
 
 from roost.backends.condor import tools
 from roost.scheduler.model import JobNews, JobState
@@ -50,7 +48,7 @@ def with_history(news: JobNews, ad: tools.Ad) -> JobNews:
 def as_held(news: JobNews, ad: tools.Ad) -> JobNews:
     code, subcode, reason = ad.get("HoldReasonCode"), ad.get("HoldReasonSubCode"), str(ad.get("HoldReason", ""))
     host = "" if code == _BY_USER else news.host
-    news = news._replace(state=JobState.HELD, host=host, cause=f"its job was held: {reason}", age=_age_when_stopped(ad))
+    news = news._replace(state=JobState.HELD, host=host, cause=f"its job was held: {reason}", age=age_when_stopped(ad))
     if code not in (_BY_USER, *_BY_POLICY):  # an administrator's script holds jobs as a user does
         out_of_memory = code == _OUT_OF_RESOURCES and subcode != _OF_DISK
         return news._replace(out_of_memory=out_of_memory, out_of_time=code in _TOO_LONG)
@@ -59,7 +57,15 @@ def as_held(news: JobNews, ad: tools.Ad) -> JobNews:
     return _by_its_words(news, reason)
 
 
-def _age_when_stopped(ad: tools.Ad) -> float:
+def as_removed(news: JobNews, reason: str, age: float) -> JobNews:
+    """For a job that has gone. Only the event log has the reason, if there is one."""
+    if news.fault or not reason:
+        return news
+    return _by_its_words(news._replace(cause=f"its job was removed: {reason}", age=age), reason)
+
+
+def age_when_stopped(ad: tools.Ad) -> float:
+    """Without the time that it then takes to leave."""
     stopped = ad.get("EnteredCurrentStatus", 0)
     return float(max(0, stopped - ad.get("JobCurrentStartDate", stopped)))
 
@@ -68,29 +74,3 @@ def _by_its_words(news: JobNews, reason: str) -> JobNews:
     """A policy that covers both is taken to be about time, which raises no task's memory."""
     out_of_time = bool(_SAYS_TIME.search(reason))
     return news._replace(out_of_time=out_of_time, out_of_memory=not out_of_time and bool(_SAYS_MEMORY.search(reason)))
-
-
-class Removals:
-    """A job that has been removed soon leaves the queue, and then only its event log says why."""
-
-    def __init__(self, events: Path) -> None:
-        self._events = events
-        self._read = 0
-        self._reasons: dict[str, str] = {}
-        self._ages: dict[str, float] = {}
-
-    def note_age(self, job: str, ad: tools.Ad) -> None:
-        """Without the time that it then takes to leave."""
-        self._ages[job] = _age_when_stopped(ad)
-
-    def explained(self, news: JobNews) -> JobNews:
-        with suppress(FileNotFoundError), self._events.open("rb") as file:
-            file.seek(self._read)
-            whole, end, _ = file.read().rpartition(b"...\n")
-            self._read += len(whole + end)
-            for cluster, process, reason in re.findall(rb"^009 \((\d+)\.(\d+)\..*\n\t(.*)", whole, re.MULTILINE):
-                self._reasons[f"{int(cluster)}.{int(process)}"] = reason.decode(errors="replace").strip()
-        if news.fault or not (reason := self._reasons.pop(news.id, "")):
-            return news
-        news = news._replace(cause=f"its job was removed: {reason}", age=self._ages.pop(news.id, 0.0))
-        return _by_its_words(news, reason)

@@ -7,6 +7,7 @@ import getpass
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 
 from roost.backends.condor import tools
 from roost.backends.condor.machines import Collector
@@ -33,11 +34,10 @@ def queue_first_runners(run: Run, dag_job: str, queue: RunQueue, collector: Coll
     pool = CondorPool(run, dag_job, queue, prompts=False)
     with _unsuspendable(), suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
         scheduler, settings = Scheduler(0, 1, 0), {}
-        for number, (inner, step) in zip(range(_MOST_STEPS), _first_steps(run), strict=False):
+        for number, (inner, step) in enumerate(islice(_first_steps(run), _MOST_STEPS)):
             name, plan = str(number), inner.ready_plans[step.name]
-            if tasks := sorted(
-                task for tasks in foresee(inner, plan).reasons.values() for task in tasks if task < len(plan.points)
-            ):
+            to_run = chain.from_iterable(foresee(inner, plan).reasons.values())
+            if tasks := sorted(task for task in to_run if task < len(plan.points)):  # not those of later rounds
                 settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
                 scheduler.handle(events.StepOpened(name, Ledger(), policy, PlanPlaces(plan, name)))
                 scheduler.handle(events.TasksAdded(name, tasks))

@@ -9,9 +9,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from roost.backends.condor import tools
+from roost.backends.condor.dag import CRASHED, FAILED
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.backends.condor.run_queue import RunQueue
-from roost.backends.condor.steward_script import CRASHED, FAILED
 from roost.backends.condor.submission import submit_side_cores
 from roost.backends.condor.user_dags import UserDags
 from roost.backends.local.fork_server import ForkServer

@@ -10,13 +10,13 @@ from contextlib import suppress
 
 from roost.backends.condor import endings, tools
 from roost.backends.condor.bundle import SOURCES, write_packed_runner
-from roost.backends.condor.containers import failed_starts, image_commands
+from roost.backends.condor.containers import image_commands
 from roost.backends.condor.dag import owned_attributes, owned_by
+from roost.backends.condor.event_log import STARTED, EventLog
 from roost.backends.condor.machines import Collector
-from roost.backends.condor.paths import plain
 from roost.backends.condor.run_queue import RunQueue
 from roost.backends.condor.runners import describe
-from roost.backends.condor.tools import CondorError, literal
+from roost.backends.condor.tools import CondorError, literal, plain
 from roost.backends.last_words import last_words
 from roost.common.folders import remove
 from roost.common.resources import Resources
@@ -28,9 +28,7 @@ from roost.scheduler.actions import Submit
 from roost.scheduler.model import InputDisk, JobNews, JobRequest, JobState, PoolSnapshot, Profile
 from roost.steward.pool import JobSettings, Refused, RefusedForGood
 
-_ROUTINE_EVENTS = {b"000", b"006", b"040"}  # submitted, size updated, files transferred
 _PYTHON = "python.tar.gz"  # which launch.sh asks for on a host that has none
-_STARTED_EVENT = b"001"
 _ATTRIBUTES = (
     *endings.ATTRIBUTES,
     *("LastRejMatchReason", "RemoteHost", "LastRemoteHost", "RoostWave", "RoostRunner"),
@@ -59,9 +57,8 @@ class CondorPool:
         self._attributes = owned_attributes(run, dag_job)
         self._tracked: dict[str, str] = {}  # each job's wave, if it carries one
         self._removed: set[str] = set()
-        self._failed_starts: dict[str, tuple[str, str]] = {}  # by job, the host and the cause
-        self._removals = endings.Removals(run.layout.jobs / "events")
-        self._events_read = 0
+        self._log = EventLog(run.layout.jobs / "events")
+        self._ages: dict[str, float] = {}  # of the jobs that are leaving, when they were stopped
         self._asked_at = self._ask_at = self._event_at = 0.0
         self._has_adopted = False
 
@@ -107,8 +104,10 @@ class CondorPool:
         return jobs
 
     def has_news(self) -> bool:
-        """The event log only says when to ask the queue, so its format hardly matters."""
-        self._read_events()
+        if codes := self._log.new_codes():
+            delay = 3.0 if codes == {STARTED} else 0.15
+            self._event_at = time.monotonic()
+            self._ask_at = min(self._ask_at, max(self._event_at + delay, self._asked_at + 0.5))
         return time.monotonic() >= self._ask_at
 
     def jobs(self) -> Sequence[JobNews]:
@@ -124,8 +123,9 @@ class CondorPool:
         ended = (tools.REMOVED, tools.COMPLETED)
         ads = {job: ad for job, ad in ads.items() if job in leaving or ad["JobStatus"] not in ended}
         for job in leaving:
-            self._removals.note_age(job, ads[job])
+            self._ages[job] = endings.age_when_stopped(ads[job])
             self._ask_at = min(self._ask_at, now + 2)
+        self._log.catch_up()
         gone = [self._gone(job) for job in self._tracked.keys() - ads.keys()]
         self._tracked = {job: ad.get("RoostWave", "") for job, ad in ads.items()}
         if not self._has_adopted:
@@ -163,9 +163,9 @@ class CondorPool:
             self._queue.clear(self._mine, patience=5)
 
     def _with_failed_start(self, news: JobNews) -> JobNews:
-        if news.id not in self._failed_starts:
+        if news.id not in self._log.failed_starts:
             return news
-        host, cause = self._failed_starts.pop(news.id)
+        host, cause = self._log.failed_starts.pop(news.id)
         return news._replace(state=JobState.HELD, host=host, cause=cause, fault=True, eviction="")
 
     def _ship_runner(self) -> None:
@@ -174,30 +174,16 @@ class CondorPool:
             shutil.copyfile(SOURCES / "launch.sh", folder / "launch.sh")
             os.chmod(folder / "launch.sh", 0o755)
             write_packed_runner(folder / "runner.packed")
-        if not (folder / _PYTHON).exists() and (python := _runner_python(self._run)):
+        pythons = (runner_python(run.spec) for run in self._run.with_nested())
+        if not (folder / _PYTHON).exists() and (python := next(filter(None, pythons), "")):
             with suppress(FileNotFoundError), open(python, "rb") as source, replacing(folder / _PYTHON) as copy:
                 shutil.copyfileobj(source, copy)
-
-    def _read_events(self) -> None:
-        path = self._layout.jobs / "events"
-        with suppress(FileNotFoundError):
-            if path.stat().st_size > self._events_read:
-                with path.open("rb") as file:
-                    file.seek(self._events_read)
-                    events = file.read()
-                    self._events_read = file.tell()
-                codes = set(re.findall(rb"^(\d{3}) \(", events, re.MULTILINE))
-                for job, host, cause in failed_starts(events.decode(errors="replace")):
-                    self._failed_starts[job] = (host, cause)
-                if not codes or codes - _ROUTINE_EVENTS:
-                    delay = 3.0 if codes - _ROUTINE_EVENTS == {_STARTED_EVENT} else 0.15
-                    self._ask_at = min(self._ask_at, max(time.monotonic() + delay, self._asked_at + 0.5))
-                    self._event_at = time.monotonic()
 
     def _gone(self, job: str) -> JobNews:
         if wave := self._tracked[job]:
             self._unpack(wave)
-        return self._removals.explained(last_words(job, self._layout.jobs / f"{job}.err"))
+        news = last_words(job, self._layout.jobs / f"{job}.err")
+        return endings.as_removed(news, self._log.removals.pop(job, ""), self._ages.pop(job, 0.0))
 
     def _ended_unseen(self) -> list[JobNews]:
         """Jobs that went while no steward was there. What matters is their waves' mail, and a lack of Chirp."""
@@ -219,10 +205,6 @@ class CondorPool:
         for message in sorted((folder / "up").glob(f"{wave}.*")):
             message.rename(self._layout.mail / "up" / message.name)
         remove(str(folder))
-
-
-def _runner_python(run: Run) -> str:
-    return runner_python(run.spec) or next(filter(None, map(_runner_python, list(run.nested.values()))), "")
 
 
 def _may_stall_at_start() -> bool:
@@ -250,6 +232,6 @@ def _news_of(job: str, ad: tools.Ad) -> JobNews:
     )
     if ad["JobStatus"] == tools.HELD:
         return endings.as_held(news, ad)
-    return endings.with_history(
-        news._replace(host="", cause=_why_idle(ad)) if news.state is JobState.IDLE else news, ad
-    )
+    if news.state is JobState.IDLE:
+        news = news._replace(host="", cause=_why_idle(ad))
+    return endings.with_history(news, ad)

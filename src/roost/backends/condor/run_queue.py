@@ -9,7 +9,7 @@ from roost.backends.condor.tools import Ad, CondorError, literal
 from roost.files import read_json, write_json
 from roost.steward.mail.mailboxes import Mailboxes
 from roost.store.layout import Layout
-from roost.store.retirement import with_nested
+from roost.store.retirement import every_step
 
 _TIME_TO_SAVE = 120.0
 
@@ -46,8 +46,7 @@ class RunQueue:
     def clear(self, where: str = "true", patience: float = 20) -> None:
         """Only tasks that may be saving checkpoints are waited for."""
         Mailboxes(self._layout).announce_cancel()
-        steps = [each.step(name) for each in with_nested(self._layout) for name in each.step_names()]
-        if any(step.checkpoints.exists() and step.staging.exists() for step in steps):
+        if any(step.checkpoints.exists() and step.staging.exists() for step in every_step(self._layout)):
             patience = _TIME_TO_SAVE
         tools.clear_queue(f"{self._own} && {where}", patience, self.record.schedd)
 

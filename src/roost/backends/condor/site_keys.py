@@ -1,7 +1,6 @@
 """The submit commands that say whose a job is, which DAGMan's job and the steward's need as much as the runners do."""
 
 import re
-from collections.abc import Iterator, Mapping
 
 from roost.plan.run import Run
 from roost.spec.submit import merged_commands
@@ -15,8 +14,8 @@ _OF_RUNNERS = re.compile(r"\+.*(time|duration|flavou?r|periodic|image|request|re
 def site_keys(run: Run) -> list[str]:
     """As lines of a submit file. Where steps differ, the first one's value counts."""
     commands = dict(user_defaults(run.spec.snapshot).get("condor", {}))
-    for table in reversed(list(_step_tables(run))):
-        commands = merged_commands(commands, dict(table))
+    for _, step in reversed(list(run.all_steps())):
+        commands = merged_commands(commands, dict(step.condor))
     return [
         f"{name} = {value}"
         for name, value in commands.items()
@@ -27,11 +26,3 @@ def site_keys(run: Run) -> list[str]:
 def appending(lines: list[str]) -> list[str]:
     """As options of condor_submit_dag."""
     return [word for line in lines for word in ("-append", line)]
-
-
-def _step_tables(run: Run) -> Iterator[Mapping[str, str]]:
-    for step in run.steps:
-        if step.name in run.nested:
-            yield from _step_tables(run.nested[step.name])
-        else:
-            yield step.condor

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from roost.backends.condor import tools
 from roost.backends.condor.machines import Collector
-from roost.backends.condor.paths import is_plain
 from roost.backends.condor.runners import describe
 from roost.backends.condor.site_keys import appending, site_keys
-from roost.backends.condor.tools import CondorError, literal
+from roost.backends.condor.tools import CondorError, is_plain, literal
 from roost.backends.local.pool import usable_cores
 from roost.plan.hosts import full_name
 from roost.plan.run import Run
@@ -31,11 +30,10 @@ _HOSTS_ASKED = 5
 _MOST_SUBMIT_CORES = 4  # the access point is shared
 
 
-def preflight(run: Run, collector: Collector) -> list[str]:
+def preflight(top: Run, collector: Collector) -> list[str]:
     """Refuse what can't work on this pool. Returns warnings of what would have to change for the run to finish."""
-    warnings = [warning for inner in run.nested.values() for warning in preflight(inner, collector)]
-    tried = set()
-    for step in run.steps:
+    warnings, tried = [], set()
+    for run, step in top.all_steps():
         if step.dag and not (step.skip or is_plain(os.path.basename(step.dag))):
             raise run.spec.error(step, "dag", "DAGMan can't take a file name with spaces or punctuation. Rename it.")
         if step.skip or not step.stages or step.on == "submit":
@@ -62,12 +60,8 @@ def preflight(run: Run, collector: Collector) -> list[str]:
 
 def submit_side_cores(run: Run) -> int:
     """For the steps with on = "submit"."""
-    return min(usable_cores(), max(_MOST_SUBMIT_CORES, _widest_submit_task(run)))
-
-
-def _widest_submit_task(run: Run) -> int:
-    own = (step.cpus for step in run.steps if step.on == "submit")
-    return max([1, *own, *map(_widest_submit_task, run.nested.values())])
+    widths = [step.cpus for _, step in run.all_steps() if step.on == "submit"]
+    return min(usable_cores(), max([_MOST_SUBMIT_CORES, *widths]))
 
 
 def has_chirp(host: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import json
 import os
 import re
@@ -22,6 +23,8 @@ IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = 1, 2, 3, 4, 5, 7
 # Whether a submission prompts the schedd to look for jobs to start.
 PROMPT = "_CONDOR_SUBMIT_SEND_RESCHEDULE"
 _OLDEST = (10, 4)  # whose condor_submit_dag has -insert_env
+# Of paths in a DAG or a submit file, where no quoting works in every version.
+is_plain = re.compile(r"[A-Za-z0-9_@./+=-]+").fullmatch
 
 
 class CondorError(RoostError):
@@ -142,3 +145,20 @@ def clear_queue(constraint: str, patience: float, schedd: str = "") -> None:
         jobs = queued(constraint, schedd=schedd)
         if jobs and time.monotonic() > started + patience + 30:
             raise CondorError(f"These jobs won't leave the queue: {' '.join(map(job_id, jobs[:10]))}")
+
+
+def own_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "roost"
+
+
+def plain(folder: Path) -> Path:
+    """The folder itself if its path `is_plain`, or else a link to it."""
+    if is_plain(str(folder)):
+        return folder
+    link = own_folder() / "links" / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    if not is_plain(str(link)):
+        raise RoostError(f"HTCondor can't use the path {folder}. Give --dir a path without spaces or punctuation.")
+    link.parent.mkdir(0o700, parents=True, exist_ok=True)
+    if not link.is_symlink():
+        link.symlink_to(folder)
+    return link

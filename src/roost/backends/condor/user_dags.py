@@ -9,10 +9,9 @@ from pathlib import Path
 from roost.backends.condor import tools
 from roost.backends.condor.dag import owned_attributes, owned_by
 from roost.backends.condor.dag_waits import log_tail
-from roost.backends.condor.paths import is_plain, plain
 from roost.backends.condor.run_queue import RunQueue
 from roost.backends.condor.site_keys import appending, site_keys
-from roost.backends.condor.tools import CondorError, literal
+from roost.backends.condor.tools import CondorError, is_plain, literal, plain
 from roost.errors import RoostError
 from roost.plan.run import Run
 from roost.steward.pool import DagOutcome

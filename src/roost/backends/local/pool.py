@@ -128,8 +128,7 @@ class LocalPool:
 
 def _may_need_gpus(run: Run) -> bool:
     """An experiment that a step has yet to write may."""
-    own = (step.uses_gpus or (step.experiment and step.name not in run.nested) for step in run.steps if not step.skip)
-    return any(own) or any(map(_may_need_gpus, run.nested.values()))
+    return any(step.uses_gpus or step.experiment for _, step in run.all_steps() if not step.skip)
 
 
 def _has_ended(connection: socket.socket) -> bool:
