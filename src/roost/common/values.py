@@ -57,6 +57,8 @@ def is_none(value: str) -> bool:
 
 def value_of(thing: Any) -> str:
     """The value for a Python object. Raises TypeError if it can't be stored without loss."""
+    if type(thing) is int:
+        return f"i{thing}"
     if isinstance(thing, bool):
         return "btrue" if thing else "bfalse"
     if isinstance(thing, int):
@@ -169,4 +171,6 @@ def names_used(template: str) -> list[str]:
 
 def expand(template: str, texts: Mapping[str, str], quote: Callable[[str], str] = str) -> str:
     """Replace each ``$name`` by its quoted text, and ``$$`` by a dollar. Raises KeyError for an unknown name."""
+    if "$" not in template:
+        return template
     return _VARIABLE.sub(lambda found: found[1] or quote(texts[found[2] or found[3]]), template)

@@ -70,12 +70,16 @@ class ServedStep:
         self._tickets = tickets
         self._unusual: dict[int, QueuedTask] = {}  # tasks with needs of their own, which can't go through the queue
         self._bunches: set[int] = set()
-        self.unreported = 0
+        self._unreported = 0
 
     @property
     def width(self) -> int:
         """How many of its tasks can run at once."""
         return min(self._fitting, self.slots or self._fitting)
+
+    @property
+    def is_hungry(self) -> bool:
+        return len(self.unfinished) <= self.width
 
     @property
     def has_backlog(self) -> bool:
@@ -190,10 +194,10 @@ class ServedStep:
         """
         results = self.filter.apply(results, self.details)
         self._forget([row[ATTEMPT] for row, _ in results])
-        self.unreported += len(results)
-        urgent = self.unreported >= len(self.unfinished) - self.width
+        self._unreported += len(results)
+        urgent = self._unreported >= len(self.unfinished) - self.width
         if urgent:
-            self.unreported = 0
+            self._unreported = 0
         return results, urgent
 
     def running(self) -> list[tuple[int, float]]:

@@ -14,8 +14,7 @@ TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task 
 FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe
 MOST_SERVERS = 8  # fork servers that a worker keeps
 
-_CLOCK = struct.Struct("<d")
-_CLOCK_AT = 24
+_CLOCK_AT = 24  # a double
 _VERDICT = struct.Struct("<dB")
 _VERDICT_AT = 32
 _STOPPING_AT = 41
@@ -48,16 +47,17 @@ class Slot:
         os.close(descriptor)
         # The kernel writes a token straight in here, so no crash can lose one.
         self.token_buffer = [memoryview(self._memory)[: TOKEN.size]]
+        self._clock = memoryview(self._memory)[_CLOCK_AT:_VERDICT_AT].cast("d")
 
     def token(self) -> tuple[int, int, int]:
         return TOKEN.unpack_from(self._memory)
 
     def clock(self) -> float:
         """When the task's time allowance began, or 0 between tasks."""
-        return float(_CLOCK.unpack_from(self._memory, _CLOCK_AT)[0])
+        return self._clock[0]
 
     def set_clock(self, now: float) -> None:
-        _CLOCK.pack_into(self._memory, _CLOCK_AT, now)
+        self._clock[0] = now
 
     def stage(self) -> int:
         return int(_STAGE.unpack_from(self._memory, _STAGE_AT)[0])

@@ -44,6 +44,7 @@ from roost.runner.workspace import Workspaces
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
 _HAND_ON_SECONDS = 5.0  # for a runner that has been told to stop; its job may be killed soon after
+_GATHERING = 20  # milliseconds for which results may wait in workers' pipes, so that one waking does for many
 _DOORBELL = 0  # a local runner's standard input, which its steward writes to after posting orders
 
 
@@ -94,6 +95,7 @@ class Supervisor:
         self._files = self._steps.held.files
         self._limits = Limits(self._allocation.memory, self._tickets)
         self._has_had_tasks = False
+        self._has_read: list[WorkerProcess] = []  # workers that gave results in this cycle
         self._began = self._renewed_at = self._checked_at = self._tidied_at = time.monotonic()
 
     def run(self) -> Farewell:
@@ -143,6 +145,10 @@ class Supervisor:
         events = select.poll()
         for descriptor in handlers:
             events.register(descriptor, select.POLLIN)
+        self._gather_results(events)
+        for worker in self._steps.pool.step_of:
+            events.register(worker.child.replies, select.POLLIN)
+            handlers[worker.child.replies] = partial(self._on_worker, worker)
         busy = self._busy_steps()
         for step in busy:
             if step.queue.overflowing:
@@ -156,13 +162,17 @@ class Supervisor:
         if self._state is not RunnerState.LEAVING:
             self._steps.start_tasks()
             self._keep_watch(time.monotonic())
-            self._pace()
+            self._mail.hungry = bool(self._tickets.wanted) or all(step.is_hungry for step in self._steps)
+
+    def _gather_results(self, other_events: select.poll) -> None:
+        """While workers are going through quick tasks, let them be until a turn ends or something else happens."""
+        workers, self._has_read = self._has_read, []
+        if any(worker.share for worker in workers) and not any(worker.is_gushing for worker in workers):
+            self._steps.pool.contention.wait_for_ring(other_events, _GATHERING)
 
     def _handlers(self) -> dict[int, Callable[[], object]]:
-        """What to do when each descriptor turns readable."""
-        handlers: dict[int, Callable[[], object]] = {
-            worker.child.replies: partial(self._on_worker, worker) for worker in self._steps.pool.step_of
-        }
+        """What to do when each descriptor turns readable, other than workers'."""
+        handlers: dict[int, Callable[[], object]] = {}
         for step in self._steps:
             if step.setup and step.state is StepState.SETTING_UP:
                 handlers[step.setup.replies] = partial(self._steps.on_setup_ended, step)
@@ -174,19 +184,6 @@ class Supervisor:
 
     def _busy_steps(self) -> list[ServedStep]:
         return [step for step in self._steps if step.unfinished]
-
-    def _pace(self) -> None:
-        """With a long backlog, sleep a little so as to wake once for many quick results."""
-        busy = self._busy_steps()
-        has_tickets = bool(self._tickets.wanted)
-        self._mail.hungry = has_tickets or all(len(step.unfinished) <= step.width for step in busy)
-        backlog = [step for step in busy if step.has_backlog]
-        if has_tickets or not backlog:
-            return
-        if len(busy) > 1 or self._steps.pool.contention.flag[0]:
-            time.sleep(0.001)  # no longer, as a core stands idle from the end of one turn until we give the next
-        else:
-            time.sleep(0.002 if backlog[0].unreported > 500 else 0.01)
 
     def _describe(self) -> Report:
         """Called in the mail thread."""
@@ -233,6 +230,7 @@ class Supervisor:
             if altered:
                 self._close("a cached input was altered")  # the next runner verifies its cache afresh
             if results:
+                self._has_read.append(worker)
                 self._steps.send_results(step, results)
 
     def _obey(self, orders: list[Order]) -> None:

@@ -49,8 +49,6 @@ class Log:
 
     def content(self, redactor: Redactor, may_be_cut: bool = False) -> bytes:
         """With secrets masked. `may_be_cut` says that the program may have been in the middle of printing one."""
-        if not self.data:
-            return b""
         if len(self.data) > HEAD + TAIL:
             self._trim()
         if not self.dropped:

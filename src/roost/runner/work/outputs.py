@@ -74,7 +74,9 @@ class OutputManifest:
 
     def add(self, path: str, under: str, move: bool, lenient: bool = False) -> None:
         """Links that stay inside `path` are kept, and others followed. `lenient` leaves out what can't be sent."""
-        self._add(path, path, under, move and os.path.realpath(path) == os.path.abspath(path), lenient, 0)
+        folder = os.path.dirname(path)
+        is_behind_link = folder != "" and os.path.realpath(folder) != os.path.abspath(folder)
+        self._add(path, path, under, move and not is_behind_link, lenient, 0)
 
     def close(self) -> None:
         """Files are moved last, since links to them may have had to be followed."""

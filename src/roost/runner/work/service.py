@@ -47,6 +47,7 @@ class _Service:
         while isinstance(turn := read_command(self._commands), TakeTurn):
             self._take_turn(worker, turn)
             write_frame(self._results, b"")
+            self._contention.ring()
         worker.close()
 
     def _take_turn(self, worker: Worker, turn: TakeTurn) -> None:

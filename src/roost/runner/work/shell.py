@@ -19,7 +19,7 @@ _STRICT = ("-e", "-u", "-o", "pipefail")
 _QUICK_SECONDS = 0.05  # beyond this, starting a fresh bash costs too little to matter
 # What could tell a subshell of a warm bash from a fresh one.
 _NEEDS_OWN_BASH = re.compile(r"\$\{?[$_!-]|BASH|SHLVL|PPID|SECONDS|LINENO|\b(kill|trap|source|eval|set|declare)\b|\. ")
-_ALTERS_BASH = ("BASH_ENV", "SHELLOPTS", "BASHOPTS", "POSIXLY_CORRECT", "EXECIGNORE")
+_ALTERS_BASH = frozenset(["BASH_ENV", "SHELLOPTS", "BASHOPTS", "POSIXLY_CORRECT", "EXECIGNORE"])
 _WARM_LOOP = (
     'while IFS= read -r -d "" -u 3 __roost; do '
     '(exec 2>&5 3<&- 4>&- 5>&-; eval "$__roost"); echo $? >&4; done 5>&2 2>/dev/null'
@@ -44,7 +44,7 @@ class Shell:
         self.peak = 0  # of the last command, in bytes, where the kernel tells
         self._bash = find_program("bash", environment.get("PATH", "")) or "/bin/bash"
         self._children = children
-        self._shortcuts = not any(name in environment for name in _ALTERS_BASH)
+        self._shortcuts = _ALTERS_BASH.isdisjoint(environment)
         self._direct: dict[str, list[Program] | None] = {}
         self._quick: set[str] = set()
         self._warm: _WarmBash | None = None
@@ -52,7 +52,7 @@ class Shell:
     def run(self, command: str, variables: Mapping[str, str], arguments: Sequence[str], logs: Sequence[Log]) -> int:
         self.peak = 0
         self._children.reset_streams()
-        shortcuts = self._shortcuts and not any(name in variables for name in ("PATH", *_ALTERS_BASH))
+        shortcuts = self._shortcuts and "PATH" not in variables and _ALTERS_BASH.isdisjoint(variables)
         if shortcuts and (pids := self._start_directly(command, variables)):
             return self._finish(pids, logs)
         started = time.monotonic()

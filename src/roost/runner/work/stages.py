@@ -75,6 +75,9 @@ class Stages:
         self._restart_code = settings["exit_code"] if settings else None
         self._eviction = Eviction(self.slot, self.children, self.checkpointer)
         self.reused = None
+        self._calls_differ = bool(config["task_env"]) or len(self.stages) > 1  # in their variables
+        self._leaves_files = bool(config["outputs"] or config["intermediates"])
+        self._folder = os.fsencode(scratch.folder)
         if targets := [stage["call"] for stage in self.stages if stage["call"] and stage["reuse"]]:
             from roost.runner.work.calls.reused import ReusedCalls
 
@@ -190,7 +193,7 @@ class Stages:
 
     def _reused_call(self, task: Task, index: int, stage: StageConfig, target: str) -> dict[str, str]:
         assert self.reused
-        if task.details or self.config["task_env"] or self._try != "1" or stage["turnstile"] or len(self.stages) > 1:
+        if task.details or self._calls_differ or self._try != "1" or stage["turnstile"]:
             os.environ.update(_call_variables(task, stage), **self.parameters.own_env(task))
             self._try = os.environ["ROOST_ATTEMPT"]
         if index or "inputs" in task.details:
@@ -204,9 +207,10 @@ class Stages:
             return returned_columns(self.reused.run(target, self.parameters.arguments(task), task.logs))
         finally:
             self.slot.enter(index, False)
-            os.chdir(self.environment["PWD"])
-            task.peak = max(task.peak, self.reused.take_peak())
-            if self.config["outputs"] or self.config["intermediates"] or index + 1 < len(self.stages):
+            os.chdir(self._folder)
+            if (peak := self.reused.take_peak()) > task.peak:
+                task.peak = peak
+            if self._leaves_files or index + 1 < len(self.stages):
                 self.reused.flush_files((f"{self._scratch.folder}/", f"{self.environment.get('TMPDIR')}/"))
             if self.children.has_leftovers():
                 self.is_spent = True

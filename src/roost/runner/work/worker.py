@@ -49,7 +49,9 @@ class Worker:
         self.stages = Stages(config, toolkit, join, self.scratch)
         self.leaves_files = bool(config["outputs"] or config["intermediates"])
         self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
-        self.copied_mark = copied_mark(self.stages.environment)
+        self.always_packs = self.leaves_files or config["keep_scratch"] == "always"
+        self.emptied = config["emptied"]
+        self.copied_mark = os.fsencode(copied_mark(self.stages.environment))
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = []
 
@@ -72,11 +74,12 @@ class Worker:
             else:
                 self.begin(task)
                 self.stages.run(task)
-            task.peak = max(task.peak, self.slot.peak(task.started))
+            if (weighed := self.slot.peak(task.started)) > task.peak:
+                task.peak = weighed
             self.slot.set_clock(0)
             if (task.failure or self.writes_files) and was_full_since(self.config["workspace"], task.started):
                 task.failure = Failure(failure.DISK, "the disk that holds its scratch folder is full")
-            if task.failure or self.leaves_files or self.config["keep_scratch"] == "always":
+            if task.failure or self.always_packs:
                 self.pack(task, extra)
             if cleared := self.scratch.prepare(self.inputs):
                 extra["scratch_bytes"] = cleared
@@ -93,17 +96,19 @@ class Worker:
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
             self.stages.is_spent = True
-        remove_litter(self.config["emptied"], self.config["not_litter"])
+        if self.emptied:
+            remove_litter(self.emptied, self.config["not_litter"])
         self.report(task, extra)
 
     def begin(self, task: Task) -> None:
-        inputs, last_inputs = entries_from(task.details.get("inputs", ())), self.inputs
+        last_inputs = self.inputs
+        inputs = entries_from(task.details["inputs"]) if "inputs" in task.details else []
         if inputs != last_inputs or not self.scratch.ready:
             self.inputs = inputs
             self.scratch.prepare(inputs)
         self.scratch.ready = False
         if self.renewals < 0:  # a task that ended with its worker has cleared nothing up
-            remove_litter(self.config["emptied"], self.config["not_litter"])
+            remove_litter(self.emptied, self.config["not_litter"])
         self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
             self.renewals = self.scratch.renewals
@@ -171,14 +176,15 @@ class Worker:
             if task.failure.kind in failure.NOT_ITS_FAULT:
                 extra.pop("parcel", None)
         may_be_cut = task.failure is not None and task.failure.kind in _KILLED
-        out = task.logs[0].content(self.stages.redactor, may_be_cut)
-        err = task.logs[1].content(self.stages.redactor, may_be_cut)
+        stdout, stderr = task.logs
+        out = stdout.content(self.stages.redactor, may_be_cut) if stdout.data else b""
+        err = stderr.content(self.stages.redactor, may_be_cut) if stderr.data else b""
         columns = "" if task.failure else record_of(task.columns)
-        micros = max(0, int((time.time() - task.started) * 1e6))
+        seconds = time.time() - task.started
         row = (
             task.attempt,
             int(task.started * 1e3),
-            micros,
+            int(seconds * 1e6) if seconds > 0 else 0,
             task.peak >> 10,
             columns,
             len(out),

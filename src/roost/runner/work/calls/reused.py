@@ -68,9 +68,9 @@ class ReusedCalls:
         sys.stderr.flush()
         self._flush_c_streams(None)
         with self._lock:
-            for file, log in zip(self._files, logs):
+            for file in self._files:
                 if size := os.lseek(file, 0, os.SEEK_END):
-                    log.add_file(file, size)
+                    logs[self._files.index(file)].add_file(file, size)
                     os.ftruncate(file, 0)
 
     def flush_files(self, folders: tuple[str, ...]) -> None:
