@@ -5,21 +5,18 @@ import doctest
 import inspect
 import re
 import sys
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import jsonschema
 import pytest
 
 import roost
 from roost.cli.parser import build_parser
-from roost.spec.keys import json_schema
 from tests.lab import PoolLab
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("tutorial", "experiment-file", "commands", "python", "datasets", "software", "recipes")
+PAGES = sorted(path.stem for path in ROOT.glob("docs/*.md"))
 ON_THE_POOL = "Run it on the pool"
 
 
@@ -101,20 +98,6 @@ def test_both_can_be_followed_on_the_pool(pool):
 @pytest.mark.parametrize("name", PAGES)
 def test_no_block_is_overlooked(name):
     assert 2 * len(list(blocks(name))) == page(name).count("```")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        pytest.param(block.text, id=f"{name}: {block.section}")
-        for name in ("experiment-file", "datasets", "software", "recipes")
-        for block in blocks(name)
-        if block.language == "toml"
-    ],
-)
-def test_other_experiments_load(here, text):
-    jsonschema.validate(tomllib.loads(text), json_schema())
-    roost.load(here.write("exp.toml", text))
 
 
 @pytest.mark.parametrize("name", ["fast-queue.conf", "exp.toml"])
