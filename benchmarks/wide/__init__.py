@@ -6,7 +6,7 @@ from functools import partial
 
 from benchmarks.contest import ROOST, Contest, Sizes, Target, at_most
 from benchmarks.places import Place, Sample
-from benchmarks.wide import features, files, idle, million
+from benchmarks.wide import features, files, idle, million, streams
 from benchmarks.workloads import STANDARD_SITE
 
 
@@ -23,6 +23,9 @@ class Case:
 
 CASES = [
     Case("million", "{:,} Python calls", million.measure, 1_000_000, 2000, targets=[at_most(1, million.STATUS)]),
+    Case("stream", "{:,} rows through three streamed steps", streams.stream, 1_000_000, 2000),
+    Case("join", "a join of two steps of {:,} rows", streams.join, 1_000_000, 2000),
+    Case("groups", "{:,} rows in groups of ten", streams.groups, 1_000_000, 2000),
     Case("table", "a table of {:,} rows, a call each", features.table, 1_000_000, 2000),
     Case("for-each", "{:,} tasks that each read an earlier task's output", features.for_each, 5000, 50),
     Case("best", "the best of {:,} tasks with 100 kB of output each", features.best, 5000, 50),
