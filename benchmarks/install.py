@@ -14,6 +14,7 @@ _FROM_PYPI = {
     "conda-pack": ["conda-pack"],
     "dask": ["dask[distributed]", "dask-jobqueue"],
     "hyperqueue": ["hyperqueue"],  # its Python API; neither PyPI, Debian nor conda-forge offers its `hq` command
+    "pandas": ["pandas"],  # no peer, but what some tasks import
     "snakemake": ["snakemake", "snakemake-executor-plugin-htcondor"],
 }
 NAMES = (*_FROM_PYPI, "taskvine", "parallel")

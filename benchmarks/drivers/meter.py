@@ -5,6 +5,17 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
+
+
+def cpu_of_others() -> float:
+    """Seconds used by the processes that are left in this namespace, and by those that they have waited for."""
+    ticks = 0
+    for name in os.listdir("/proc"):
+        if name.isdigit() and name != "1":
+            with suppress(OSError), open(f"/proc/{name}/stat", "rb") as file:
+                ticks += sum(map(int, file.read().rpartition(b")")[2].split()[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def main(timeout: float, argv: list[str]) -> None:
@@ -19,6 +30,8 @@ def main(timeout: float, argv: list[str]) -> None:
         pid, status, usage = os.wait4(-1, 0)
         cpu += usage.ru_utime + usage.ru_stime
     finished = time.monotonic()
+    if os.getpid() == 1:
+        cpu += cpu_of_others()
     if status:
         late = finished - started >= timeout
         ending = f"took over {timeout:g} s" if late else f"exited with {os.waitstatus_to_exitcode(status)}"

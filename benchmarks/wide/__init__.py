@@ -6,8 +6,9 @@ from functools import partial
 
 from benchmarks.contest import ROOST, Contest, Sizes, Target, at_most
 from benchmarks.places import Place, Sample
-from benchmarks.wide import features, files, idle, million, streams
-from benchmarks.workloads import STANDARD_SITE
+from benchmarks.sweep import Sweep
+from benchmarks.wide import features, files, idle, million, python, reruns, streams
+from benchmarks.workloads import STANDARD_SITE, software
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Case:
     quick: int
     on_pool: int | None = None  # its size there, if that differs
     targets: Sequence[Target] = ()
+
+
+def _in_container(count: int, place: Place) -> Sample:
+    return software.in_container(Sweep(count), place)
 
 
 CASES = [
@@ -40,6 +45,15 @@ CASES = [
     Case("folder", "a folder of {:,} small inputs for each of 20 tasks", files.folder, 10_000, 100),
     Case("big-input", "one input of {:,} MB for each of 6 tasks", files.big_input, 5000, 20),
     Case("outputs", "{:,} tasks with 10 small outputs each", files.outputs, 2000, 20),
+    Case("pandas", "{:,} fresh calls with pandas loaded", python.with_pandas, 1000, 20),
+    Case("map", "roost.map over {:,} values of 10 MB, in and out", python.large_values, 50, 2, on_pool=20),
+    Case("undo", "{:,} edits of 2,000 calls, and then the first version", reruns.undone_edits, 100, 2, on_pool=3),
+    Case("history", "the history of {:,} tasks that were each retried", reruns.history, 5000, 20),
+    Case("workbook", "a workbook of {:,} rows, a call each", features.workbook, 100_000, 200),
+    Case("labelled", "{:,} tasks with labelled and matched columns", features.labelled, 3000, 20),
+    Case("most-steps", "{:,} independent steps", features.independent_steps, 10_000, 5, on_pool=1000),
+    Case("environment", "{:,} fresh calls in a conda environment", software.calls_in_software, 1000, 20),
+    Case("image", "{:,} x /bin/echo in an Apptainer image", _in_container, 5000, 20),
     Case("idle", "{} s of waiting for sleeping tasks", idle.measure, 10, 2, targets=[at_most(1, idle.BUSIEST)]),
 ]
 
@@ -50,10 +64,12 @@ def _through_api(case: Case, count: int, place: Place) -> Sample:
 
 
 def contests(size: Sizes) -> Iterator[Contest]:
-    for where, site in ("local", None), ("pool", STANDARD_SITE):
+    for where, site in ("local", None), ("pool", STANDARD_SITE | {"apptainer": True}):
         for case in CASES:
             count = size(case.on_pool if site and case.on_pool else case.full, case.quick)
-            contenders = {ROOST: partial(case.run, count), "roost-api": partial(_through_api, case, count)}
+            contenders = {ROOST: partial(case.run, count)}
+            if case.run is not python.large_values:  # which has no command
+                contenders["roost-api"] = partial(_through_api, case, count)
             yield Contest(f"wide.{where}.{case.name}", case.title.format(count), contenders, case.targets, site=site)
     count = size(1_000_000, 2000)
     title = f"import and list a catalogue of {count:,} files"

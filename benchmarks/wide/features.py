@@ -17,6 +17,30 @@ def table(count: int, place: Place) -> Sample:
     return sample
 
 
+def workbook(count: int, place: Place) -> Sample:
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(place.folder / "points.xlsx") as book:
+        sheet, bordered = book.add_worksheet(), book.add_format({"border": 1})
+        sheet.write_row(0, 0, ["i", "Sample ID", "dose (mg)", "kept", "plate", "note"])
+        for i in range(1, count + 1):  # as people make them, with empty cells that have a style
+            sheet.write_row(i, 0, [i, f"sample {i}", i / 8, i % 2 == 0, i % 97, "odd" if i % 5 else None], bordered)
+    sample = roost.run(place, roost.step(table="points.xlsx", run=roost.negate(place)))
+    roost.check_rows(Sweep(count, answer=lambda i: -i), roost.rows(place))
+    return sample
+
+
+def labelled(count: int, place: Place) -> Sample:
+    run = [
+        {"shell": 'echo "Val Acc: 0.9, step = 12, VALUE = $i"', "columns": ["value", "step", "val_acc"]},
+        {"shell": "seq -f 'E = %g' 2000", "columns": {"energy": r"E = (\S+)"}},
+    ]
+    sample = roost.run(place, roost.step(count=count, run=run))
+    roost.check_rows(Sweep(count), roost.rows(place))
+    expect({row["energy"] for row in roost.rows(place)} == {"2000"}, "a pattern's last match was not taken")
+    return sample
+
+
 def for_each(count: int, place: Place) -> Sample:
     first = roost.step("first", count, run='echo "$i" >number', outputs=["number"])
     sample = roost.run(place, first + roost.step(for_each="first", run="cat first/number", columns=["value"]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import install
 from benchmarks.contenders import dagman, roost
 from benchmarks.contest import ROOST, Contest, Sizes, at_most, speedup
-from benchmarks.places import ON_NETWORK, Place, Sample, pool_of
+from benchmarks.places import ON_NETWORK, Here, Place, Sample, pool_of
 from benchmarks.sweep import Sweep
 from benchmarks.workloads import STANDARD_SITE
 from testpool import apptainer
@@ -34,7 +34,7 @@ def contests(size: Sizes) -> Iterator[Contest]:
     yield Contest("software.warm", f"{title} again, with a warm cache_dir", warm, [at_most(1, ON_NETWORK)], site=site)
 
     sweep = Sweep(size(10_000, 200))
-    contenders = {ROOST: partial(_in_container, sweep), "no-container": partial(roost.shell, sweep)}
+    contenders = {ROOST: partial(in_container, sweep), "no-container": partial(roost.shell, sweep)}
     title = f"{sweep.count:,} x /bin/echo in an Apptainer image"
     yield Contest("software.container", title, contenders, [speedup(0.5, "no-container")], sweep.count)
 
@@ -47,12 +47,25 @@ def _sweep(packages: tuple[str, ...], place: Place) -> Sweep:
 
 
 def _software(packages: tuple[str, ...], place: Place, folder: str = "first", **keys: str) -> Sample:
-    sweep, built = _sweep(packages, place), _built_by_roost(packages)
-    shutil.copy(built / "bench.lock", place.folder)
-    place.env["XDG_CACHE_HOME"] = str(built)
+    sweep = _sweep(packages, place)
+    _provide(packages, place)
     step = roost.step(each_host=True, run=sweep.stages, columns=["value"], software={"conda": packages}, **keys)
     sample = roost.run(place, step, "--dir", folder)
     sweep.check(row["value"] for row in roost.rows(place, folder=folder))
+    return sample
+
+
+def _provide(packages: tuple[str, ...], place: Place) -> None:
+    built = _built_by_roost(packages)
+    shutil.copy(built / "bench.lock", place.folder)
+    place.env["XDG_CACHE_HOME"] = str(built)
+
+
+def calls_in_software(count: int, place: Place) -> Sample:
+    _provide(_PACKAGES, place)
+    place.write("model.py", "import numpy\ndef negate(i):\n    return numpy.negative(i)\n")
+    sample = roost.run(place, roost.step(count=count, run={"call": "model.py:negate"}, software={"conda": _PACKAGES}))
+    roost.check_rows(Sweep(count, answer=lambda i: -i), roost.rows(place))
     return sample
 
 
@@ -95,7 +108,8 @@ def _built_by_conda_pack(packages: tuple[str, ...]) -> Path:
     return archive
 
 
-def _in_container(sweep: Sweep, place: Place) -> Sample:
+def in_container(sweep: Sweep, place: Place) -> Sample:
     apptainer.make_image(place.folder / "image.sif", ["bash", "echo"])
-    place.env["PATH"] += f":{apptainer.PROGRAM.parent}"
+    if isinstance(place, Here):
+        place.env["PATH"] += f":{apptainer.PROGRAM.parent}"
     return roost.shell(sweep, place, container="image.sif")

@@ -1,6 +1,8 @@
 import itertools
+import re
 import shutil
 import subprocess
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
@@ -71,6 +73,21 @@ def test_a_fan_of_200_is_a_block_of_separate_boxes(tmp_path):
     for (x, y, width, height), (other_x, other_y, _, _) in itertools.pairwise(sorted(boxes)):
         assert other_x > x + width or other_y > y + height
     assert max(map(len, experiment.graph().splitlines())) < 100
+
+
+def test_long_arrows_all_arrive_in_a_picture_that_grows_with_the_steps(tmp_path):
+    def strokes(count):
+        steps = {f"s{i}": {"run": "true", "after": sorted({f"s{i - 1}", f"s{i // 2}"})} for i in range(1, count)}
+        experiment = roost.Experiment({"steps": {"s0": {"run": "true"}, **steps}}, folder=tmp_path)
+        paths = ElementTree.fromstring(experiment.graph("svg")).iter(f"{SVG}path")
+        drawn = {path.get("class"): path.get("d") for path in paths}
+        arrows = drawn["arrow"] + drawn["arrow far"]
+        ends = Counter((int(x) + 6, int(y)) for x, y in re.findall(r"[ L](\d+) (\d+)(?=M|$)", arrows))
+        heads = [(int(x), int(y)) for x, y in re.findall(r"M(\d+) (\d+)", drawn["head"])]
+        assert [ends[head] for head in heads] == [len(step["after"]) for step in steps.values()]
+        return arrows.count("M")
+
+    assert strokes(1200) < 6 * strokes(300)
 
 
 def test_an_unknown_format_is_refused(odd):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,16 +89,18 @@ def _progress(step: StepStatus) -> str:
 def _threaded(nodes: Iterable[Node]) -> list[Node]:
     """A nested experiment's first steps follow its own node, and what waits for it follows its last steps."""
     threaded: dict[str, Node] = {}
+    inside: defaultdict[str, list[Node]] = defaultdict(list)  # each experiment's steps, at any depth
+    last_of = cache(lambda name: _last_among(inside[name]) or [name])
     for node in nodes:
-        after = [last for name in node.after if name in threaded for last in _last_of(name, threaded)]
+        after = [last for name in node.after if name in threaded for last in last_of(name)]
         outer = node.name.rpartition("/")[0]
         threaded[node.name] = node._replace(after=list(dict.fromkeys(after)) or ([outer] if outer in threaded else []))
+        while outer:
+            inside[outer].append(threaded[node.name])
+            outer = outer.rpartition("/")[0]
     return list(threaded.values())
 
 
-def _last_of(name: str, nodes: dict[str, Node]) -> list[str]:
-    if not nodes[name].is_experiment:
-        return [name]
-    inner = [node for node in nodes.values() if node.name.startswith(f"{name}/")]
-    awaited = {each for node in inner for each in node.after}
-    return [node.name for node in inner if node.name not in awaited] or [name]
+def _last_among(nodes: list[Node]) -> list[str]:
+    awaited = {each for node in nodes for each in node.after}
+    return [node.name for node in nodes if node.name not in awaited]
