@@ -15,7 +15,7 @@ from roost.spec.document import read_text
 from roost.spec.keys import FILE
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
 from roost.spec.links import linked
-from roost.spec.model import Spec, Step
+from roost.spec.model import Spec, Step, Uses
 from roost.spec.offers import Offer, seeds_offered
 from roost.spec.parameters import (
     check_clashes,
@@ -33,7 +33,6 @@ from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
 from roost.spec.sweep import check_size, resolved
 from roost.spec.user_config import under, user_defaults
-from roost.spec.uses import Uses
 from roost.spec.variables import Computer, like, overridden, passed_down
 
 

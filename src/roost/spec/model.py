@@ -1,10 +1,11 @@
 """An experiment file once it has been checked. Values and points are as `roost.common.values` spells them."""
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from roost.common.values import python_of
 from roost.errors import RoostError
@@ -13,7 +14,8 @@ from roost.spec.prelude import Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Key, Source
 from roost.spec.tables.options import TableOptions
-from roost.spec.uses import Uses
+
+T = TypeVar("T")
 
 RESULT_FILES = ("results.csv", "results.partial.csv", "best.csv", "missing.csv")
 _EMPTY: Mapping[str, str] = MappingProxyType({})
@@ -158,6 +160,33 @@ class Step(NamedTuple):
     def sources(self) -> set[str]:
         """The steps whose results go into its tasks."""
         return {*self.reads, *self.parents}
+
+
+class Uses:
+    """What any of a file's steps uses, gathered once so that no step has to look through all the others."""
+
+    def __init__(self, steps: Collection[Step]) -> None:
+        self.awaited = {name for step in steps for name in step.written_after}
+        self.sources = {name for step in steps for name in step.sources}
+        self.software = any(step.software for step in steps)
+        self._tables = Counter(map(_table_of, steps))
+        self._readings: dict[object, Any] = {}
+
+    def of_table(self, step: Step, purpose: object, read: Callable[[], T]) -> T:
+        """What `read` gives. It is kept if other steps read the same file in the same way."""
+        table = _table_of(step)
+        if table is None or self._tables[table] == 1:
+            return read()
+        if (table, purpose) not in self._readings:
+            self._readings[table, purpose] = read()
+        return cast(T, self._readings[table, purpose])
+
+
+def _table_of(step: Step) -> tuple[str, str] | None:
+    """None unless it is a file that stays the same for the whole run."""
+    if not step.table or step.table.startswith("@") or step.table_options.records is not None:
+        return None
+    return step.table, repr(step.table_options)
 
 
 class Spec(NamedTuple):

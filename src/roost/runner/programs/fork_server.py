@@ -12,6 +12,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 
 from roost.protocol.config import LOCAL
 from roost.runner.allocation import Allocation
@@ -20,7 +21,7 @@ from roost.runner.main import serve
 
 def main() -> None:
     importlib.import_module("ctypes")  # once, for every runner and worker
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 1, 3)[1]:
         if not os.fork():
@@ -32,6 +33,13 @@ def main() -> None:
             os._exit(1)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _reap(*_: object) -> None:
+    """Ignoring the signal would do too, but `time roost run` would then leave out the runners and their tasks."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _become_runner(bell: int, errors: int, lock: int) -> None:
