@@ -96,6 +96,17 @@ def test_preemption_without_a_signal_is_free_and_shown_but_not_endless():
     assert "evicted 25 times" in rig.errors()[0]
 
 
+def test_an_evicted_job_has_been_queued_only_since_its_eviction():
+    rig = Rig(a=1)
+    rig.open(1)
+    job = rig.join("a")
+    rig.wait(500)
+    preempt(rig, "a", job)
+    rig.wait(3)
+    [wait] = [wait for wait in rig.waits() if "queued" in wait]
+    assert wait.startswith("1 job queued for 4.0 s") and "START policy" not in wait
+
+
 def test_hosts_that_vanish_cost_a_task_nothing():
     rig = Rig(**{f"h{number}": 1 for number in range(13)})
     rig.open(1)

@@ -157,6 +157,8 @@ class Fleet:
             return self._on_job_ended(news, job, runner)
         job.host, job.why_idle = news.host, news.cause
         was_running = job.started_at is not None
+        if was_running and news.state is JobState.IDLE:
+            job.queued_at = now
         job.on_host_since = None if news.state is JobState.IDLE else job.on_host_since or now - news.age
         job.started_at = None if news.state is JobState.IDLE else job.started_at or now
         job.suspended_at = (job.suspended_at or now) if news.state is JobState.SUSPENDED else None
