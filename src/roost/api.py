@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -45,10 +44,8 @@ class Untyped(str):
 
 def load(file: StrPath, dir: StrPath | None = None) -> Experiment:
     """Read and check an experiment file. Each run reads it afresh."""
-    from roost.spec.snapshot import Snapshot
-
     experiment = Experiment(os.path.abspath(file), dir=dir)
-    experiment._origin().load({}, Snapshot())
+    experiment._origin().check()
     return experiment
 
 
@@ -191,9 +188,7 @@ class Experiment:
 
     def adopt(self) -> None:
         """Take over a results folder that was this experiment's under another name."""
-        from roost.spec.snapshot import Snapshot
-
-        self._origin().load({}, Snapshot())
+        self._origin().check()
         refuse_step_folder(self._layout)
         if not self._layout.state.is_dir():
             raise RoostError(f"{self.folder} is no results folder. Name the one to adopt with --dir.")
@@ -203,17 +198,14 @@ class Experiment:
 
     def drain(self, host: str, wait: bool = False) -> list[str]:
         """From now on, give the host only tasks that no other can run. Returns the steps that still need it."""
-        from roost.control.drain import mark, steps_needing
+        from roost.control.drain import drain
 
-        host = mark(self._existing(), host, draining=True)
-        while (needing := list(steps_needing(self._layout, host))) and wait:
-            time.sleep(1)
-        return needing
+        return drain(self._existing(), host, wait)
 
     def undrain(self, host: str) -> None:
-        from roost.control.drain import mark
+        from roost.control.drain import undrain
 
-        mark(self._existing(), host, draining=False)
+        undrain(self._existing(), host)
 
     @seldom_collected()
     def report(self, path: StrPath | None = None) -> Path:
@@ -260,12 +252,10 @@ class Experiment:
         return self._layout
 
     def _table(self, step: str, all: bool) -> Table:
-        from roost.store.journal import replay
-        from roost.store.tables import table_of
+        from roost.store.tables import stored_table
         from roost.view.logs import find_step
 
-        ledger = replay(find_step(self._existing(step), step)[1].journal)
-        return table_of(ledger, list(ledger.outcomes() if all else ledger.successes()), details=all)
+        return stored_table(find_step(self._existing(step), step)[1], all)
 
 
 def _warn(text: str) -> None:
@@ -279,8 +269,8 @@ def _warn(text: str) -> None:
 def _options(given: RunOptions) -> Options:
     from roost.plan.run import Options
 
-    for name in given.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
+    if unknown := given.keys() - RunOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     limit = given.get("limit")
     if limit is not None and limit < 1:
         raise RoostError("--limit must be at least 1.")

@@ -25,7 +25,7 @@ from roost.spec.snapshot import Snapshot
 from roost.spec.user_config import config_path, user_defaults
 from roost.store.journal import replay
 from roost.store.layout import Layout, StepLayout
-from roost.store.tables import table_of
+from roost.store.tables import stored_table
 from roost.view.status import presence_of, read_status
 from roost.view.summary import Status, StepStatus
 
@@ -149,11 +149,7 @@ def _probe(hosts: list[str], wait: float) -> Iterator[Finding]:
 
 
 def _rows(step: StepLayout) -> list[dict[str, Any]]:
-    if not step.journal.exists():
-        return []
-    ledger = replay(step.journal)
-    table = table_of(ledger, list(ledger.outcomes()), details=True)
-    return [{name: python_of(value) for name, value in row.items()} for row in table.rows]
+    return [{name: python_of(value) for name, value in row.items()} for row in stored_table(step, details=True).rows]
 
 
 def _findings(layout: Layout, done: list[dict[str, Any]]) -> Iterator[Finding]:

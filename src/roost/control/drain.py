@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from roost.common.hosts import aliases, this_host
 from roost.errors import RoostError, suggestion
@@ -14,23 +16,33 @@ from roost.store.layout import Layout
 from roost.view.status import read_run, read_status
 
 
-def mark(layout: Layout, name: str, draining: bool) -> str:
-    """Returns the host's full name."""
-    run = read_run(layout)
-    if run is None:
+def drain(layout: Layout, name: str, wait: bool) -> list[str]:
+    """Returns the steps that still need the host."""
+    hosts = _pool_hosts() if _last_run(layout)["on_pool"] else [this_host()]
+    host = _among(hosts, name, f"There is no host {name!r}")
+    layout.drains.mkdir(exist_ok=True)
+    (layout.drains / host).touch()
+    while (needing := list(_steps_needing(layout, host))) and wait:
+        time.sleep(1)
+    return needing
+
+
+def undrain(layout: Layout, name: str) -> None:
+    _last_run(layout)
+    (layout.drains / _among(layout.draining(), name, f"{name} isn't being drained")).unlink()
+
+
+def _last_run(layout: Layout) -> dict[str, Any]:
+    if (run := read_run(layout)) is None:
         raise RoostError(f"Nothing has run in {layout.results} yet.")
-    known = [path.name for path in layout.drains.iterdir()] if layout.drains.exists() else []
-    if draining:
-        known = _pool_hosts() if run["on_pool"] else [this_host()]
+    return run
+
+
+def _among(known: Collection[str], name: str, problem: str) -> str:
+    """The host's full name, which names its marker."""
     host = full_name(name, known)
     if host not in known or not re.fullmatch(r"\w[\w.-]*", host):
-        problem = f"There is no host {name!r}" if draining else f"{name} isn't being drained"
         raise RoostError(f"{problem}. {suggestion(name, known)}")
-    layout.drains.mkdir(exist_ok=True)
-    if draining:
-        (layout.drains / host).touch()
-    else:
-        (layout.drains / host).unlink()
     return host
 
 
@@ -40,12 +52,12 @@ def _pool_hosts() -> list[str]:
     return sorted({ad["Machine"].lower() for ad in ads("condor_status", ["Machine"])})
 
 
-def steps_needing(layout: Layout, host: str) -> Iterator[str]:
+def _steps_needing(layout: Layout, host: str) -> Iterator[str]:
     """Steps with tasks under way on the host, and those that have, or may yet have, tasks that only it can run."""
     status = read_status(layout)
     if not status.active:
         return
-    has_others = status.on_pool and {*_pool_hosts()} - {path.name for path in layout.drains.iterdir()}
+    has_others = status.on_pool and {*_pool_hosts()} - layout.draining()
     for step in status.steps:
         inner, own = layout.find(step.name)
         if step.state == states.RUNNING and step.kind == "tasks":

@@ -156,11 +156,9 @@ def _worth_keeping(decision: Decision, leaving: Mapping[str, Result], carried: M
 
 def _lives_on(before: Result, after: Result | None) -> bool:
     """Whether the carried result will serve wherever the old one would."""
-    return (
-        after is not None
-        and after.attempt == before.attempt
-        and (f"{after.signature}|".startswith(f"{before.signature}|") and after.get("limits") == before.get("limits"))
-    )
+    if after is None or after.attempt != before.attempt or after.get("limits") != before.get("limits"):
+        return False
+    return f"{after.signature}|".startswith(f"{before.signature}|")  # it has at most gained conditions
 
 
 def _stays(before: Result, after: Result | None) -> bool:

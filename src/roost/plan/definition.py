@@ -39,7 +39,7 @@ def definition_of(spec: Spec, step: Step) -> dict[str, str]:
     if step.optional_outputs:  # a later key is a part only when it is set, so that an upgrade reruns nothing
         parts["optional_outputs"] = sorted(step.optional_outputs)
     if step.intermediates:
-        parts = {**parts, "intermediates": sorted(step.intermediates)}
+        parts["intermediates"] = sorted(step.intermediates)
     return {name: digest_of(part) for name, part in parts.items()}
 
 

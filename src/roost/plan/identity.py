@@ -1,4 +1,4 @@
-"""Telling one experiment from another, for the sake of their results folders."""
+"""Telling experiments apart, for the sake of their results folders, and which git commit one is at."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from roost.spec.document import plain
@@ -13,6 +14,10 @@ from roost.spec.model import Spec
 from roost.spec.source import Invalid
 from roost.store.layout import Layout
 from roost.store.owner import Owner, dict_owner, write_owner
+from roost.store.provenance import Git
+
+_GIT_PATIENCE = 30.0
+_COMMIT = "# branch.oid "
 
 
 def dict_digest(document: Mapping[str, Any], folder: str, layout: Layout) -> str:
@@ -39,3 +44,25 @@ def take_folder(layout: Layout, spec: Spec, digest: str) -> None:
 def _digest(*parts: object) -> str:
     text = json.dumps(parts, default=lambda thing: repr(thing) if isinstance(thing, range) else plain(thing))
     return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def git_state(spec: Spec) -> Git | None:
+    """None outside a repository, or if git can't tell. It is asked once a run."""
+    return spec.snapshot.remember("git", lambda: _ask_git(spec.folder))
+
+
+def _ask_git(folder: Path) -> Git | None:
+    if not any(os.path.exists(each / ".git") for each in (folder, *folder.parents)):
+        return None
+    import subprocess
+
+    words = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    try:
+        done = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_PATIENCE)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    first, *others = os.fsdecode(done.stdout).split("\n")
+    commit = first.removeprefix(_COMMIT)
+    if done.returncode or not commit.isalnum():  # as before the first commit
+        return None
+    return Git(commit=commit, dirty=any(line[:1] not in ("", "#") for line in others))

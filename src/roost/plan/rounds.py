@@ -11,9 +11,8 @@ from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
 from roost.plan.inputs import digest_of, entries_digest
 from roost.plan.plan import Plan
-from roost.store.archive import Archive, Proposal
+from roost.store.archive import Archive, Proposal, first_key, next_key, recorded_proposals
 from roost.store.ledger import Ledger, Result
-from roost.store.proposals import first_key, next_key, recorded_proposals
 
 
 def rounds_key(plan: Plan) -> list[str]:

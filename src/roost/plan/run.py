@@ -15,9 +15,8 @@ from roost.common.hosts import this_host
 from roost.errors import RoostError, suggestion
 from roost.files import read_json, write_json
 from roost.plan.censor import Censor
-from roost.plan.checkout import git_state
 from roost.plan.definition import SECRETS_READ
-from roost.plan.identity import take_folder
+from roost.plan.identity import git_state, take_folder
 from roost.plan.plan import Plan, points_come_later
 from roost.plan.warnings import warnings_about
 from roost.spec.document import storable
@@ -57,6 +56,10 @@ class Origin(NamedTuple):
         if self.file:
             return load_file(Path(self.file), overrides, snapshot, turnstiles)
         return load_dict(self.document or {}, Path(self.folder), overrides, snapshot)
+
+    def check(self) -> None:
+        """Raises RoostError unless it loads."""
+        self.load({}, Snapshot())
 
 
 class RunContext(NamedTuple):

@@ -33,7 +33,7 @@ def _heed_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-class Bench:
+class Workspace:
     """A private folder with a step's common inputs and some files more, and the step's environment."""
 
     def __init__(self, run: Run, plan: Plan, name: str, files: Sequence[Entry], stop: threading.Event) -> None:

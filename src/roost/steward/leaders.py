@@ -19,7 +19,7 @@ class Leaders:
         self.journal = journal
         self.outputs = outputs
         self.recalled: set[int] = set()  # winners that run again for their outputs, which are kept to the end
-        self._contest = TopK(best.keep)
+        self._top = TopK(best.keep)
         self._having: set[int] = set()
         self.enter_all(range(len(journal.ledger.points)))
 
@@ -27,22 +27,22 @@ class Leaders:
         """Take account of those that have results from before."""
         for task in tasks:
             if (result := self.journal.ledger.result(task)) and not result.error:
-                self._contest.enter(self._rank(task, result.columns))
+                self._top.enter(self._rank(task, result.columns))
                 if result.get("outputs"):
                     self._having.add(task)
 
     def bar(self) -> Rank | None:
-        return self._contest.bar()
+        return self._top.bar()
 
     def wants_outputs(self, task: int, columns: str) -> bool:
-        wanted = self._contest.enter(self._rank(task, columns)) or task in self.recalled
+        wanted = self._top.enter(self._rank(task, columns)) or task in self.recalled
         if wanted:
             self._having.add(task)
         return wanted
 
     def drop_losers(self) -> None:
         if len(self._having) > self.best.keep:
-            leading = {position for _, position in self._contest.leaders}
+            leading = {position for _, position in self._top.leaders}
             position_of = self.journal.ledger.position
             self._drop([task for task in self._having - self.recalled if position_of(task) not in leading])
 

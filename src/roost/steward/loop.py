@@ -1,6 +1,5 @@
 """The steward's loop: it tells the scheduler what has happened, and carries out the actions that come back."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -86,7 +85,9 @@ class Loop:
         quiet_for = self._background.now() - self._mail_at
         if self._is_undecided and self._may_decide():
             return 0
-        return min(0.1, 0.005 + quiet_for / 20) if self._session.remote else 0.1 if quiet_for < 2 else 0.25
+        if self._session.remote:
+            return min(0.1, 0.005 + quiet_for / 20)
+        return 0.1 if quiet_for < 2 else 0.25
 
     def _turn(self) -> None:
         now = self._background.now()
@@ -99,7 +100,8 @@ class Loop:
         for calls in self._pools:
             calls.ask_for_news()
         # Mail waits for the steps that were running under the last steward, or their rows would have to be made again.
-        self._is_taking_over &= self.steps.are_being_opened
+        if self._is_taking_over and not self.steps.are_being_opened:
+            self._is_taking_over = False
         if self._may_decide():
             self._read_mail_and_news()
             self._remaking.readers.look()
@@ -125,7 +127,7 @@ class Loop:
 
     def _look_around(self) -> None:
         self._check_folder()
-        draining = frozenset(os.listdir(self._layout.drains) if self._layout.drains.exists() else ())
+        draining = self._layout.draining()
         if draining != self._draining:
             self._draining = draining
             self._tell(events.DrainChanged(draining))

@@ -132,10 +132,8 @@ class Traffic:
         self._told: dict[str, dict[str, int]] = dict(earlier.get("traffic_by_runner", {}))
 
     def hear(self, runner: str, report: StepReport) -> None:
-        before, self._told[runner] = (
-            self._told.get(runner, {}),
-            {"from_submit": report.from_submit, "from_peers": report.from_peers},
-        )
+        before = self._told.get(runner, {})
+        self._told[runner] = {"from_submit": report.from_submit, "from_peers": report.from_peers}
         for key, count in self._told[runner].items():
             self._totals[key] += count - before.get(key, 0)
 

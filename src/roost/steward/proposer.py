@@ -18,7 +18,7 @@ from roost.runner.entry import python_arguments
 from roost.runner.programs.proposing import Setup
 from roost.spec.proposals import proposed_csv, proposed_points
 from roost.spec.sweep import Points
-from roost.steward.commands import Bench
+from roost.steward.commands import Workspace
 from roost.store.ledger import Ledger
 from roost.store.tables import table_of, write_csv
 
@@ -32,10 +32,10 @@ class Proposer:
         self.plan = plan
         self.rounds = plan.step.rounds
         self.meanwhile = meanwhile
-        self.bench = Bench(run, plan, "rounds", plan.proposer_files, stop)
+        self.workspace = Workspace(run, plan, "rounds", plan.proposer_files, stop)
         self._log = run.layout.step(plan.step.name).state / "proposer.log"
         self._cleanup = ExitStack()
-        self._cleanup.callback(self.bench.close)
+        self._cleanup.callback(self.workspace.close)
         self._process: subprocess.Popen[bytes] | None = None
         self._told = 0
         self._ignored = [str(run.layout.step(plan.step.name).results), str(run.layout.state)]
@@ -59,10 +59,10 @@ class Proposer:
         self._told = len(ledger.points)
         _tell(process, rows)
         while not select.select([process.stdout], [], [], 0.1)[0] and process.poll() is None:
-            self.bench.check_stop()
+            self.workspace.check_stop()
             self.meanwhile()
         if process.poll() is not None or not (answer := process.stdout.readline()):
-            raise self.bench.failure(f"{self.rounds.call} failed", self._log)
+            raise self.workspace.failure(f"{self.rounds.call} failed", self._log)
         points, self.loaded = json.loads(answer)
         self._refuse_secrets(json.dumps(points, ensure_ascii=False))
         proposed = proposed_points(self.spec, self.plan.step, points)
@@ -70,28 +70,28 @@ class Proposer:
         return proposed
 
     def _refuse_secrets(self, answer: str) -> None:
-        if self.bench.redactor.is_in(answer):
+        if self.workspace.redactor.is_in(answer):
             problem = "its points hold a value from pass_env or secrets, which no table may show"
             raise StepFailed(f"rounds: {problem}. Pass what isn't secret as a var.")
 
     def _start(self) -> subprocess.Popen[bytes]:
         file, _, function = (self.rounds.call or "").rpartition(":")
         folder, rest = self.spec.locate(file, self.plan.freezer.results)
-        frozen = self.bench.folder / self.plan.proposer_files[0].path
-        words = [self.bench.python, *python_arguments("programs.proposing")]
+        frozen = self.workspace.folder / self.plan.proposer_files[0].path
+        words = [self.workspace.python, *python_arguments("programs.proposing")]
         log = self._cleanup.enter_context(self._log.open("wb"))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        process = self._cleanup.enter_context(self.bench.process(words, log, self.spec.folder, {}, **pipes))
+        process = self._cleanup.enter_context(self.workspace.process(words, log, self.spec.folder, {}, **pipes))
         path = os.path.normpath(folder / rest)
         _tell(process, Setup(path, str(frozen), function, self.plan.proposer_code, self._ignored))
         return process
 
     def _ask_shell(self, command: str, ledger: Ledger) -> bytes:
-        self.bench.reset()
-        results, answer = self.bench.folder / "results.csv", self.bench.root / "answer"
+        self.workspace.reset()
+        results, answer = self.workspace.folder / "results.csv", self.workspace.root / "answer"
         write_csv(results, table_of(ledger, list(ledger.successes())))
         with results.open("rb") as stdin, answer.open("wb") as stdout:
-            self.bench.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
+            self.workspace.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
         return answer.read_bytes()
 
 

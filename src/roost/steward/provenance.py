@@ -13,7 +13,7 @@ from roost.common.manifest import FOLDER, LINK, URL, Entry
 from roost.common.values import python_of
 from roost.humanize import counted
 from roost.plan.censor import Censor
-from roost.plan.checkout import git_state
+from roost.plan.identity import git_state
 from roost.plan.inputs import digest_of
 from roost.plan.plan import Plan
 from roost.store.journal import Journal

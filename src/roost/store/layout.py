@@ -60,6 +60,10 @@ class Layout:
             paths += [name, *(f"{name}/{path}" for path in self.nested(name).step_paths())]
         return paths
 
+    def draining(self) -> frozenset[str]:
+        """The hosts that are being drained."""
+        return frozenset(os.listdir(self.drains) if self.drains.exists() else ())
+
     def is_outermost(self) -> bool:
         """Whether an experiment has been run here directly, not as another's step."""
         return self.owner.exists() or self.lock.exists()

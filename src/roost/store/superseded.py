@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from roost.common.folders import remove, size_of
-from roost.store.archive import Archive, Past
+from roost.store.archive import Archive, Past, recorded_proposals
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
-from roost.store.proposals import recorded_proposals
 from roost.store.records import plan_record
 
 

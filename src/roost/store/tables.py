@@ -11,6 +11,8 @@ from roost.common.values import SEPARATOR, value_of, values_in
 from roost.files import replacing
 from roost.spec.model import Best
 from roost.store.csv_writer import write_rows
+from roost.store.journal import replay
+from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger, Result
 
 Outcomes = Sequence[tuple[int, Result | None]]
@@ -48,6 +50,12 @@ def table_of(ledger: Ledger, outcomes: Outcomes, details: bool = False) -> Table
             yield {**row, **_details(result)} if details else row
 
     return Table([*dict.fromkeys(names), *(DETAILS if details else ())], rows())
+
+
+def stored_table(step: StepLayout, details: bool) -> Table:
+    """Of its successes, or with `details` of all its tasks."""
+    ledger = replay(step.journal)
+    return table_of(ledger, list(ledger.outcomes() if details else ledger.successes()), details)
 
 
 def _details(result: Result | None) -> dict[str, str]:

@@ -49,7 +49,7 @@ def step_names(layout: Layout) -> Iterator[str]:
 
 
 def matching_tasks(ledger: Ledger, wanted: Mapping[str, str]) -> list[int]:
-    for name in wanted.keys() - {*ledger.names}:
+    if name := next((name for name in wanted if name not in ledger.names), None):
         raise RoostError(f"The step has no parameter {name!r}. {suggestion(name, ledger.names)}")
     hint = next(iter(wanted.values()), "")  # a cheap first test
     tasks = [

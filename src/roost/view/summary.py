@@ -116,7 +116,7 @@ def _summary(step: StepStatus) -> str:
         unstarted = step.state in (states.WAITING, states.BLOCKED) and step.seconds is None
         parts.append(counted(step.total, "task") if unstarted else f"{step.done:,} of {step.total:,} done")
     if step.reused:
-        parts[-1:] = [f"{parts[-1] if parts else ''} ({step.reused:,} from before)"]
+        parts.append(f"{parts.pop() if parts else ''} ({step.reused:,} from before)")
     if step.running:
         parts.append(f"{step.running:,} running on {counted(len([n for n in step.hosts.values() if n]), 'host')}")
     if step.evictions:
@@ -130,10 +130,10 @@ def _summary(step: StepStatus) -> str:
         parts.append(f"{duration(step.seconds_left)} left")
     elif step.seconds is not None and step.done > step.reused and step.state != states.RUNNING:
         parts.append(duration(step.seconds))
-    if step.rounds:
-        parts.append(
-            "rounds reached max without converging" if step.rounds == states.REACHED_MAX else f"rounds {step.rounds}"
-        )
+    if step.rounds == states.REACHED_MAX:
+        parts.append("rounds reached max without converging")
+    elif step.rounds:
+        parts.append(f"rounds {step.rounds}")
     elif step.round is not None:
         parts.append(f"round {step.round}")
     return ", ".join([*parts, *filter(None, [step.note, "" if step.selected else "left out by --only"])])

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from roost.common.folders import remove
 from roost.protocol.envelope import Damaged
 from roost.protocol.rows import has_failed
+from roost.spec.names import label_problem
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.mailboxes import Mailboxes
 from roost.steward.mail.validate import read_report
@@ -27,7 +28,8 @@ def salvage(layout: Layout, open_journals: Mapping[str, Journal] = {}) -> None:
                     continue
                 for part, body in zip(report.steps, bodies, strict=True):
                     step = layout.find(part.step)[1]
-                    if not (part.rows or part.pieces) or not _is_step_name(part.step) or not step.journal.exists():
+                    is_step_name = not any(map(label_problem, part.step.split("/")))  # it is used as a path
+                    if not ((part.rows or part.pieces) and is_step_name and step.journal.exists()):
                         continue
                     if part.step not in journals:
                         journals[part.step] = cleanup.enter_context(closing(Journal(step.journal)))
@@ -39,8 +41,3 @@ def salvage(layout: Layout, open_journals: Mapping[str, Journal] = {}) -> None:
                         )
             mailboxes.discard_read()
     remove(str(layout.mail))
-
-
-def _is_step_name(name: str) -> bool:
-    """It comes from a host, and is used as a path."""
-    return all(part.isascii() and part.replace("-", "_").replace("_", "a").isalnum() for part in name.split("/"))
