@@ -1,9 +1,12 @@
 """Paths, settings and edits that are a little off the usual way."""
 
+import fcntl
 import os
 import stat
 
 import pytest
+
+import roost
 
 BEST = """
 [steps.a]
@@ -95,3 +98,36 @@ def test_merging_the_one_task_that_a_parent_gives(here):
 def test_a_bad_patience(here, text):
     here.experiment(BEST)
     assert f"ROOST_PATIENCE is {text!r}" in here.go(env={"ROOST_PATIENCE": text}, expect=2).stderr
+
+
+def test_tasks_are_not_promised_their_round(here):
+    here.experiment("""
+        [steps.a]
+        sweep.x = [1]
+        rounds = { shell = "true", max = 2 }
+        run = 'echo $round > out'
+        outputs = "out"
+    """)
+    assert "$round is not set" in here.roost("check", "exp.toml").stderr
+    here.edit('"out"', '"out$round"')
+    assert "$round is not a parameter" in here.roost("check", "exp.toml", expect=2).stderr
+
+
+def test_publishing_to_the_results_themselves(here):
+    here.experiment("[steps.a]\nrun = 'echo 1 > f'\noutputs = 'f'\npublish = 'exp.results'")
+    here.go()
+    before = here.tree()
+    assert "moved" not in here.go().text
+    here.edit("'exp.results'", "'exp.results/a/copy'")
+    assert "inside the step's own folder" in here.go(expect=1).stderr
+    assert here.tree() == before
+
+
+def test_cancel_signals_nobody_until_the_lock_is_signed(here, monkeypatch):
+    here.experiment(BEST)
+    here.go()
+    with (here.results / ".roost/lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        monkeypatch.setattr("time.sleep", lambda seconds: fcntl.flock(lock, fcntl.LOCK_UN))
+        monkeypatch.setattr("os.kill", lambda *_: pytest.fail("it signalled the last run's process"))
+        assert not roost.load(here.folder / "exp.toml").cancel()

@@ -50,8 +50,11 @@ def cancel(layout: Layout) -> bool:
 
 
 def _interrupt_holder(layout: Layout) -> bool:
-    time.sleep(0.05)  # it signs the lock just after taking it
-    host, pid = layout.lock.read_text().split()
+    while not (holder := layout.lock.read_text().split()):  # it signs the lock just after taking it
+        if not is_locked(layout.lock):
+            return False
+        time.sleep(0.05)
+    host, pid = holder
     if host != this_host():
         raise RoostError(f"The run is process {pid} on {host}. Cancel it there.")
     with suppress(ProcessLookupError):

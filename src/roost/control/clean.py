@@ -36,8 +36,8 @@ def clean(layout: Layout, results_too: bool) -> int:
 
 
 def _clean_experiment(layout: Layout) -> int:
-    of_runs = (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.replay, layout.intermediates)
-    freed = sum(map(delete, of_runs))
+    of_runs = (layout.blobs, layout.snapshot, layout.secrets, layout.dag, layout.intermediates)
+    freed = sum(map(delete, (*of_runs, layout.replay, layout.replay_inputs)))
     by_last_use = sorted(layout.maps.glob("*"), key=lambda folder: folder.stat().st_mtime_ns)
     freed += sum(map(delete, by_last_use[:-1]))  # pickled again, the last would have other bytes, and so run again
     for step in map(layout.step, layout.step_names()):

@@ -47,6 +47,7 @@ def holding(layout: Layout) -> Iterator[None]:
             layout.create()
             lock = stack.enter_context(locked(layout.lock, 0.3))
             os.pwrite(lock, f"{this_host()} {os.getpid()}".encode().ljust(300), 0)  # for `cancel`
+            stack.callback(os.ftruncate, lock, 0)  # or it might signal a process that has since taken the number
             earlier = read_run(layout)
             presence = _presence_once_clear(layout) if earlier and earlier["on_pool"] else Presence(False)
         except BlockingIOError:

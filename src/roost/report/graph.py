@@ -79,11 +79,9 @@ def _progress(step: StepStatus) -> str:
         return step.state
     if step.failed:
         return f"{step.failed:,} of {step.total:,} failed"
-    return (
-        f"{step.state}, {counted(step.total, 'task')}"
-        if step.done in (0, step.total)
-        else (f"{step.state}, {step.done:,}/{step.total:,}")
-    )
+    if step.done in (0, step.total):
+        return f"{step.state}, {counted(step.total, 'task')}"
+    return f"{step.state}, {step.done:,}/{step.total:,}"
 
 
 def _threaded(nodes: Iterable[Node]) -> list[Node]:

@@ -97,15 +97,8 @@ class SoftwareStore:
                 raise SoftwareError("pulling an image needs Apptainer here. Install it, or name an image file.")
             with self._working() as (work, lock):
                 tell(f"pulling {without_credentials(url)}")
-                words = [
-                    apptainer,
-                    "pull",
-                    "--disable-cache",
-                    f"--tmpdir={work}",
-                    f"{work}/image",
-                    os.path.expandvars(url),
-                ]
-                done = _run(words, "", lock, subprocess.STDOUT)
+                words = [apptainer, "pull", "--disable-cache", f"--tmpdir={work}", f"{work}/image"]
+                done = _run([*words, os.path.expandvars(url)], "", lock, subprocess.STDOUT)
                 if done.returncode:
                     raise SoftwareError(without_credentials(f"{url} can't be pulled.\n{done.stdout[-2000:].strip()}"))
                 image.parent.mkdir(exist_ok=True)

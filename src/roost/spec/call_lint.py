@@ -46,7 +46,7 @@ def arguments_of_calls(spec: Spec, step: Step) -> list[str] | None:
 
 
 def unfilled_arguments(spec: Spec, step: Step, arguments: Iterable[str], names: Iterable[str]) -> list[str]:
-    given = {*names, *spec.vars_of(step), "round", "files", *(["rows"] if step.group_by else [])}
+    given = {*names, *spec.vars_of(step), "files", *(["rows"] if step.group_by else [])}
     return [name for name in dict.fromkeys(arguments) if name not in given]
 
 

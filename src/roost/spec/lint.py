@@ -101,14 +101,7 @@ def _scanned(text: str) -> Script | None:
 def _undefined_names(
     spec: Spec, step: Step, commands: Sequence[_Command], names: Sequence[str] | None
 ) -> Iterator[Finding]:
-    own = {
-        *(names or ()),
-        *spec.vars_of(step),
-        *step.env,
-        *step.pass_env,
-        *step.secrets,
-        *(["round"] if step.rounds else []),
-    }
+    own = {*(names or ()), *spec.vars_of(step), *step.env, *step.pass_env, *step.secrets}
     setup = _scanned(step.setup or "") or Script("")
     known = own | TASK_VARIABLES | _SET_BY_BASH | setup.assigned
     # `module load`, images and the like set variables that can't be seen from here, by convention in capitals.
@@ -123,6 +116,8 @@ def _undefined_names(
                     continue
                 if name == "file" and step.files_per_task:
                     yield key, '$file is not set with files_per_task. Use "$@" for the files.'
+                elif name == "round" and step.rounds:
+                    yield key, "$round is not set: it is a column of the results. Have the proposer give a parameter."
                 elif names is None or (open_setup and not name.islower()):
                     continue
                 elif name in earlier:

@@ -92,7 +92,7 @@ def check_key(spec: Spec, step: Step, names: Sequence[str]) -> None:
 
 def check_templates(spec: Spec, step: Step, names: Iterable[str]) -> None:
     """Refuse a $name that can't be expanded. Those in `env` may be the host's own variables."""
-    known = {*names, *spec.vars_of(step), *(["round"] if step.rounds else [])}
+    known = {*names, *spec.vars_of(step)}
     templates: dict[str, Sequence[str]] = {
         "inputs": step.inputs,
         "outputs": step.outputs,

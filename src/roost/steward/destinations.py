@@ -20,9 +20,15 @@ _ONE_CONNECTION = {"ftp", "sftp", "ssh"}
 _OBJECT_STORES = {"s3", "gs", "gcs", "abfs", "az", "adl", "oci", "oss"}
 
 
-def open_destination(destination: str, base: Path) -> Folder | Remote:
+def local_folder(destination: str, base: Path) -> Path | None:
+    """None for a URL."""
     path = destination.removeprefix("file://")
-    return Remote(destination) if re.match(r"(\w+::)*[\w+.-]+://", path) else Folder(base / os.path.expanduser(path))
+    return None if re.match(r"(\w+::)*[\w+.-]+://", path) else base / os.path.expanduser(path)
+
+
+def open_destination(destination: str, base: Path) -> Folder | Remote:
+    folder = local_folder(destination, base)
+    return Folder(folder) if folder else Remote(destination)
 
 
 def _temporary_name() -> str:

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from roost.common.redaction import Redactor
 from roost.common.urls import shown, shown_within, url_in
 from roost.errors import StepFailed
-from roost.steward.destinations import Folder, Remote, open_destination
+from roost.steward.destinations import Folder, Remote, local_folder, open_destination
 from roost.steward.published import Published, StaleFile, stamp_here
 from roost.store.layout import Layout
 
@@ -28,6 +28,10 @@ def publish_step(
 ) -> None:
     """Make the destination show a step's folder as it is now. If that `is_there` already, nothing is copied."""
     step = str(folder.relative_to(top.results))
+    if (root := local_folder(destination, base)) and (root / step).resolve().is_relative_to(folder.resolve()):
+        if (root / step).resolve() == folder.resolve():  # as when --dir names the same place
+            return
+        raise StepFailed(f"Can't publish to {destination}, which is inside the step's own folder. Name another.")
     record = Published(top, step, destination)
     names = [name for name in _expanded(top.results, [step]) if not (top.results / name).is_dir()]
     stale = list(record.stale(names))

@@ -12,7 +12,6 @@ def main(options: Namespace) -> int:
     if options.json:
         print(json.dumps([each._asdict() for each in happenings], indent=2))
     else:
-        print(
-            "\n".join(printable(" ".join(str(each).splitlines())) for each in happenings) or "Nothing has happened yet."
-        )
+        lines = [printable(" ".join(str(each).splitlines())) for each in happenings]
+        print("\n".join(lines) or "Nothing has happened yet.")
     return 0
