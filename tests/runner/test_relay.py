@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import os
 import random
 import socket
@@ -15,6 +16,7 @@ from roost.runner.supply import wire as module
 from roost.runner.supply.cache import Cache
 from roost.runner.supply.relay import BlobRequest, Relay
 from roost.steward.mail.keys import make_pem
+from tests.lab import eventually
 
 HERE = "127.0.0.1"
 PEM = make_pem()
@@ -25,9 +27,9 @@ TOTAL = sum(SIZES.values())
 
 
 class Runner:
-    def __init__(self, relay, cache):
+    def __init__(self, relay, cache, address):
         self.relay, self.cache = relay, cache
-        self.address = (HERE, relay.port)
+        self.address = (address, relay.port)
         self.fetched = []  # from the origin
         self.relayed = []  # the sizes of what came from peers
 
@@ -39,6 +41,7 @@ class Runner:
 
         sizes = {digest: SIZES[digest] for digest in digests}
         self.relay.obtain(self.cache, BlobRequest(sizes, origin, self.relayed.append, time.monotonic() + grace))
+        self.fetched.sort(key=DIGESTS.index)  # a few are asked for at once
         assert all(Path(self.cache.held_folder, digest).read_bytes() == BLOBS[digest] for digest in digests)
         return self
 
@@ -51,12 +54,15 @@ def stack():
 
 @pytest.fixture
 def runner(tmp_path, stack):
-    def make(*peers, pem=PEM, host=None):
+    addresses = (f"127.0.0.{number}" for number in itertools.count(2))
+
+    def make(*peers, pem=PEM, host=None, beside=None):
+        address = beside.address[0] if beside else next(addresses)
         cache = stack.enter_context(closing(Cache(str(tmp_path / (host or os.urandom(4).hex())), None)))
-        relay = stack.enter_context(closing(Relay(pem, str(tmp_path), HERE)))
+        relay = stack.enter_context(closing(Relay(pem, str(tmp_path), address)))
         relay.share(cache)
         relay.set_peers([getattr(peer, "address", peer) for peer in peers])
-        return Runner(relay, cache)
+        return Runner(relay, cache, address)
 
     return make
 
@@ -132,6 +138,54 @@ def test_runners_that_share_a_cache_fetch_once(runner):
     assert (warm.fetched, sum(warm.relayed)) == ([], 0)
 
 
+def inodes(runner):
+    return {Path(runner.cache.held_folder, digest).stat().st_ino for digest in DIGESTS}
+
+
+def test_runners_on_one_host_share_the_files_of_their_blobs(runner):
+    first = runner()
+    second = runner(first, beside=first)
+    first.relay.expect(DIGESTS)
+    assert together([second, first]) == [0, 12]
+    assert inodes(first) == inodes(second)
+    first.cache.close()
+    assert runner(second).obtain().fetched == []
+
+
+def test_blobs_are_sent_where_a_neighbours_files_are_out_of_reach(runner):
+    first = runner().obtain()
+    first.cache.path_of = lambda digest: f"/proc/self/absent/{digest}"
+    second = runner(first, beside=first).obtain()
+    assert (second.fetched, sum(second.relayed)) == ([], TOTAL)
+    assert inodes(first).isdisjoint(inodes(second))
+
+
+def test_a_blob_altered_beside_a_runner_is_the_only_one_lost(runner):
+    holder = runner().obtain()
+    Path(holder.cache.held_folder, DIGESTS[4]).write_bytes(b"altered")
+    assert runner(holder, beside=holder).obtain().fetched == [DIGESTS[4]]
+
+
+def test_the_origin_is_asked_for_later_blobs_while_one_is_stored(runner):
+    blobs = {hashlib.sha256(data).hexdigest(): data for data in (b"%8d" % number for number in range(30))}
+    digests, asked = list(blobs), []
+
+    def origin(digest):
+        asked.append(digest)
+        return blobs[digest]
+
+    def on_verified(digest, data):
+        assert data == blobs[digest]
+        assert len(asked) <= digests.index(digest) + 4, "memory stays flat"
+        if digest == digests[10]:
+            eventually(lambda: digests[12] in asked)
+
+    first = runner()
+    first.relay._origin_rate, first.relay._origin_measured = 1e8, time.monotonic()
+    first.relay.obtain(first.cache, BlobRequest(dict.fromkeys(blobs, 8), origin, int, 0, on_verified))
+    assert sorted(asked) == sorted(digests)
+
+
 def test_a_peer_is_given_time_to_learn_what_it_needs(runner):
     first = runner()
     second = runner(first)
@@ -166,7 +220,7 @@ def test_more_blobs_than_a_request_holds(runner):
 
 def test_a_failing_origin_leaves_nothing_held_or_promised(runner):
     def fail(digest):
-        if digest == DIGESTS[5]:
+        if digest in DIGESTS[5:]:
             raise ConnectionError
 
     first = runner()

@@ -1,6 +1,6 @@
 from roost.steward.mail.chain import Chains, Link
 
-HOSTS = {"a": "one", "gone": "one", "b": "two", "c": "three", "d": "one"}
+HOSTS = {"a": "one", "gone": "one", "b": "two", "c": "three", "d": "one", "e": "four"}
 
 
 def peers(chains, runner, step="s"):
@@ -15,6 +15,7 @@ def test_runners_fetch_from_their_own_host_first_and_then_from_the_latest(tmp_pa
     successor = Chains(tmp_path / "chains")
     assert peers(successor, "c") == ["b", "a"]
     assert peers(successor, "d") == ["a", "c", "b"]
+    assert peers(successor, "e") == ["c", "b", "d", "a"], "no host sends two copies"
     assert peers(successor, "b") == ["a"], "one that is told again never fetches from a later one"
     assert peers(successor, "b", "another step") == []
 

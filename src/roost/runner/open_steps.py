@@ -83,7 +83,7 @@ class OpenSteps:
         self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
         self._outboxes[name].checkpoints = step.checkpoints
         self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
-        step.inputs.hold_common(self._when_fetched(step, partial(self._set_up, step)))
+        step.inputs.hold_common(step.folder, self._when_fetched(step, partial(self._set_up, step)))
 
     def close(self, name: str) -> None:
         if name in self.by_name:

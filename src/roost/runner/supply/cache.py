@@ -45,32 +45,47 @@ class Cache:
 
         self._changed = threading.Condition()
         self._holds: dict[str, int] = {}
-        self._linked: dict[str, int] = {}  # the sizes of what is in held_folder
+        self._linked: dict[str, tuple[int, int]] = {}  # what is in held_folder: its size and date when it was verified
         self._taking: set[str] = set()
 
         self._trimming = threading.Lock()
         self._room = -1  # bytes that may come before the folder is measured again
         self._overfull = False  # whether holds kept it above the limit when it last was
 
-    def hold(self, digest: str, fetch: Callable[[], bytes]) -> None:
-        """Keep a blob readable in `held_folder` until as many releases as holds. A hold that raises isn't counted."""
+    def hold(self, digest: str, fetch: Callable[[], bytes]) -> bytes | None:
+        """Keep a blob readable in `held_folder` until as many releases as holds. A hold that raises isn't counted.
+
+        Returns its verified contents, unless it was held already.
+        """
         _check(digest)
         with self._changed:
             self._changed.wait_for(lambda: digest not in self._taking)
             if digest in self._linked:
                 self._holds[digest] += 1
-                return
+                return None
             self._taking.add(digest)
-        size = None
+        stamp = None
         try:
-            size = self._take(digest, fetch)
+            data = self._take(digest, fetch)
+            stamp = _stamp(self._held(digest))
+            return data
         finally:
             with self._changed:
-                if size is not None:
-                    self._linked[digest] = size
+                if stamp is not None:
+                    self._linked[digest] = stamp
                     self._holds[digest] = self._holds.get(digest, 0) + 1
                 self._taking.remove(digest)
                 self._changed.notify_all()
+
+    def adopt(self, digest: str, path: str) -> bool:
+        """Share the file of a blob in another cache on this host, if the site allows that. `hold` verifies it."""
+        try:
+            if digest not in self:
+                self._make_room(os.lstat(path).st_size, arriving=True)
+                os.link(path, self._blob(digest))
+        except OSError:
+            return digest in self
+        return True
 
     def release(self, digest: str) -> None:
         with self._changed:
@@ -83,10 +98,16 @@ class Cache:
             self._make_room(size, arriving=False)
 
     def read(self, digest: str) -> bytes | None:
-        """A blob, held or not; None if it is absent or altered."""
+        """A blob, held or not, for a peer that will verify it. None if it is absent, or can be seen to be altered."""
         _check(digest)
+        with suppress(OSError), open(self._held(digest), "rb", buffering=0) as file:
+            if _stamp(file.fileno()) == self._linked.get(digest):
+                return file.read()
         data = _verified(self._held(digest), digest)
         return _verified(self._blob(digest), digest) if data is None else data
+
+    def path_of(self, digest: str) -> str | None:
+        return next(filter(os.path.exists, (self._held(digest), self._blob(digest))), None)
 
     def digests(self) -> list[str]:
         with self._changed:
@@ -124,13 +145,13 @@ class Cache:
             now = time.time_ns()  # finer than the kernel's own stamps
             os.utime(self._blob(digest), ns=(now, now))
         _remove(self._held(digest))
-        return self._linked.pop(digest)
+        return self._linked.pop(digest)[0]
 
-    def _take(self, digest: str, fetch: Callable[[], bytes]) -> int:
-        """Link a blob into `held_folder`, fetching it unless another process does. Returns its size."""
+    def _take(self, digest: str, fetch: Callable[[], bytes]) -> bytes:
+        """Link a blob into `held_folder`, fetching it unless another process does."""
         filling = f"{self._folder}/filling/{digest}"
         started = time.monotonic()
-        while (size := self._take_cached(digest)) is None:
+        while (data := self._take_cached(digest)) is None:
             lock = _try_lock(filling)
             if lock is None:
                 waited = time.monotonic() - started
@@ -139,19 +160,19 @@ class Cache:
                 time.sleep(min(0.001 + waited / 10, 0.05))
                 continue
             try:
-                size = self._take_cached(digest)
-                if size is None:
+                data = self._take_cached(digest)
+                if data is None:
                     return self._fill(digest, fetch(), filling, lock)
                 _remove(filling)
-                return size
+                return data
             except BaseException:
                 _remove(filling)
                 raise
             finally:
                 _unlock(lock)
-        return size
+        return data
 
-    def _take_cached(self, digest: str) -> int | None:
+    def _take_cached(self, digest: str) -> bytes | None:
         try:
             _link(self._blob(digest), self._held(digest))
         except FileNotFoundError:
@@ -160,10 +181,9 @@ class Cache:
         if data is None:
             _remove(self._held(digest))
             _remove(self._blob(digest))
-            return None
-        return len(data)
+        return data
 
-    def _fill(self, digest: str, data: bytes, filling: str, descriptor: int) -> int:
+    def _fill(self, digest: str, data: bytes, filling: str, descriptor: int) -> bytes:
         if hashlib.sha256(data).hexdigest() != digest:
             raise Corrupt(f"The {len(data)} bytes fetched for {digest} have another checksum")
         self._make_room(len(data), arriving=True)
@@ -172,7 +192,7 @@ class Cache:
             file.write(data)
         _link(filling, self._held(digest))
         os.rename(filling, self._blob(digest))
-        return len(data)
+        return data
 
     def _make_room(self, size: int, arriving: bool) -> None:
         """Account for bytes that arrive or become evictable. The folder is measured about once per tenth of it."""
@@ -199,11 +219,13 @@ def _evict(folder: str, limit: int, target: int) -> tuple[int, int]:
     """If the blobs exceed `limit`, remove the least recently used down to `target`. Returns bytes kept and freed."""
     total = freed = 0
     idle = []
+    holders = [name for name in _names(f"{folder}/held") if not name.endswith(".lock")]
+    held = {name for holder in holders for name in _names(f"{folder}/held/{holder}")}
     for name in _names(f"{folder}/blobs"):
         with suppress(FileNotFoundError):
             status = os.lstat(f"{folder}/blobs/{name}")
             total += status.st_size
-            if status.st_nlink == 1:
+            if name not in held:
                 idle.append((status.st_mtime_ns, name, status.st_size))
     if total > limit:
         for _, name, size in sorted(idle):
@@ -265,6 +287,11 @@ def _link(source: str, link: str) -> None:
 
         _remove(link)
         shutil.copyfile(source, link)
+
+
+def _stamp(file: str | int) -> tuple[int, int]:
+    status = os.stat(file)
+    return status.st_size, status.st_mtime_ns
 
 
 def _verified(path: str, digest: str) -> bytes | None:

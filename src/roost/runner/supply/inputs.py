@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +15,7 @@ from roost.protocol.config import Manifest, RunnerConfig
 from roost.protocol.mailbox import Files
 from roost.protocol.orders import Address, OpenStep
 from roost.runner.background import BackgroundThread
+from roost.runner.supply.first_copies import FirstCopies
 from roost.runner.supply.home import Home
 from roost.runner.workspace import CACHE, user_folder
 
@@ -37,7 +39,7 @@ class StepInputs:
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
-    def hold_common(self, done: Done) -> None:
+    def hold_common(self, step_folder: str, done: Done) -> None:
         done(None)
 
     def hold_own(self, manifest: Manifest, is_wanted: Callable[[], bool], done: Done) -> None:
@@ -142,20 +144,27 @@ class FetchedInputs(StepInputs):
         self._relay = fetcher.relay if order.config["relays"] else None
         self._peers = list(order.peers)
         shipped = filter(None, (order.config["software"], order.config["container"]))
-        self._common = [*(entry for each in shipped for entry in each["files"]), *order.config["inputs"]]
+        self._inputs = order.config["inputs"]
+        self._common = [*(entry for each in shipped for entry in each["files"]), *self._inputs]
         self._origin_folder = origin_folder
         self._lock = Lock()  # guards what follows
         self._holds: Counter[str] = Counter()
         self._closed = False
 
-    def hold_common(self, done: Done) -> None:
+    def hold_common(self, step_folder: str, done: Done) -> None:
+        def fetch() -> None:
+            copies = FirstCopies(step_folder, entries_from(self._inputs), self.folder)
+            error = self._hold(self._common, peers_know_by, copies.add)
+            copies.discard_partial()
+            done(error)
+
         peers_know_by = 0.0
         if self._relay:
             from roost.runner.supply.wire import GRACE
 
             peers_know_by = time.monotonic() + GRACE
             self._relay.expect(blobs_in(entries_from(self._common)))
-        self._fetcher.thread.add(lambda: done(self._hold(self._common, peers_know_by)), _COMMON)
+        self._fetcher.thread.add(fetch, _COMMON)
 
     def hold_own(self, manifest: Manifest, is_wanted: Callable[[], bool], done: Done) -> None:
         def fetch() -> None:
@@ -181,7 +190,12 @@ class FetchedInputs(StepInputs):
             self._cache.release(blob)
         self._holds.clear()
 
-    def _hold(self, manifest: Manifest, peers_know_by: float = 0.0) -> OSError | None:
+    def _hold(
+        self,
+        manifest: Manifest,
+        peers_know_by: float = 0.0,
+        on_verified: Callable[[str, bytes], None] = lambda blob, data: None,
+    ) -> OSError | None:
         sizes = {blob: start + length for entry in entries_from(manifest) for blob, start, length in entry.pieces}
         try:
             self._check_open()
@@ -189,11 +203,13 @@ class FetchedInputs(StepInputs):
                 from roost.runner.supply.relay import BlobRequest
 
                 self._relay.set_peers(self._peers)
-                self._relay.obtain(self._cache, BlobRequest(sizes, self._fetch, self._on_relayed, peers_know_by))
+                request = BlobRequest(sizes, self._fetch, self._on_relayed, peers_know_by, on_verified)
+                self._relay.obtain(self._cache, request)
                 self._note_held(list(sizes))
             else:
                 for blob in sizes:
-                    self._cache.hold(blob, lambda: self._fetch(blob))  # noqa: B023 (called at once)
+                    if data := self._cache.hold(blob, partial(self._fetch, blob)):
+                        on_verified(blob, data)
                     self._note_held([blob])
         except OSError as error:
             if self._relay:
@@ -214,7 +230,8 @@ class FetchedInputs(StepInputs):
     def _fetch(self, blob: str) -> bytes:
         self._check_open()
         data = self._fetcher.from_submit_side(f"{self._origin_folder}/{blob}")
-        self.from_submit += len(data)
+        with self._lock:
+            self.from_submit += len(data)
         return data
 
     def _on_relayed(self, size: int) -> None:

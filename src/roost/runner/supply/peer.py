@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import socket
 import ssl
 import threading
@@ -87,8 +88,9 @@ class Pace:
 class Peer:
     """A runner to fetch from."""
 
-    def __init__(self, address: tuple[str, int], context: ssl.SSLContext) -> None:
+    def __init__(self, address: tuple[str, int], context: ssl.SSLContext, shares_files: bool) -> None:
         self._address, self._context = address, context
+        self.shares_files = shares_files  # it is on this host, and so far its blobs could be linked to
         self._call: _Call | None = None
         self._used = 0.0
         self._shunned_until = -math.inf
@@ -158,11 +160,11 @@ class Peer:
         wanted = list(takewhile(self.offered.__contains__, batch))
         self.streaming, self.waiting = True, 0
         self.pace.resume()
-        self._send(wire.GET, wanted)
+        self._send(wire.SHARE if self.shares_files else wire.GET, wanted)
         return len(wanted)
 
-    def receive(self, digest: str, review: Callable[[], None]) -> bytes | None:
-        """The next blob, unverified, or None if the peer lacks it after all. Calls `review` several times a period."""
+    def receive(self, digest: str, review: Callable[[], None]) -> bytes | str | None:
+        """The next blob, unverified, or its path; None if the peer lacks it. Calls `review` several times a period."""
         while True:
             kind, number = wire.HEADER.unpack(self._read(wire.HEADER.size, review))
             if kind != wire.WAIT:
@@ -173,8 +175,11 @@ class Peer:
         if kind == wire.SORRY:
             self._lacks = digest
             return None
-        if kind != wire.BLOB or number > BLOB_SIZE:
+        if kind not in (wire.BLOB, wire.PATH) or number > BLOB_SIZE:
             raise PeerFailed
+        if kind == wire.PATH:
+            self.pace.arrived(BLOB_SIZE)
+            return os.fsdecode(self._read(number, review))
         data = self._read(number, review, self.pace.arrived)
         self.pace.arrived(max(wire.LEAST_WEIGHT - number, 0))
         return data

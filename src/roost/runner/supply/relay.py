@@ -7,16 +7,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from roost.common.copying import overlapped
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
 from roost.runner.supply.cache import Cache, Corrupt
 from roost.runner.supply.peer import Peer, PeerFailed, Switch
 from roost.runner.supply.server import Server
+
+_AT_ONCE = 3  # blobs that are being fetched from the origin, verified or stored
 
 
 class BlobRequest(NamedTuple):
@@ -24,6 +27,7 @@ class BlobRequest(NamedTuple):
     origin: Callable[[str], bytes]  # fetches one from the submit side
     on_relayed: Callable[[int], object]  # is told the size of each that comes from a peer
     peers_know_by: float = 0.0  # until then, a peer that doesn't expect a blob may just not have read its orders
+    on_verified: Callable[[str, bytes], object] = lambda digest, data: None  # is given each that wasn't held already
 
 
 class Relay:
@@ -31,6 +35,7 @@ class Relay:
         serving, self.calling = wire.contexts(pem, folder)
         self._server = Server(serving, address)
         self.port = self._server.port
+        self._host = address
         self._addresses: list[tuple[str, int]] = []
         self._fetching = threading.Lock()  # there is one link to fill; this also guards what follows
         self._peers: dict[tuple[str, int], Peer] = {}
@@ -110,7 +115,7 @@ class Relay:
                 self._peers.pop(address).hang_up()
         for address in addresses:
             if address not in self._peers:
-                self._peers[address] = Peer(address, self.calling)
+                self._peers[address] = Peer(address, self.calling, shares_files=address[0] == self._host)
         return [self._peers[address] for address in addresses]
 
     def _choose(self, order: _Order) -> Peer | None:
@@ -153,11 +158,17 @@ class Relay:
 
         try:
             for _ in range(peer.request(order.batch())):
-                data = peer.receive(order.missing[0], review)
-                if data is None:
+                digest = order.missing[0]
+                sent = peer.receive(digest, review)
+                if sent is None:
                     break
-                order.take(partial(bytes, data))
-                order.request.on_relayed(len(data))
+                if isinstance(sent, bytes):
+                    order.take(partial(bytes, sent))
+                elif not (order.cache.adopt(digest, sent) and order.take_if_cached()):
+                    peer.shares_files = False
+                    peer.hang_up()
+                    break
+                order.request.on_relayed(order.request.sizes[digest])
         except Switch as switch:
             peer.hang_up()  # the only way to take back a request
             peer.pace.restart()
@@ -183,7 +194,8 @@ class Relay:
         started = time.monotonic()
         before = order.remaining
         while True:
-            order.take(lambda: order.request.origin(order.missing[0]))
+            is_sole_source = not self._origin_untried() and not any(peer.offered for peer in peers)
+            order.take_from_origin(max(1, int(self._origin_rate * wire.PERIOD / BLOB_SIZE)) if is_sole_source else 1)
             now = time.monotonic()
             measured = before - order.remaining >= BLOB_SIZE or now - started >= wire.PERIOD
             if measured:
@@ -197,7 +209,7 @@ class _Order:
     """One call of `obtain`: what it holds so far, and what is missing."""
 
     def __init__(self, request: BlobRequest, cache: Cache, server: Server) -> None:
-        self.request, self._cache, self._server = request, cache, server
+        self.request, self.cache, self._server = request, cache, server
         self._held: list[str] = []
         self.missing = deque(request.sizes)
         self.remaining = sum(map(self.weight, self.missing))
@@ -211,21 +223,43 @@ class _Order:
 
     def take(self, fetch: Callable[[], bytes]) -> None:
         """Hold the next blob. Only the origin may be waited for in `fetch`: a peer might share this cache's lock."""
-        digest = self.missing[0]
-        self._cache.hold(digest, fetch)
-        self._held.append(self.missing.popleft())
-        self.remaining -= self.weight(digest)
-        self._server.settle([digest])
+        self._advance(self._hold(self.missing[0], fetch))
+
+    def take_if_cached(self) -> bool:
+        if self.missing[0] in self.cache:
+            with suppress(Corrupt):  # from the empty fetch, if it was altered or has just been evicted
+                self.take(lambda: b"")
+                return True
+        return False
+
+    def take_from_origin(self, count: int) -> None:
+        """Later blobs are on their way while one is verified and stored, or the link would stand idle."""
+
+        def hold(digest: str) -> bytes | None:
+            return self._hold(digest, partial(self.request.origin, digest))
+
+        with closing(overlapped(hold, list(islice(self.missing, count)), _AT_ONCE)) as blobs:
+            for data in blobs:
+                self._advance(data)
 
     def take_cached(self) -> None:
         for _ in range(len(self.missing)):
-            if self.missing[0] in self._cache:
-                with suppress(Corrupt):  # from the empty fetch, if it was altered or has just been evicted
-                    self.take(lambda: b"")
-                    continue
-            self.missing.rotate(-1)
+            if not self.take_if_cached():
+                self.missing.rotate(-1)
 
     def cancel(self) -> None:
         self._server.settle(self.missing)
         for digest in self._held:
-            self._cache.release(digest)
+            self.cache.release(digest)
+
+    def _hold(self, digest: str, fetch: Callable[[], bytes]) -> bytes | None:
+        data = self.cache.hold(digest, fetch)
+        self._held.append(digest)
+        return data
+
+    def _advance(self, data: bytes | None) -> None:
+        digest = self.missing.popleft()
+        self.remaining -= self.weight(digest)
+        self._server.settle([digest])
+        if data is not None:
+            self.request.on_verified(digest, data)

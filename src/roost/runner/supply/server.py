@@ -82,12 +82,12 @@ class Server:
                         for name in requests.read(count).decode(errors="replace").split():
                             self._send_file(link, name)
                         continue
-                    if kind not in (wire.ASK, wire.GET) or count > wire.BATCH:
+                    if kind not in (wire.ASK, wire.GET, wire.SHARE) or count > wire.BATCH:
                         return
                     digests = [raw.hex() for raw in struct.unpack("32s" * count, requests.read(32 * count))]
                     if kind == wire.ASK:
                         link.sendall(bytes(map(self._state, digests)))
-                    elif not all(self._send(link, digest) for digest in digests):
+                    elif not all(self._send(link, digest, kind) for digest in digests):
                         link.sendall(wire.HEADER.pack(wire.SORRY, 0))
         except (OSError, struct.error):
             pass  # a stranger, or a peer that has gone
@@ -116,18 +116,21 @@ class Server:
             return wire.HERE
         return wire.COMING if coming else wire.ABSENT
 
-    def _read(self, digest: str) -> bytes | None:
+    def _frame(self, digest: str, request: bytes) -> tuple[bytes, bytes] | None:
         for cache in self.caches:
+            if request == wire.SHARE and (path := cache.path_of(digest)):
+                return wire.PATH, os.fsencode(path)
             if (data := cache.read(digest)) is not None:
-                return data
+                return wire.BLOB, data
         return None
 
-    def _send(self, link: ssl.SSLSocket, digest: str) -> bool:
+    def _send(self, link: ssl.SSLSocket, digest: str, request: bytes) -> bool:
         while True:
             coming = self._coming(digest)
-            data = self._read(digest)
-            if data is not None:
-                link.sendall(wire.HEADER.pack(wire.BLOB, len(data)) + data)
+            if frame := self._frame(digest, request):
+                kind, data = frame
+                link.sendall(wire.HEADER.pack(kind, len(data)))
+                link.sendall(data)
                 return True
             if not coming:
                 return False

@@ -2,6 +2,7 @@
 
 A request is a letter, a count and that many digests. ASK is answered by a byte for each: ABSENT, COMING or HERE.
 GET is answered for each by any number of WAIT frames and then a BLOB, or by a SORRY, which ends the reply.
+SHARE is a GET from the same host. It is answered with a PATH in place of each BLOB, so that one file serves both.
 FILES is followed by that many bytes of held files' names. Each is answered by a BLOB and the whole file, or a SORRY.
 
 A WAIT says how many runners further up the chain are waiting too. The more there are, the longer its receiver is
@@ -32,8 +33,8 @@ LEAST_WEIGHT = BLOB_SIZE // 8  # small blobs count as this many bytes, or latenc
 BATCH = 256
 
 HEADER = struct.Struct("!cI")
-ASK, GET, FILES = b"?", b"G", b"F"
-WAIT, BLOB, SORRY = b"W", b"B", b"S"
+ASK, GET, SHARE, FILES = b"?", b"G", b"H", b"F"
+WAIT, BLOB, PATH, SORRY = b"W", b"B", b"P", b"S"
 ABSENT, COMING, HERE = range(3)
 
 

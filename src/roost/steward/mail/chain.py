@@ -42,4 +42,7 @@ class Chains:
         links = list(chain.values())
         earlier = [each for each in reversed(links[: list(chain).index(link.runner)]) if is_live(each.runner)]
         earlier = [each for each in earlier if may_reach(each.address, each.site, link.site)]
-        return [each.address for each in sorted(earlier, key=lambda each: each.host != link.host)[:_PEERS]]
+        # Hosts go by their first runners, or one whose second joined late would have to send two copies.
+        places = {host: place for place, host in enumerate(dict.fromkeys(each.host for each in links))}
+        earlier.sort(key=lambda each: (each.host != link.host, -places[each.host]))
+        return [each.address for each in earlier[:_PEERS]]
