@@ -84,6 +84,7 @@ class ScriptedSteward:
         stages = [stage(run) if isinstance(run, str) else run]
         config = {"step": step, "stages": stages, "has_calls": bool(stages[0]["call"]), "parameters": ["i"]}
         config |= {"uses_gpus": False, "optional_outputs": [], "intermediates": [], "holds_outputs": False}
+        config |= {"staging": ""}
         config |= {"reserved": [], "vars": "", "env": {}, "secrets": {}, "outputs": [], "keep_scratch": "never"}
         config |= {"inputs": self.manifest(files or {}), "has_inputs": bool(files), "blobs": str(self.blobs)}
         config |= {"relays": False, "cache_size": 1 << 30, "cpus": 1, "gpus": 0}

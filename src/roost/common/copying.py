@@ -2,34 +2,72 @@
 
 from __future__ import annotations
 
+import _thread
 import fcntl
 import os
 import struct
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from typing import TypeVar
+from functools import partial
+from itertools import islice
+from typing import Generic, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _FICLONERANGE = 0x4020940D
+_WORTH_CLONING = 1 << 16  # bytes
 _FEW = 4  # items, which aren't worth starting threads for
 
 
+class _Coming(Generic[_Result]):
+    """A result that a thread is making.
+
+    `concurrent.futures` would import `queue` and `logging`, and a worker may have a user's modules of those names.
+    """
+
+    def __init__(self, work: Callable[[], _Result]) -> None:
+        self._error: BaseException | None = None
+        self._working = _thread.allocate_lock()
+        self._working.acquire()
+        try:
+            _thread.start_new_thread(self._make, (work,))
+        except RuntimeError:  # a limit on processes or memory
+            self._make(work)
+
+    def wait(self) -> None:
+        with self._working:
+            pass
+
+    def result(self) -> _Result:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+    def _make(self, work: Callable[[], _Result]) -> None:
+        try:
+            self._result = work()
+        except BaseException as error:
+            self._error = error
+        self._working.release()
+
+
 def overlapped(work: Callable[[_Item], _Result], items: Sequence[_Item], threads: int = 2) -> Generator[_Result]:
-    """Like `map`, but the next few results are being made while one is used."""
+    """Like `map`, but the next few results are being made while one is used. No thread outlasts its end or closing."""
     if len(items) <= _FEW:
         yield from map(work, items)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        coming = deque(pool.submit(work, item) for item in items[:threads])
-        for item in items[threads:]:
-            coming.append(pool.submit(work, item))
-            yield coming.popleft().result()
+    jobs = (_Coming(partial(work, item)) for item in items)
+    coming = deque(islice(jobs, threads))
+    try:
         while coming:
-            yield coming.popleft().result()
+            result = coming.popleft().result()
+            coming.extend(islice(jobs, 1))
+            yield result
+    finally:
+        for job in coming:
+            job.wait()
 
 
 def clone(source: int, offset: int, length: int, target: int, at: int) -> bool:
@@ -45,7 +83,7 @@ def copy_block(source: int, offset: int, length: int, target: int, at: int) -> s
     """Returns the SHA-256 of what the target was given, so that one pass both copies and verifies."""
     import hashlib
 
-    if clone(source, offset, length, target, at):
+    if length > _WORTH_CLONING and clone(source, offset, length, target, at):
         data = os.pread(target, length, at)
     else:
         data = os.pread(source, length, offset)

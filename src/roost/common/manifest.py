@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from roost.common.copying import overlapped
+from roost.common.copying import copy_block, overlapped
 
 FILE, FOLDER, LINK = "file", "folder", "link"
 URL = "url"  # an input that each host fetches for itself
@@ -22,6 +22,14 @@ class Piece(NamedTuple):
     blob: str
     offset: int
     length: int
+
+
+class Block(NamedTuple):
+    """A stretch of a file, cut as a blob would be."""
+
+    start: int
+    data: bytes
+    digest: str
 
 
 class Entry(NamedTuple):
@@ -67,13 +75,29 @@ def digest_of_blocks(digests: Iterable[str], size: int) -> str:
     return joined if size <= SMALL_FILE else "+" + hashlib.sha256(joined.encode()).hexdigest()
 
 
-def file_digest(path: str) -> str:
-    """The digest that the file would have as an input."""
+def read_blocks(path: str, size: int, hashes: bool = True) -> Iterator[Block]:
+    """The next few are read and hashed while one is used."""
     import hashlib
 
-    def digest_at(start: int) -> str:
-        return hashlib.sha256(os.pread(file.fileno(), min(BLOB_SIZE, size - start), start)).hexdigest()
+    def block_at(start: int) -> Block:
+        data = os.pread(file.fileno(), min(BLOB_SIZE, size - start), start)
+        return Block(start, data, hashlib.sha256(data).hexdigest() if hashes else "")
 
     with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        return digest_of_blocks(overlapped(digest_at, block_starts(size)), size)
+        yield from overlapped(block_at, block_starts(size))
+
+
+def file_digest(path: str) -> str:
+    """The digest that the file would have as an input."""
+    size = os.path.getsize(path)
+    return digest_of_blocks((block.digest for block in read_blocks(path, size)), size)
+
+
+def copy_file(source: str, target: str, size: int) -> str:
+    """Make a private copy, or a clone, of a file's first `size` bytes. Returns the digest of the copy."""
+
+    def copy_at(start: int) -> str:
+        return copy_block(old.fileno(), start, min(BLOB_SIZE, size - start), new.fileno(), start)
+
+    with open(source, "rb", buffering=0) as old, open(target, "w+b", buffering=0) as new:
+        return digest_of_blocks(overlapped(copy_at, block_starts(size)), size)

@@ -75,6 +75,7 @@ class StepConfig(TypedDict):
     relays: bool  # whether its inputs are large enough to fetch from peers
     upstream: Sequence[str]  # the steps whose rows stream to it, which give way to it
     blobs: str  # their folder on the submit side
+    staging: str  # where the steward gathers its outputs, if its runners are on the submit side
     outputs: Sequence[str]
     optional_outputs: Sequence[str]  # those of them that a task needn't leave
     intermediates: Sequence[str]

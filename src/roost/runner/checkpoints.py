@@ -12,8 +12,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from roost.common.copying import overlapped
 from roost.common.folders import remove
-from roost.common.manifest import BLOB_SIZE
+from roost.common.manifest import read_blocks
 from roost.protocol.orders import Bunch
 from roost.protocol.reports import CHECKPOINT, OutputPiece, Saved
 from roost.runner.background import BackgroundThread
@@ -64,29 +65,24 @@ class CheckpointCarrier:
         return []
 
     def _parts(self, attempt: int) -> Iterator[Part]:
-        import hashlib
-
         path, blobs = f"{self._folder}/{attempt}", []
         with suppress(FileNotFoundError):  # its task has ended
             os.rename(f"{path}.out", f"{path}.sending")
-            with open(f"{path}.sending", "rb") as file:
-                os.unlink(f"{path}.sending")
-                size = os.fstat(file.fileno()).st_size
-                for offset in range(0, size, BLOB_SIZE):
-                    if attempt not in self._unfinished or (self.is_leaving and os.path.exists(f"{path}.out")):
-                        return  # what time is left goes to the newer one
-                    data = file.read(BLOB_SIZE)
-                    blobs.append(hashlib.sha256(data).hexdigest())
-                    saved = Saved(attempt, blobs) if offset + BLOB_SIZE >= size else None
-                    yield Part(OutputPiece(attempt, CHECKPOINT, offset, len(data)), data, saved)
+            size = os.path.getsize(f"{path}.sending")
+            for start, data, digest in read_blocks(f"{path}.sending", size):
+                if attempt not in self._unfinished or (self.is_leaving and os.path.exists(f"{path}.out")):
+                    break  # what time is left goes to the newer one
+                blobs.append(digest)
+                saved = Saved(attempt, blobs) if start + len(data) == size else None
+                yield Part(OutputPiece(attempt, CHECKPOINT, start, len(data)), data, saved)
+            os.unlink(f"{path}.sending")
 
     def _download(self, attempt: int, folder: str, blobs: Sequence[str]) -> None:
         path = f"{self._folder}/{attempt}"
         try:
             with open(f"{path}.coming", "wb") as file:
-                for blob in blobs:
-                    data = self._sound_blob(folder, blob) if attempt in self._unfinished else None
-                    if data is None:
+                for data in overlapped(partial(self._sound_blob, folder), blobs):
+                    if data is None or attempt not in self._unfinished:
                         file.truncate(0)
                         break
                     file.write(data)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from roost.common.manifest import FILE, entries_from
+from roost.common.manifest import FILE, LARGE_FILE, digest_of_blocks, entries_from, read_blocks
 from roost.protocol.reports import OutputPiece, Saved, StepReport
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
 from roost.runner.checkpoints import CheckpointCarrier
@@ -71,12 +71,16 @@ class Outbox:
         )
         return report, b"".join(contents + logs), size
 
-    def _pieces(self, attempt: int, manifest: Sequence[Sequence[Any]]) -> Iterator[tuple[OutputPiece, bytes]]:
+    def _pieces(self, attempt: int, manifest: list[Any]) -> Iterator[tuple[OutputPiece, bytes]]:
+        """It fills in the digests that the worker has left out."""
         for number, entry in enumerate(entries_from(manifest)):
-            if entry.kind == FILE:
-                path = f"{self._folder}/{attempt}.{number}"
-                with open(path, "rb") as file:
-                    for offset in range(0, entry.size or 1, BODY_LIMIT):
-                        data = file.read(BODY_LIMIT)
-                        yield OutputPiece(attempt, number, offset, len(data)), data
-                os.unlink(path)
+            path = f"{self._folder}/{attempt}.{number}"
+            if entry.kind != FILE or (entry.size >= LARGE_FILE and not os.path.exists(path)):  # it has been staged
+                continue
+            digests = []
+            for block in read_blocks(path, entry.size, hashes=not entry.digest):
+                digests.append(block.digest)
+                yield OutputPiece(attempt, number, block.start, len(block.data)), block.data
+            os.unlink(path)
+            if not entry.digest:
+                manifest[number] = entry._replace(digest=digest_of_blocks(digests, entry.size))

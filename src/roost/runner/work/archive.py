@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from roost.common.folders import remove
-from roost.common.manifest import file_digest
+from roost.common.manifest import BLOB_SIZE, file_digest
 
 _HEADER = "roost.checkpoint"
 
@@ -40,6 +40,7 @@ def _contents(path: str) -> Iterator[tuple[str, str]]:
 def pack(target: str, label: Label) -> None:
     try:
         with tarfile.open(f"{target}~", "w", pax_headers={_HEADER: json.dumps(label)}) as archive:
+            archive.copybufsize = BLOB_SIZE  # type: ignore[attr-defined]
             for path in label.paths:
                 archive.add(path)
         os.rename(f"{target}~", target)
@@ -56,5 +57,6 @@ def unpack(source: str, patterns: Sequence[str]) -> Label | None:
         for path in label.paths:
             remove(path)
         archive.extraction_filter = lambda member, _: member  # the task's own files, with their modes and links
+        archive.copybufsize = BLOB_SIZE  # type: ignore[attr-defined]
         archive.extractall()
     return label

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from roost.common.failure import Unfetchable
 from roost.common.folders import remove
-from roost.common.manifest import Entry
+from roost.common.manifest import Entry, copy_file
 from roost.common.urls import WEB, Url, digest_of_url, opened, url_in, version_of
 
 
@@ -22,8 +22,6 @@ class Downloads:
         self._plugins: dict[str, str | None] = {}
 
     def copy(self, entry: Entry, path: str) -> None:
-        import shutil
-
         if not self._folder:
             return self._fetch(entry, path)
         kept = f"{self._folder}/{entry.digest}"
@@ -32,7 +30,7 @@ class Downloads:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not os.path.exists(kept):
                 self._fetch(entry, kept)
-            shutil.copyfile(kept, path)
+            copy_file(kept, path, os.path.getsize(kept))
 
     def forget(self, entry: Entry) -> None:
         """Unless another worker is using it."""

@@ -6,9 +6,8 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roost.common.copying import copy_block, overlapped
 from roost.common.held import held_name, name_of_copy
-from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, Entry, block_starts, digest_of_blocks, plain_entries
+from roost.common.manifest import FILE, FOLDER, Entry, copy_file, plain_entries
 from roost.protocol.rows import RowExtra
 from roost.runner.work.outputs import OutputManifest
 from roost.runner.worker_protocol import WorkerConfig
@@ -47,13 +46,7 @@ def hold_files(
 
 
 def copy_held(entry: Entry, path: str) -> None:
-    def copy_at(start: int) -> str:
-        return copy_block(source.fileno(), start, min(BLOB_SIZE, entry.size - start), file.fileno(), start)
-
-    try:
-        source = open(entry.target, "rb", buffering=0)  # noqa: SIM115
-    except FileNotFoundError:
-        raise SpoiltFile(entry) from None
-    with source, open(path, "x+b", buffering=0) as file:
-        if digest_of_blocks(overlapped(copy_at, block_starts(entry.size)), entry.size) != entry.digest:
-            raise SpoiltFile(entry)
+    with suppress(FileNotFoundError):
+        if copy_file(entry.target, path, entry.size) == entry.digest:
+            return
+    raise SpoiltFile(entry)

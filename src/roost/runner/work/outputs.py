@@ -8,8 +8,8 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 
 from roost.common.failure import OUTPUTS, Failure
-from roost.common.folders import link_stays_inside
-from roost.common.manifest import FILE, FOLDER, LINK, Entry, file_digest
+from roost.common.folders import link_stays_inside, remove
+from roost.common.manifest import FILE, FOLDER, LARGE_FILE, LINK, Entry, copy_file, file_digest
 from roost.common.values import expand
 
 
@@ -64,10 +64,14 @@ def _inside_any(path: str, others: set[str]) -> bool:
 
 
 class OutputManifest:
-    """Files set aside for sending, under numbered names."""
+    """Files set aside for sending, under numbered names.
 
-    def __init__(self, prefix: str) -> None:
+    With `hashes_later`, a large file may be left without a digest, for whoever reads it on its way home.
+    """
+
+    def __init__(self, prefix: str, hashes_later: bool = False) -> None:
         self.prefix = prefix
+        self._hashes_later = hashes_later
         self.entries: list[Entry] = []
         self.taken: Container[str] = ()  # paths to pass over, as another manifest has them
         self._moves: list[tuple[str, str]] = []
@@ -82,6 +86,13 @@ class OutputManifest:
         """Files are moved last, since links to them may have had to be followed."""
         for source, target in self._moves:
             os.rename(source, target)
+
+    def stage(self, prefix: str) -> None:
+        """On the submit side, put large files where the steward expects them. Any that can't be put there is sent."""
+        for number, entry in enumerate(self.entries):
+            if entry.size >= LARGE_FILE:
+                with suppress(OSError):
+                    self.entries[number] = entry._replace(digest=_move(f"{self.prefix}.{number}", f"{prefix}.{number}"))
 
     def _add(self, path: str, top: str, under: str, move: bool, lenient: bool, links: int) -> None:
         name = os.path.normpath(f"{under}/{path}")
@@ -112,12 +123,33 @@ class OutputManifest:
 
     def _add_file(self, path: str, name: str, found: os.stat_result, move: bool) -> None:
         target = f"{self.prefix}.{len(self.entries)}"
-        self.entries.append(
-            Entry(name, FILE, found.st_mode & 0o777, found.st_size, file_digest(path), found.st_mtime_ns)
-        )
         if move and found.st_nlink == 1 and found.st_mode & 0o400:
             self._moves.append((path, target))
+            digest = "" if self._hashes_later and found.st_size >= LARGE_FILE else file_digest(path)
         else:
-            import shutil
+            digest = copy_file(path, target, found.st_size)
+        self.entries.append(Entry(name, FILE, found.st_mode & 0o777, found.st_size, digest, found.st_mtime_ns))
 
-            shutil.copyfile(path, target)
+
+def _move(source: str, target: str) -> str:
+    """Returns the file's digest. It gets the group and the access list that a new file would get there."""
+    found, folder = os.stat(source), os.stat(os.path.dirname(target))
+    if (found.st_dev, found.st_gid) == (folder.st_dev, folder.st_gid) and not _passes_on_access(target):
+        digest = file_digest(source)
+        with suppress(OSError):  # two mounts of one disk
+            os.rename(source, target)
+            return digest
+    try:
+        digest = copy_file(source, target, found.st_size)
+    except OSError:
+        remove(target)
+        raise
+    os.unlink(source)
+    return digest
+
+
+def _passes_on_access(path: str) -> bool:
+    """Whether the folder that holds it has a default access list."""
+    with suppress(OSError):
+        return bool(os.getxattr(os.path.dirname(path), "system.posix_acl_default"))
+    return False

@@ -130,7 +130,7 @@ class Worker:
     def pack(self, task: Task, extra: RowExtra) -> None:
         """Set aside what goes home."""
         keep_always = self.config["keep_scratch"] == "always"
-        manifest = OutputManifest(f"{self.folder}/outbox/{task.attempt}")
+        manifest = OutputManifest(f"{self.folder}/outbox/{task.attempt}", hashes_later=not self.config["holds_outputs"])
         try:
             if not task.failure:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
@@ -148,6 +148,8 @@ class Worker:
             manifest = OutputManifest(manifest.prefix)
         if keep_always or (task.failure and self.config["keep_scratch"] == "failed"):
             self.keep(task, manifest, extra)
+        if self.config["staging"]:
+            manifest.stage(f"{self.config['staging']}/{task.attempt}")
         if manifest.entries:
             extra["parcel"] = plain_entries(manifest.entries)
 

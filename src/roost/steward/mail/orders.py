@@ -69,6 +69,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         relays=policy.relays,
         upstream=sorted(policy.upstream),
         blobs=str(run.layout.blobs),
+        staging=str(run.layout.step(step.name).staging) if policy.profile.is_local else "",
         outputs=step.outputs,
         optional_outputs=step.optional_outputs,
         intermediates=step.intermediates,

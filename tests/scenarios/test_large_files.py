@@ -1,0 +1,143 @@
+"""Large inputs and outputs arrive whole, are read and copied no more than need be, and hold nothing else up."""
+
+import os
+import random
+import zlib
+
+import pytest
+
+from roost.common.manifest import BLOB_SIZE, LARGE_FILE, file_digest
+from roost.store.journal import replay
+from roost.store.layout import Layout
+from tests.lab import eventually
+
+MB = 1 << 20
+# A repeated block, and a short last one.
+DATA = random.Random(0).randbytes(LARGE_FILE) + bytes(2 * BLOB_SIZE) + b"end"
+CRC = "python3 -c 'import sys, zlib; print(zlib.crc32(sys.stdin.buffer.read()))'"
+
+
+def test_tasks_that_alter_a_large_input_affect_nobody_and_large_outputs_come_home(lab):
+    lab.write("data", DATA)
+    lab.write("twin", DATA)
+    lab.write("queue.py", "raise SystemExit('not the standard one')")
+    lab.write("use.py", "import os\ndef size(i):\n    os.rename('data', 'gone')\n    return os.path.getsize('gone')")
+    lab.experiment(f"""
+        [steps.alter]
+        sweep.i = {{ from = 1, to = 8 }}
+        inputs = ["data", "twin"]
+        run = '''
+            cmp data twin; {CRC} < data
+            touch -r data date; echo "$i" | dd of=data bs=1 seek=5000000 conv=notrunc status=none; touch -r date data
+            [ "$i" = 1 ] || : > twin'''
+        columns = ["crc"]
+
+        [steps.make]
+        inputs = ["data"]
+        run = "cat data > moved; cat data > linked; ln linked other"
+        outputs = ["moved", "linked"]
+
+        [steps.reused]
+        sweep.i = {{ from = 1, to = 3 }}
+        inputs = ["data", "queue.py", "use.py"]
+        run = {{ call = "use.py:size", reuse = true }}
+    """)
+    lab.go()
+    assert lab.column("alter", "crc") == [str(zlib.crc32(DATA))] * 8
+    assert lab.column("reused", "value") == [str(len(DATA))] * 3
+    assert (lab.folder / "data").read_bytes() == DATA
+    (result,) = replay(Layout(lab.results).step("make").journal).results.values()
+    for output in result.outputs:
+        assert (lab.results / "make" / output.path).read_bytes() == DATA
+        assert output.digest == file_digest(str(lab.folder / "data"))
+    assert len(result.outputs) == 2
+
+
+def test_there_is_a_copy_for_each_running_task_and_one_for_each_host(lab):
+    width = 6 if lab.pool else 2
+    lab.write("data", data := random.Random(1).randbytes(LARGE_FILE))
+    lab.experiment("""
+        [steps.a]
+        sweep.i = { from = 1, to = 12 }
+        inputs = ["data"]
+        run = 'stat -c %i data; @TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
+        columns = ["copy"]
+    """)
+    process = lab.start()
+    eventually(lambda: len(lab.tally()) == width)
+    for folder in map(lab.pool.execute_dir, lab.pool.hosts) if lab.pool else [lab.scratch]:
+        files = {found.st_ino: found.st_size for found in large_files_in(folder)}
+        assert sum(files.values()) == len(data) * (3 if lab.pool else 2)
+    (lab.shared / "open").touch()
+    lab.finish(process)
+    assert len(set(lab.column("a", "copy"))) <= width
+
+
+def large_files_in(top):
+    for folder, _, names in os.walk(top):
+        for name in names:
+            try:
+                found = os.lstat(f"{folder}/{name}")
+            except FileNotFoundError:
+                continue
+            if found.st_size and found.st_size % BLOB_SIZE == 0:
+                yield found
+
+
+def test_a_local_output_is_moved_and_not_copied(here):
+    here.experiment(f"""
+        [steps.a]
+        run = "head -c {LARGE_FILE} /dev/urandom > out; stat -c %i out"
+        columns = ["inode"]
+        outputs = ["out"]
+    """)
+    here.go()
+    assert here.column("a", "inode") == [str((here.results / "a/out").stat().st_ino)]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can choose any group")
+def test_a_local_output_gets_the_group_of_a_shared_folder(here):
+    os.chown(here.folder, -1, 4321)
+    here.folder.chmod(0o2775)
+    here.experiment(f'[steps.a]\nrun = "head -c {LARGE_FILE} /dev/zero > out"\noutputs = ["out"]')
+    here.go()
+    assert (here.results / "a/out").stat().st_gid == 4321
+    assert (here.results / "a/out").read_bytes() == bytes(LARGE_FILE)
+
+
+def test_memory_stays_flat(lab):
+    """No process of roost's, on either side, grows to the size of the file that passes through it."""
+    size = 160 * MB
+    with lab.write("data", b"").open("wb") as file:
+        for start in range(0, size, BLOB_SIZE):
+            file.seek(start)
+            file.write(b"%d" % start)
+        file.truncate(size)
+    lab.experiment("""
+        [steps.a]
+        sweep.i = [1]
+        inputs = ["data"]
+        run = "mv data out"
+        outputs = ["out"]
+        [steps.b]
+        after = ["a"]
+        run = '@TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
+    """)
+    process = lab.start()
+    eventually(lab.tally)
+    if lab.pool:
+        pids = [each.pid for host in ("ap", *lab.pool.hosts) for each in lab.pool.processes(host)]
+    else:
+        pids = [process.pid, *lab.processes()]
+    assert 10 * MB < max(map(peak_of, pids)) < 110 * MB
+    (lab.shared / "open").touch()
+    lab.finish(process)
+    assert file_digest(str(lab.results / "a/i=1/out")) == file_digest(str(lab.folder / "data"))
+
+
+def peak_of(pid):
+    try:
+        with open(f"/proc/{pid}/status") as status:
+            return sum(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
