@@ -49,7 +49,7 @@ class Loop:
         self._is_undecided = False  # whether there has been an event since the last decision
         self._pools = [PoolCalls(pool, background, self._tell) for pool in (session.local, session.remote) if pool]
         self._draining: frozenset[str] = frozenset()
-        self._look_at = self._mail_at = background.now()
+        self._look_at = self._mail_at = self._status_at = background.now()
         self.steps = Steps(run, session, background, self._tell, self._before_closing)
         self.turnstiles = Turnstiles(run.layout.turnstiles, times.lease, self._turnstiles_of, background.time_of_day)
         self._exchange = Exchange(
@@ -108,9 +108,7 @@ class Loop:
             self._tell(events.DecisionDue())
             self._is_undecided = False
             self._carry_out()
-            for step in self.steps.open.values():
-                if step.phase is Phase.RUNNING and step.progress.is_due():
-                    self._write_status(step)
+            self._write_statuses()
             if not self._scheduler.awaits_roll_call():
                 self._remaking.look(now)
         self._session.history.write()
@@ -224,6 +222,15 @@ class Loop:
     def _lasting_facts(self, step: TaskStep, view: StepView) -> dict[str, object]:
         uses_waves = self._scheduler.has_used_waves(step.name)
         return {"avoided": view.avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of, view.read)}
+
+    def _write_statuses(self) -> None:
+        """However many steps are open, this gets only a small share of the loop's time."""
+        began = self._background.now()
+        if began >= self._status_at:
+            for step in self.steps.open.values():
+                if step.phase is Phase.RUNNING and step.progress.is_due():
+                    self._write_status(step)
+            self._status_at = began + 20 * (self._background.now() - began)
 
     def _write_status(self, step: TaskStep) -> None:
         view = self._scheduler.view(step.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 
 STATE, KEPT, RETIRED = ".roost", ".kept", ".retired"
@@ -16,34 +16,51 @@ _REPORT_OPENING = (
 )
 
 
+class _Below:
+    """A path below another of the same object's. It is made when it is first used, as few are for any one purpose."""
+
+    def __init__(self, folder: str, *names: str) -> None:
+        self._folder = folder
+        self._names = names
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self._attribute = attribute
+
+    def __get__(self, layout: object, owner: type) -> Path:
+        path: Path = getattr(layout, self._folder).joinpath(*self._names)
+        setattr(layout, self._attribute, path)
+        return path
+
+
 class Layout:
+    report = _Below("results", "report.html")
+    replay = _Below("results", KEPT, ".replay")
+    replay_inputs = _Below("results", KEPT, ".replay-inputs")  # intermediates that were made for it
+    lock = _Below("state", "lock")
+    owner = _Below("state", "owner.json")
+    published = _Below("state", "published")
+    run = _Below("state", "run.json")
+    snapshot = _Below("state", "snapshot.json")
+    secrets = _Below("state", "secrets.json")  # only while a run on a pool lasts
+    blobs = _Below("state", "blobs")
+    intermediates = _Below("state", "intermediates")  # those that have had to come here, while they are wanted
+    maps = _Below("state", "maps")  # the pickles of `roost.map`, in a folder for each version of its function
+    dag = _Below("state", "dag")
+    steps = _Below("state", "steps")
+    drains = _Below("state", "drains")
+    turnstiles = _Below("state", "turnstiles.json")
+    history = _Below("state", "history")
+    steward_lock = _Below("state", "steward.lock")  # held by the steward and its local runners
+    ended = _Below("state", "ended")  # names the last session whose results are final
+    mail = _Below("state", "mail")
+    jobs = _Below("mail", "jobs")
+
     def __init__(self, results: Path) -> None:
         self.results = results
         self.state = results / STATE
-        self.report = results / "report.html"
-        self.replay = results / KEPT / ".replay"
-        self.replay_inputs = results / KEPT / ".replay-inputs"  # intermediates that were made for it
-        self.lock = self.state / "lock"
-        self.owner = self.state / "owner.json"
-        self.published = self.state / "published"
-        self.run = self.state / "run.json"
-        self.snapshot = self.state / "snapshot.json"
-        self.secrets = self.state / "secrets.json"  # only while a run on a pool lasts
-        self.blobs = self.state / "blobs"
-        self.intermediates = self.state / "intermediates"  # those that have had to come here, while they are wanted
-        self.maps = self.state / "maps"  # the pickles of `roost.map`, in a folder for each version of its function
-        self.dag = self.state / "dag"
-        self.steps = self.state / "steps"
-        self.drains = self.state / "drains"
-        self.turnstiles = self.state / "turnstiles.json"
-        self.history = self.state / "history"
-        self.steward_lock = self.state / "steward.lock"  # held by the steward and its local runners
-        self.ended = self.state / "ended"  # names the last session whose results are final
-        self.mail = self.state / "mail"
-        self.jobs = self.mail / "jobs"
 
     def step(self, name: str) -> StepLayout:
-        return _step_layout(self, name)
+        return StepLayout(self, name)
 
     def dag_folder(self, run: str) -> Path:
         """Each run has its own, as the last one's DAGMan may still be writing."""
@@ -93,29 +110,37 @@ class Layout:
 
 
 class StepLayout:
+    journal = _Below("state", "journal")
+    archive = _Below("state", "archive.db")
+    displaced_mark = _Below("state", "has_displaced")
+    retired_bytes = _Below("state", "retired_bytes.json")
+    logs = _Below("state", "logs")
+    status = _Below("state", "status.json")
+    input_index = _Below("state", "inputs.json")
+    host_folders = _Below("state", "host_folders.json")
+    own_files = _Below("state", "files.json")  # the tables and merged file that roost wrote
+    provenance = _Below("state", "provenance.json")  # `spec.provenance_files` looks for it too
+    retired_mark = _Below("state", "is_retired")  # the experiment no longer has this step, with tasks
+    nested_mark = _Below("state", "is_nested")  # it is, or has been, a nested experiment
+    retired_experiment = _Below("state", "experiment")
+    staging = _Below("state", "staging")  # outputs that are still arriving
+    checkpoints = _Below("state", "checkpoints")
+    remakes = _Below("state", "remakes.json")
+    follow = _Below("state", "follow")  # requests for running tasks' logs, and the answers
+
     def __init__(self, experiment: Layout, name: str) -> None:
         self.name = name
+        self._experiment = experiment
         self.results = experiment.results / name
-        self.kept = experiment.results / KEPT / name
-        self.retired = experiment.results / RETIRED / name
         self.state = experiment.steps / name
-        self.journal = self.state / "journal"
-        self.archive = self.state / "archive.db"
-        self.displaced_mark = self.state / "has_displaced"
-        self.retired_bytes = self.state / "retired_bytes.json"
-        self.logs = self.state / "logs"
-        self.status = self.state / "status.json"
-        self.input_index = self.state / "inputs.json"
-        self.host_folders = self.state / "host_folders.json"
-        self.own_files = self.state / "files.json"  # the tables and merged file that roost wrote
-        self.provenance = self.state / "provenance.json"  # `spec.provenance_files` looks for it too
-        self.retired_mark = self.state / "is_retired"  # the experiment no longer has this step, with tasks
-        self.nested_mark = self.state / "is_nested"  # it is, or has been, a nested experiment
-        self.retired_experiment = self.state / "experiment"
-        self.staging = self.state / "staging"  # outputs that are still arriving
-        self.checkpoints = self.state / "checkpoints"
-        self.remakes = self.state / "remakes.json"
-        self.follow = self.state / "follow"  # requests for running tasks' logs, and the answers
+
+    @cached_property
+    def kept(self) -> Path:
+        return self._experiment.results / KEPT / self.name
+
+    @cached_property
+    def retired(self) -> Path:
+        return self._experiment.results / RETIRED / self.name
 
     def create(self) -> None:
         """This doesn't bring back a results folder that has been deleted."""
@@ -129,6 +154,3 @@ class StepLayout:
     def is_current(self) -> bool:
         """Whether this step has had tasks, and was still in the experiment at its last run."""
         return self.journal.exists() and not self.retired_mark.exists()
-
-
-_step_layout = lru_cache(64)(StepLayout)  # making its paths costs more than planning a batch of a stream's tasks
