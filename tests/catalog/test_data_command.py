@@ -1,4 +1,3 @@
-import argparse
 import io
 import json
 import socket
@@ -9,7 +8,8 @@ from types import SimpleNamespace
 import pandas
 import pytest
 
-from roost.cli.data import register
+from roost.cli.parser import build_parser
+from roost.cli.verbs.data import main
 from roost.errors import RoostError
 
 
@@ -17,13 +17,12 @@ from roost.errors import RoostError
 def data(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROOST_CATALOG", str(tmp_path / "default.sqlite"))
-    parser = argparse.ArgumentParser()
-    register(parser.add_subparsers())
+    parser = build_parser()
 
     def run(*words, stdin=""):
         monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(stdin.encode())))
         arguments = parser.parse_args(["data", *words])
-        assert arguments.handler(arguments) == 0
+        assert main(arguments) == 0
         return capsys.readouterr().out
 
     return run

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from roost.errors import RoostError, StepFailed
 from roost.gc_tuning import collect_seldom
@@ -40,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        status: int = options.handler(options)
+        status: int = import_module(f"roost.cli.verbs.{options.command}").main(options)
         sys.stdout.flush()
     except RoostError as error:
         print(f"roost: {error}", file=sys.stderr)

@@ -1,11 +1,11 @@
-"""The commands, their flags and their help."""
+"""Building the parser of the command line."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
-from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
+from roost.cli.flags import VERBS, Verb
 from roost.version import VERSION
 
 _ABOUT = """\
@@ -18,179 +18,7 @@ Run parameter sweeps where their data is, on this machine or an HTCondor pool.
 
 Exit status: 0 done, 1 tasks failed, 2 bad file or usage, 130 interrupted."""
 
-Adder = Callable[[argparse.ArgumentParser], object]
-
-
-def _flag(*names: str, **settings: Any) -> Adder:
-    return lambda parser: parser.add_argument(*names, **settings)
-
-
-def _switch(*names: str, help: str) -> Adder:
-    return _flag(*names, action="store_true", help=help)
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"{text!r} isn't like NAME=VALUE")
-    return name, value
-
-
-def _file(parser: argparse.ArgumentParser) -> None:
-    file = parser.add_argument("file", metavar="FILE", help="the experiment file")
-    file.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}  # type: ignore[attr-defined]
-    parser.add_argument("--dir", metavar="FOLDER", help="the results folder (default: FILE with .results for .toml)")
-
-
-def _steps(name: str, help: str) -> Adder:
-    return _flag(name, metavar="STEP", action="append", default=[], help=help)
-
-
-_RUN_FLAGS = (
-    _file,
-    _flag("--set", metavar="NAME=VALUE", type=_pair, action="append", default=[], help="override a var"),
-    _steps("--only", "run just this step (may be repeated)"),
-    _steps("--rerun", "run this step's tasks again, done or not"),
-    _steps("--accept", "keep this step's results after a cosmetic edit"),
-    _flag("--limit", metavar="N", type=int, help="a trial of each step's first N tasks, which never publishes"),
-    _switch("--keep-scratch", help="keep every task's scratch folder"),
-)
-_STEP = _flag("step", metavar="STEP", help="a step, or OUTER/INNER in a nested experiment")
-_WHERE = _flag("where", metavar="NAME=VALUE", type=_pair, nargs="*", help="parameters that choose tasks")
-_OUTPUT = _flag("-o", "--output", metavar="PATH", help="write to this file")
-
-
-class Verb(NamedTuple):
-    """Its code is the module of the same name in `roost.cli.verbs`."""
-
-    summary: str
-    flags: tuple[Adder, ...]
-    examples: tuple[str, ...]
-
-
-_VERBS = {
-    "init": Verb(
-        "write a commented experiment file to start from",
-        (_flag("file", metavar="FILE", nargs="?", default="exp.toml", help="its name (default: exp.toml)"),),
-        ("", "scan.toml"),
-    ),
-    "check": Verb("validate, and say how many tasks would run and why", _RUN_FLAGS, ("exp.toml",)),
-    "lock": Verb(
-        "pin the versions of the steps' software in a lock file, and build it",
-        (_file, _switch("--update", help="choose the newest versions that fit, and pull images again")),
-        ("exp.toml", "exp.toml --update"),
-    ),
-    "run": Verb(
-        "run on this machine",
-        (*_RUN_FLAGS, _flag("-j", "--jobs", metavar="N", type=int, help="cores to use (default: all)")),
-        ("exp.toml", "exp.toml -j 4 --limit 3", "exp.toml --set energy=13.6 --dir high.results"),
-    ),
-    "submit": Verb(
-        "run on the HTCondor pool; you may log out",
-        (
-            *_RUN_FLAGS,
-            _switch("--wait", help="show progress until the run ends"),
-            _switch("--attached", help="keep the steward in this terminal, which must stay open"),
-        ),
-        ("exp.toml", "exp.toml --wait --rerun plot"),
-    ),
-    "compile": Verb(
-        "only write the DAG, and print its path",
-        _RUN_FLAGS,
-        ("exp.toml | tail -1 | xargs condor_submit_dag",),
-    ),
-    "status": Verb(
-        "show each step's progress, its failures, and why it waits",
-        (_file, _switch("--watch", help="keep showing it until the run ends"), _switch("--json", help="for programs")),
-        ("exp.toml", "exp.toml --watch"),
-    ),
-    "results": Verb(
-        "print a step's rows",
-        (
-            _file,
-            _STEP,
-            _OUTPUT,
-            _flag(
-                "--format", choices=("csv", "json", "parquet", "xlsx"), help="default: by --output's ending, else csv"
-            ),
-            _switch("--all", help="add unsuccessful tasks, and each task's status, host, time and memory"),
-        ),
-        ("exp.toml simulate", "exp.toml simulate --all --format json", "exp.toml simulate -o scores.xlsx"),
-    ),
-    "logs": Verb(
-        "show tasks' output; by default the failed ones'",
-        (
-            _file,
-            _STEP,
-            _WHERE,
-            _switch("-f", "--follow", help="show one task's output as it runs"),
-            _switch("--all", help="every task's"),
-            _switch("--scratch", help="print only where their kept scratch folders are"),
-        ),
-        ("exp.toml simulate", "exp.toml simulate seed=7 --follow", "exp.toml simulate seed=7 --scratch"),
-    ),
-    "history": Verb(
-        "show what has happened and why: runs, runners started and lost, tasks evicted, moved and retried",
-        (
-            _file,
-            _flag("step", metavar="STEP", nargs="?", help="only what concerns this step"),
-            _WHERE,
-            _switch("--json", help="for programs"),
-        ),
-        ("exp.toml", "exp.toml simulate", "exp.toml simulate seed=7"),
-    ),
-    "replay": Verb(
-        "run one task here and keep its scratch folder; by default the first that failed",
-        (_file, _STEP, _WHERE),
-        ("exp.toml simulate", "exp.toml simulate seed=7 mode=fast"),
-    ),
-    "cancel": Verb("stop a run, keeping what has finished", (_file,), ("exp.toml",)),
-    "clean": Verb(
-        "delete superseded results, kept scratch, frozen inputs, and caches on the hosts",
-        (
-            _file,
-            _switch("--results", help="delete the results too, after asking"),
-            _switch("-y", "--yes", help="don't ask"),
-        ),
-        ("exp.toml", "exp.toml --results"),
-    ),
-    "adopt": Verb(
-        "take over a results folder, after its experiment file was renamed",
-        (_file,),
-        ("new.toml --dir old.results",),
-    ),
-    "drain": Verb(
-        "give a host only the tasks that no other host can run",
-        (
-            _file,
-            _flag("host", metavar="HOST", help="its full name or first label"),
-            _switch("--wait", help="return when the experiment no longer needs it"),
-            _switch("--undo", help="use it as before"),
-        ),
-        ("exp.toml node7 --wait", "exp.toml node7 --undo"),
-    ),
-    "report": Verb("write one HTML page about the last run", (_file, _OUTPUT), ("exp.toml",)),
-    "graph": Verb(
-        "draw the steps",
-        (
-            _file,
-            _OUTPUT,
-            _flag("--format", choices=("text", "svg", "dot"), help="default: by --output's ending, else text"),
-        ),
-        ("exp.toml", "exp.toml -o steps.svg"),
-    ),
-    "doctor": Verb(
-        "try the pool, and say what it allows",
-        (_flag("--wait", metavar="SECONDS", type=float, default=300, help="for the probe to start (default: 300)"),),
-        ("",),
-    ),
-    "schema": Verb("print the experiment file's JSON Schema, for editors", (), ("> roost.schema.json",)),
-    "completion": Verb(
-        "print a completion script for a shell",
-        (_flag("shell", choices=("bash", "zsh", "tcsh")),),
-        ("bash >> ~/.bash_completion",),
-    ),
-}
+_RAW = partial(argparse.RawDescriptionHelpFormatter, width=100)  # measuring the terminal would slow every start
 
 
 class _Parser(argparse.ArgumentParser):
@@ -201,25 +29,21 @@ class _Parser(argparse.ArgumentParser):
             raise argparse.ArgumentError(action, f"there is no {value!r}. {suggestion(value, action.choices)}")
 
 
-def _handle(verb: str, options: argparse.Namespace) -> int:
-    return int(import_module(f"roost.cli.verbs.{verb}").main(options))
-
-
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """Only the `wanted` command is built, if it is one."""
-    raw = partial(argparse.RawDescriptionHelpFormatter, width=100)  # measuring the terminal would slow every start
-    parser = _Parser(prog="roost", description=_ABOUT, formatter_class=raw)
+    parser = _Parser(prog="roost", description=_ABOUT, formatter_class=_RAW)
     parser.add_argument("--version", action="version", version=f"roost {VERSION}", help="show the version and exit")
-    verbs = parser.add_subparsers(metavar="COMMAND", required=True, title="commands")
-    for name, verb in ({wanted: _VERBS[wanted]} if wanted in _VERBS else _VERBS).items():
-        examples = "examples:\n" + "\n".join(f"  roost {name} {example}" for example in verb.examples)
-        description = verb.summary[0].upper() + verb.summary[1:] + "."
-        own = verbs.add_parser(name, help=verb.summary, description=description, epilog=examples, formatter_class=raw)
-        own.set_defaults(handler=partial(_handle, name))
+    _add_verbs(parser, {wanted: VERBS[wanted]} if wanted in VERBS else VERBS, "command")
+    return parser
+
+
+def _add_verbs(parser: argparse.ArgumentParser, verbs: Mapping[str, Verb], dest: str) -> None:
+    parsers = parser.add_subparsers(dest=dest, metavar=dest.upper(), required=True, title=f"{dest}s", prog=parser.prog)
+    for name, verb in verbs.items():
+        examples = "examples:\n" + "\n".join(f"  {parser.prog} {name} {example}" for example in verb.examples)
+        about = f"{verb.summary[0].upper()}{verb.summary[1:]}.\n{verb.details}".strip()
+        own = parsers.add_parser(name, help=verb.summary, description=about, epilog=examples, formatter_class=_RAW)
         for add in verb.flags:
             add(own)
-    if wanted not in _VERBS:
-        from roost.cli import data
-
-        data.register(verbs)
-    return parser
+        if verb.verbs:
+            _add_verbs(own, verb.verbs, "verb")

@@ -137,7 +137,7 @@ def _width(node: Node) -> int:
 def _box(node: Node, x: int, y: float, width: int, link: str | None) -> Markup:
     box = tag(
         "g",
-        f"node {node.state}{' experiment' * node.is_experiment}",
+        f"node {node.state} experiment" if node.is_experiment else f"node {node.state}",
         tag("rect", "box", x=x, y=y, width=width, height=_HEIGHT, rx=7),
         label("name", node.name, x + 13, y + 19, _LONGEST_NAME),
         label("detail", node.detail, x + 13, y + 35, _LONGEST_DETAIL),

@@ -47,11 +47,12 @@ def _histogram(
         for place, count in counts.items()
     )
     ticks = scale.ticks()
-    x = Axis(f"{title} ({unit}{', log' * log}){f' - {scale.offset}' if scale.offset else ''}", ticks)
+    name = f"{title} ({unit}, log)" if log else f"{title} ({unit})"
+    x = Axis(f"{name} - {scale.offset}" if scale.offset else name, ticks)
     heights = Scale(0.0, float(tallest))
     y = Axis("tasks", heights.ticks() if tallest > 1 else heights.labelled((0, 1), number))
     caption = f"Least {spell(ordered[0])}, median {spell(typical)}, most {spell(ordered[-1])}"
-    caption += f" ({shortened(name, 80)})." if (name := tasks.name(values.index(ordered[-1]))) else "."
+    caption += f" ({shortened(most, 80)})." if (most := tasks.name(values.index(ordered[-1]))) else "."
     if len(ordered) < len(values):
         caption += f" Not measured for {counted(len(values) - len(ordered), 'task')}."
     return Figure(framed("histogram", x, y, [path("bars", bars)]), caption)

@@ -48,7 +48,9 @@ def numeric(name: str, numbers: Sequence[float], ordered: Sequence[float], lengt
     """`ordered` has the finite numbers."""
     scale = Scale(ordered[0], ordered[-1], wants_log(ordered))
     ticks = scale.ticks()
-    title = f"{name} (log)" if scale.log else f"{name} - {scale.offset}".replace("- -", "+ ") if scale.offset else name
+    title = f"{name} (log)" if scale.log else name
+    if scale.offset:
+        title = f"{name} - {scale.offset}".replace("- -", "+ ")
     pixels = array("h", [round(place * length) if place == place else NOWHERE for place in scale.places(numbers)])
     return Series(Axis(title, ticks), pixels, {})
 

@@ -41,7 +41,7 @@ def path(classes: str, moves: Iterable[str]) -> Markup:
 def label(classes: str, text: str, x: float, y: float, most: int = 80, **attributes: object) -> Markup:
     """What doesn't fit shows on hovering."""
     short = shortened(text, most)
-    return tag("text", classes, short, tip=shortened(text, 300) * (short != text), x=x, y=y, **attributes)
+    return tag("text", classes, short, tip="" if short == text else shortened(text, 300), x=x, y=y, **attributes)
 
 
 def picture(classes: str, about: str, width: int, height: int, parts: Iterable[str], /, **attributes: Any) -> Markup:

@@ -41,17 +41,9 @@ class _Bars:
             placed.append((colour == "failure", lane, left, max(right - left - 0.7, 1.5), colour, tip))
         height = min(max(_ROW, 6 * len(ends)), 120)
         pitch = min(height / len(ends), 18.0)
-        top = (height - pitch * len(ends)) / 2
+        top, thickness = (height - pitch * len(ends)) / 2, max(0.85 * pitch, 1.0)
         marks = [
-            tag(
-                "rect",
-                f"task {colour}",
-                tip=tip,
-                x=left,
-                y=top + lane * pitch,
-                width=width,
-                height=max(0.85 * pitch, 1.0),
-            )
+            tag("rect", f"task {colour}", tip=tip, x=left, y=top + lane * pitch, width=width, height=thickness)
             for _, lane, left, width, colour, tip in sorted(placed)
         ]
         return marks, height, ""
@@ -119,7 +111,7 @@ def timeline(steps: Sequence[Spans]) -> Timeline | None:
         notes = [
             ("", counted(sum(counts[host] for host in hosts), "task")),
             ("", peak),
-            ("bad", f"{failed:,} failed" * bool(failed)),
+            ("bad", f"{failed:,} failed" if failed else ""),
         ]
         notes = [note for note in notes if note[1]]
         for line, (classes, text) in enumerate(notes):
@@ -132,8 +124,10 @@ def timeline(steps: Sequence[Spans]) -> Timeline | None:
     body = tag("g", "", *_axis(clock, top - 5), *parts, transform=f"translate({_LEFT} 0)")
 
     legend = [(colour, step) for step, colour in colours.items()]
-    legend += [("rest", counted(len(coloured) - len(colours), "other step"))] * (len(coloured) > len(colours))
-    legend += [("failure", "failed")] * bool(failures)
+    if len(coloured) > len(colours):
+        legend.append(("rest", counted(len(coloured) - len(colours), "other step")))
+    if failures:
+        legend.append(("failure", "failed"))
     drawing = picture(
         "chart timeline", "Tasks on each host over time", _LEFT + _WIDTH + _RIGHT, round(top) + 20, [body]
     )
@@ -179,13 +173,8 @@ def _axis(clock: Clock, floor: float) -> Iterator[Markup]:
         if following:
             idle = following.start - stretch.start - stretch.seconds
             tip = f"idle for {f'{idle / 86400:.1f} days' if idle > 172800 else brief_time(idle)}"
-            box = {
-                "x": right + 1,
-                "y": _TOP - 4,
-                "width": max(following.left - right - 2, 0.5),
-                "height": floor - _TOP + 4,
-            }
-            yield tag("rect", "gap", tip=tip, **box)
+            width = max(following.left - right - 2, 0.5)
+            yield tag("rect", "gap", tip=tip, x=right + 1, y=_TOP - 4, width=width, height=floor - _TOP + 4)
 
 
 def _caption(tasks: int, is_binned: bool, has_gaps: bool, has_others: bool) -> str:
@@ -194,4 +183,6 @@ def _caption(tasks: int, is_binned: bool, has_gaps: bool, has_others: bool) -> s
         caption = f"{tasks:,} finished tasks, binned: height is how many ran at once, up to each row's own peak."
     if has_gaps:
         caption += " Idle time is cut out at each grey band, and each period has its own scale."
-    return caption + " Hosts with the most failures, then the most tasks, have their own rows." * has_others
+    if has_others:
+        caption += " Hosts with the most failures, then the most tasks, have their own rows."
+    return caption

@@ -1,6 +1,7 @@
 """Composing what runners are told: the run's config, each step's, and bunches."""
 
 import os
+import posixpath
 from collections.abc import Container
 from contextlib import suppress
 from typing import cast
@@ -9,7 +10,7 @@ from roost.common.hosts import aliases
 from roost.common.ranking import Rank
 from roost.common.values import record_of
 from roost.errors import RoostError
-from roost.plan.calls import call_in_scratch
+from roost.plan.inputs import scratch_path
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing
@@ -17,7 +18,7 @@ from roost.protocol.orders import Bunch, TaskDetails
 from roost.runner.allocation import THREAD_VARIABLES
 from roost.scheduler.actions import Assign
 from roost.scheduler.model import Policy
-from roost.spec.model import Stage
+from roost.spec.model import Stage, Step
 from roost.steward.mail.held_mail import input_set
 from roost.steward.policy import InputSizes, holds_outputs, host_folders
 from roost.store.checkpoints import Checkpoints
@@ -55,9 +56,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         parameters=plan.names,
         reserved=[*plan.names, *run.spec.vars_of(step), *(["round"] if step.rounds else [])],
         vars=record_of(run.spec.vars_of(step)),
-        env={**dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), step.chosen["cpus"]), **step.env}
-        if "cpus" in step.chosen
-        else dict(step.env),
+        env=_env_of(step),
         secrets=plan.secrets,
         setup=step.setup,
         interpreter=step.interpreter,
@@ -88,6 +87,13 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
     )
 
 
+def _env_of(step: Step) -> dict[str, str]:
+    """Where points choose `cpus`, the variables that tell a task of its cores follow them."""
+    if "cpus" not in step.chosen:
+        return dict(step.env)
+    return {**dict.fromkeys((*THREAD_VARIABLES, "ROOST_CPUS"), step.chosen["cpus"]), **step.env}
+
+
 def _data_folders(plan: Plan) -> list[str]:
     """Few that hold all its files: one under each top-level folder."""
     folders = {os.path.dirname(path) for files in plan.files for file in files for path in file.replicas.values()}
@@ -98,7 +104,7 @@ def _data_folders(plan: Plan) -> list[str]:
 
 
 def _stage_config(stage: Stage) -> StageConfig:
-    fields = stage._replace(call=call_in_scratch(stage))._asdict()
+    fields = stage._replace(call=_call_in_scratch(stage))._asdict()
     return cast(StageConfig, {name: fields[name] for name in StageConfig.__annotations__})
 
 
@@ -119,9 +125,8 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
             details["cpus"], details["gpus"], details["timeout"] = needs.cpus, needs.gpus, needs.timeout
             details["memory"] = max(details.get("memory", 0), needs.memory or 0)
         if plan.input_set_of or plan.held_inputs:
-            details["inputs"] = sets.setdefault(plan.input_set_of[task] if plan.input_set_of else 0, (len(sets), task))[
-                0
-            ]
+            number = plan.input_set_of[task] if plan.input_set_of else 0
+            details["inputs"], _ = sets.setdefault(number, (len(sets), task))
         if plan.step.group_by:
             members = plan.members[plan.input_set_of[task]]
             details["arguments"] = members.folders
@@ -149,3 +154,15 @@ def with_checkpoints(bunch: Bunch, tasks: list[int], checkpoints: Checkpoints) -
             own: TaskDetails = details[index] or {}
             details[index] = {**own, "checkpoint": (str(checkpoints.folder_of(task)), blobs)}
     return bunch._replace(details=details)
+
+
+def _call_in_scratch(stage: Stage) -> str | None:
+    """Where a task finds the code that a `call` names."""
+    if stage.call is None:
+        return None
+    where, _, function = stage.call.rpartition(":")
+    if not where.endswith(".py"):
+        return stage.call
+    if stage.package:
+        return f"{scratch_path(stage.package)}/{posixpath.relpath(where, stage.package)}:{function}"
+    return f"{scratch_path(where)}:{function}"
