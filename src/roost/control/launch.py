@@ -214,7 +214,9 @@ def begun_on_pool(
         for warning in submission.preflight(run, collector):
             warn(warning)
         if not layout.run.exists() and submission.remove_runs_of(layout):
-            warn(f"A run was still going on in {layout.results} when that was deleted. It has been stopped.")
+            warn(
+                f"{layout.results} was deleted while its last run still had jobs in the queue. They have been removed."
+            )
 
     return _begun(origin, layout, options, True, warn, check)
 
