@@ -161,7 +161,12 @@ def texts_in(record: str) -> dict[str, str]:
 
 def objects_in(record: str) -> dict[str, Any]:
     """What a Python function sees."""
-    return {name: _READERS[value[0]](value[1:]) for name, value in values_in(record).items()}
+    objects = {}
+    if record:
+        for field in record.split(SEPARATOR):
+            name, _, value = field.partition("=")
+            objects[name] = _READERS[value[0]](value[1:])
+    return objects
 
 
 def names_used(template: str) -> list[str]:

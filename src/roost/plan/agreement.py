@@ -58,6 +58,9 @@ class Losses:
             if not loss.is_allowed:
                 self._not_allowed.add(key)
 
+    def __bool__(self) -> bool:
+        return bool(self._by_key)
+
     def summary(self, whole: Values, values: str) -> Loss | None:
         """All that agree with `whole`, as one loss of `values`."""
         keys = [key for key in self._partials.agreeing_with(whole) if key in self._by_key]

@@ -68,7 +68,7 @@ class Decision:
 
     def consult(self, judge: Judge, tasks: range) -> None:
         self.unstamped = judge.unstamped
-        if judge.knows_nothing():
+        if judge.knows_nothing_of(tasks):
             self.must_run(tasks, NEW)
             return
         points, signatures, results = self.plan.points, self.plan.signatures, self.ledger.results

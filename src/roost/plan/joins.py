@@ -58,6 +58,7 @@ class Join(EachRow):
             self._hold_back(parent, Losses(self._on, losses[other.name]))
             for loss in losses[parent.name]:
                 self._note_loss(parent, loss)
+        self._rows.clear()
         return []
 
     def passed_on(self, parent: Parent, promises: Sequence[str]) -> Sequence[str]:
@@ -81,7 +82,7 @@ class Join(EachRow):
         shared = self._always_shared.union(ours.keys() & theirs.keys()).difference(self._on)
         values = self._renamed(self._second, theirs, shared) | self._renamed(self._first, ours, shared)
         self._seen.update(values)
-        brought = [*self._first.brought(first), *self._second.brought(second)]
+        brought = (*self._first.brought(first), *self._second.brought(second))
         return Seed(first.place + second.place, point_of(values), brought)
 
     @staticmethod
@@ -92,7 +93,7 @@ class Join(EachRow):
         other, alone = self._other(parent), []
         held: list[tuple[str, Loss]] = []
         for key, rows in self._rows[parent].items():
-            if key in self._rows[other] and not lost_partners.summary(key, ""):
+            if key in self._rows[other] and not (lost_partners and lost_partners.summary(key, "")):
                 continue
             for row in rows:
                 values = self._renamed(parent, values_in(whole_record(row)), self._always_shared)

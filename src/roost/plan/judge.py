@@ -77,9 +77,15 @@ class Judge:
             return reason
         return self._change(successes[0].signature, signature) if successes else NEW
 
-    def knows_nothing(self) -> bool:
-        """Whether every task is new."""
-        return not (self.ledger.results or self.ledger.tried or self.archive.exists)
+    def knows_nothing_of(self, tasks: range) -> bool:
+        """Whether every one of them is sure to be new."""
+        ledger = self.ledger
+        if self.archive.exists:
+            return False
+        if not self._is_adopted:  # a point that the plan lacks may have the same texts as one of these
+            return not (ledger.results or ledger.tried)
+        points = self.plan.points[tasks.start : tasks.stop]
+        return ledger.results.keys().isdisjoint(points) and ledger.tried.keys().isdisjoint(points)
 
     def _past_of(self, point: str) -> list[Past]:
         """All that the archive and the ledger know of points with these texts."""

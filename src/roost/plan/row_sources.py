@@ -61,9 +61,9 @@ class Parent:
                 self._columns[name] = (row.place, position)
         return {**values_in(row.point), **columns}
 
-    def brought(self, row: Row) -> list[Brought]:
-        has_files = row.result.get("outputs") or row.result.get("intermediates")
-        return [Brought(self.name, self.name, row.result)] if has_files else []
+    def brought(self, row: Row) -> Sequence[Brought]:
+        has_files = row.result.extra and (row.result.get("outputs") or row.result.get("intermediates"))
+        return (Brought(self.name, self.name, row.result),) if has_files else ()
 
     def name_of(self, row: Row) -> str:
         return row_name(self.name, row.point, self.heading.labels)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from roost.common.held import is_held
-from roost.common.manifest import Entry
+from roost.common.held import is_held, size_of_held
+from roost.common.manifest import SMALL_FILE, Entry
 from roost.protocol import reports
 from roost.protocol.orders import DropFiles, FetchFiles, SendHome
 from roost.protocol.rows import EXTRA, Result
@@ -23,6 +23,7 @@ class TaskCalls(NamedTuple):
     give_back: Callable[[ServedStep, list[int]], None]
     fail: Callable[[ServedStep, OSError], None]
     report: Callable[[], None]
+    report_soon: Callable[[], None]
 
 
 class HeldSupply:
@@ -81,7 +82,10 @@ class HeldSupply:
 
     def _on_news(self, name: str, what: str, error: OSError | None) -> None:
         if what == reports.HELD:
+            is_awaited = bool(self._awaited.waiters(name))
             self._wake(name)
+            if is_awaited and size_of_held(name) <= SMALL_FILE:  # there may be thousands, and none is worth a report
+                return self._calls.report_soon()
         elif what == reports.LACKED:
             self._give_back([name])
         elif error:

@@ -50,7 +50,9 @@ class OpenSteps:
         self._mail = mail
         self._callbacks = callbacks
         self._outboxes: dict[str, Outbox] = {}
-        calls = TaskCalls(self._fetch_own_inputs, self._give_back_unfetched, self._fail, mail.report_now)
+        calls = TaskCalls(
+            self._fetch_own_inputs, self._give_back_unfetched, self._fail, mail.report_now, mail.report_soon
+        )
         self.held = HeldSupply(fetcher, callbacks, workspaces.main.held, calls)
         self._job_folders = JobFolders(allocation.sandbox, workspaces.main.home, f"{workspaces.main.folder}/not-litter")
 

@@ -84,7 +84,12 @@ class MailThread(threading.Thread):
         outbox.results.extend(results)
         if urgent:
             self.report_now()
-        elif not self._has_results:
+        else:
+            self.report_soon()
+
+    def report_soon(self) -> None:
+        """With whatever else gathers in the next moment."""
+        if not self._has_results:
             self._has_results = True
             self._wake.set()
 

@@ -174,6 +174,8 @@ def _object_in(text: str) -> dict[str, Any] | None:
 def returned_columns(result: Any) -> dict[str, str]:
     if result is None:
         return {}
+    if type(result) is float or (type(result) is int and result.bit_length() <= 64):  # nothing below can refuse it
+        return {"value": value_of(result)}
     items = result.items() if type(result) is dict else _items_of(result)
     columns = {}
     for name, thing in items:

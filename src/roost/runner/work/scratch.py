@@ -13,6 +13,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.common.copying import copy_block, overlapped
@@ -68,12 +69,14 @@ class _State(NamedTuple):
     size: int
 
 
+_state_fields = attrgetter("st_mtime_ns", "st_ctime_ns", "st_mode", "st_ino", "st_size")
+
+
 def _state(path: str) -> _State | None:
     try:
-        found = os.lstat(path)
+        return tuple.__new__(_State, _state_fields(os.lstat(path)))
     except OSError:
         return None
-    return _State(found.st_mtime_ns, found.st_ctime_ns, found.st_mode, found.st_ino, found.st_size)
 
 
 def _is_replaced_folder(old: _State | None, new: _State | None) -> bool:
@@ -131,8 +134,8 @@ class Scratch:
     def is_untouched(self, path: str) -> bool:
         """Whether this is an input, with all that is in it, just as the task was given it."""
         path = os.path.normpath(os.path.join(self.folder, path))
-        entry, old, new = self._placed.get(path), self._states.get(path), _state(path)
-        if not (entry and old and new) or (old.mode, old.inode) != (new.mode, new.inode):
+        entry, old = self._placed.get(path), self._states.get(path)
+        if not (entry and old and (new := _state(path))) or (old.mode, old.inode) != (new.mode, new.inode):
             return False
         if entry.kind == FOLDER:
             names = os.listdir(path)
@@ -175,7 +178,14 @@ class Scratch:
             # When a folder is moved, nothing tells of what was in it.
             if not any(_is_replaced_folder(old, new) for old, new in states.values()):
                 return [path for path, (old, new) in states.items() if old != new]
-        return [path for path, state in self._states.items() if _state(path) != state]
+        touched = []
+        for path, state in self._states.items():
+            try:  # as `_state` would find, but this is most of what a quick task costs
+                if _state_fields(os.lstat(path)) != state:
+                    touched.append(path)
+            except OSError:
+                touched.append(path)
+        return touched
 
     def _with_parents(self, entries: Sequence[Entry]) -> dict[str, Entry]:
         by_path = {os.path.normpath(f"{self.folder}/{entry.path}"): entry for entry in entries}
