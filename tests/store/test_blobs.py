@@ -10,7 +10,7 @@ import pytest
 
 from roost.common.manifest import BLOB_SIZE, FILE, LARGE_FILE, Entry, copy_file, file_digest
 from roost.errors import RoostError
-from roost.runner.supply.first_copies import FirstCopies
+from roost.runner.work.first_copies import FirstCopies
 from roost.runner.work.scratch import AlteredBlob, Scratch
 from roost.store.blobs import Store
 from roost.store.layout import Layout

@@ -15,8 +15,8 @@ from roost.protocol.config import Manifest, RunnerConfig
 from roost.protocol.mailbox import Files
 from roost.protocol.orders import Address, OpenStep
 from roost.runner.background import BackgroundThread
-from roost.runner.supply.first_copies import FirstCopies
 from roost.runner.supply.home import Home
+from roost.runner.work.first_copies import FirstCopies
 from roost.runner.workspace import CACHE, user_folder
 
 if TYPE_CHECKING:
