@@ -131,3 +131,11 @@ def test_cancel_signals_nobody_until_the_lock_is_signed(here, monkeypatch):
         monkeypatch.setattr("time.sleep", lambda seconds: fcntl.flock(lock, fcntl.LOCK_UN))
         monkeypatch.setattr("os.kill", lambda *_: pytest.fail("it signalled the last run's process"))
         assert not roost.load(here.folder / "exp.toml").cancel()
+
+
+@pytest.mark.parametrize("text", ["[steps.b]\nrun = 'true'", "[steps.a]\nexperiment = 'inner.toml'"])
+def test_replaying_a_step_that_the_file_has_lost(here, text):
+    here.experiment("[steps.a]\nrun = 'false'")
+    here.go(expect=1)
+    here.experiment(text)
+    assert "exp.toml no longer has a step a" in here.roost("replay", "exp.toml", "a", expect=2).stderr

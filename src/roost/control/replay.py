@@ -17,6 +17,7 @@ from roost.humanize import task_name
 from roost.plan.lineage import makers_among, read_by, steps_that_made
 from roost.plan.plan import Plan
 from roost.plan.run import Options, Origin, Run, new_context
+from roost.spec.model import Step
 from roost.spec.sweep import Points
 from roost.store.intermediates import entries_of
 from roost.store.journal import replay
@@ -99,14 +100,21 @@ class _Replayer:
         remove(str(trial.results))
         trial.create()
         trial.steps.mkdir()
-        options = Options((read_run(inner) or {})["overrides"], only=(step_layout.name,), keep_scratch=True)
+        options = Options((read_run(inner) or {})["overrides"], keep_scratch=True)
         run = Run(origin, trial.results, options, new_context(trial.results, False))
-        for earlier in run.steps[0].after:
+        step = run.spec.steps.get(step_layout.name)
+        if not (step and step.stages):
+            raise RoostError(f"{run.spec.source.label} no longer has a step {step_layout.name} with tasks to replay.")
+        for earlier in step.after:
             (trial.results / earlier).symlink_to(inner.results / earlier)
             (trial.steps / earlier).symlink_to(inner.steps / earlier)
-        alone: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
-        run.steps = [run.steps[0]._replace(**alone, each_host=False, retries=0, skip=False)]
-        step = run.steps[0]
-        run.steps = [step._replace(outputs=(*step.outputs, *step.intermediates), intermediates=())]
+        run.steps = [_on_its_own(step)]
         run.picked = Points(tuple(ledger.names), [ledger.points[task]])
         return run
+
+
+def _on_its_own(step: Step) -> Step:
+    """With nothing that concerns other tasks or hosts, and with its intermediates where they can be seen."""
+    unset: dict[str, Any] = dict.fromkeys(("rounds", "best", "merge", "publish", "on", "scratch_dir", "cache_dir"))
+    outputs = (*step.outputs, *step.intermediates)
+    return step._replace(**unset, each_host=False, retries=0, skip=False, outputs=outputs, intermediates=())

@@ -13,9 +13,9 @@ from roost.files import read_json, write_json
 from roost.humanize import task_name
 from roost.protocol.reports import StepReport
 from roost.store import states
+from roost.store.journal import read_logs
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger, Result
-from roost.store.logs import read_logs
 from roost.store.tables import cause_of
 
 _LASTING = ("dag", "success")  # facts that outlast a run

@@ -1,4 +1,4 @@
-"""A step's append-only journal: one checksummed JSON record a line."""
+"""A step's append-only files: its journal, of one checksummed JSON record a line, and the logs that it points into."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 
 from roost.errors import RoostError
 from roost.files import replacing
-from roost.store.ledger import Ledger
+from roost.store.ledger import Ledger, Result
 from roost.store.records import Record, StartRecord
 
 FORMAT = 2
@@ -119,3 +119,20 @@ class Journal:
         torn = size and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
         self._separator = b"~\n" if torn else b""  # spoils a torn line, even one that lacks only its end
         self._synced_at = time.monotonic()
+
+
+def append_logs(path: Path, data: bytes) -> int:
+    """Returns where they begin."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab") as file:
+        start = file.seek(0, os.SEEK_END)
+        file.write(data)
+    return start
+
+
+def read_logs(path: Path, result: Result) -> tuple[bytes, bytes]:
+    """Its standard output and error."""
+    if not (result.stdout_size or result.stderr_size) or not path.exists():
+        return b"", b""
+    with path.open("rb") as file:
+        file.seek(result.log_at)
+        return file.read(result.stdout_size), file.read(result.stderr_size)

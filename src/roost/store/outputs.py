@@ -17,10 +17,8 @@ from roost.spec.model import RESULT_FILES
 from roost.store.integrity import Integrity, integrity_of, stamped
 from roost.store.layout import StepLayout
 from roost.store.ledger import Result
-from roost.store.parcels import BadParcel, assemble
+from roost.store.parcels import assemble
 from roost.store.records import NO_FILE, Extra, Output
-
-__all__ = ["BadParcel", "Outputs", "UnusableOutput", "folder_name", "is_intact", "top_level"]
 
 _LONGEST_NAME = 200
 _DISPLACED = "displaced@"

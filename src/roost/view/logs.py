@@ -10,10 +10,9 @@ from roost.common.values import texts_in
 from roost.errors import RoostError, suggestion
 from roost.files import read_json
 from roost.humanize import task_name
-from roost.store.journal import Reader, replay
+from roost.store.journal import Reader, read_logs, replay
 from roost.store.layout import Layout, StepLayout
 from roost.store.ledger import Ledger
-from roost.store.logs import read_logs
 from roost.store.tables import cause_of
 from roost.view.status import presence_of, read_run
 

@@ -13,10 +13,10 @@ from roost.common.manifest import DROPPED, Entry, entries_from
 from roost.protocol.reports import CHECKPOINT, StepReport
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, STDERR, STDOUT, has_failed
 from roost.store.checkpoints import Checkpoints
-from roost.store.journal import Journal
+from roost.store.journal import Journal, append_logs
 from roost.store.layout import StepLayout
-from roost.store.logs import append_logs
-from roost.store.outputs import BadParcel, Outputs, UnusableOutput, folder_name
+from roost.store.outputs import Outputs, UnusableOutput, folder_name
+from roost.store.parcels import BadParcel
 
 
 class Intake:
