@@ -7,8 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from roost.common.held import held_name
-from roost.common.manifest import FILE, Entry
+from roost.common.held import held_name, is_copy, name_of_copy
+from roost.common.manifest import FILE, SMALL_FILE, Entry, digest_of_blocks
 from roost.protocol import orders, reports
 from simulator.schedule import SimulatedStep
 
@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 def summary_of(names: Iterable[str]) -> str:
     """Of the files that a task read."""
     return sha256(" ".join(sorted(names)).encode()).hexdigest()[:12]
+
+
+def files_in(inputs: Iterable[Entry]) -> list[str]:
+    """Those that tasks have made, by their names as held files, however they come."""
+    made = [entry for entry in inputs if entry.path.endswith("/x")]
+    return [entry.target or name_of_copy(entry.path.partition("/")[0], entry) for entry in made]
 
 
 class SimulatedFiles:
@@ -39,6 +45,15 @@ class SimulatedFiles:
             self._gain(entry.target)
         return f"{summary_of(read)} {digest[-8:]}", {"intermediates": [entry]} if step.file_size else {}
 
+    def make_output(self, step: SimulatedStep, point: str, read: Sequence[str], stamp: str) -> tuple[str, Entry, bytes]:
+        """Returns a success's column, the entry of its output's copy, and that output."""
+        contents = f"{summary_of(read)} {point if step.is_deterministic else stamp}".encode().ljust(SMALL_FILE + 1)
+        digest = digest_of_blocks([sha256(contents).hexdigest()], len(contents))
+        entry = Entry("x", FILE, 0o644, len(contents), digest, 10**18)
+        entry = entry._replace(target=name_of_copy(step.name, entry))
+        self._gain(entry.target)
+        return f"{summary_of(read)} {entry.digest[-8:]}", entry, contents
+
     def obey(self, order: orders.FetchFiles | orders.SendHome | orders.DropFiles) -> list[str]:
         """Returns the files that are no longer to be waited for."""
         if isinstance(order, orders.DropFiles):
@@ -55,6 +70,7 @@ class SimulatedFiles:
     def send_home(self, names: Iterable[str]) -> None:
         home = self._world.layout.intermediates
         for name in sorted(names):
+            assert not is_copy(name), "an output was sent home twice"
             if name in self.names and home.exists():
                 (home / name).touch()
                 self._world.sent_home += 1

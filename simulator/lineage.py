@@ -1,12 +1,15 @@
-"""Graphs of steps that pass intermediates, some of them never the same twice, on hosts that die."""
+"""Graphs of steps that pass files, some of them never the same twice, on hosts that die."""
 
 import math
 import random
 
+from roost.common.held import name_of_copy
+from roost.common.manifest import FILE, Entry
 from roost.common.values import objects_in
 from roost.files import read_json
 from roost.store.intermediates import entries_of, names_in
 from roost.store.journal import replay
+from roost.store.ledger import Result
 from simulator.held import summary_of
 from simulator.invariants import Inspector
 from simulator.schedule import FAULTS, GROUP_SIZE, Schedule, SimulatedStep, random_schedule
@@ -25,6 +28,9 @@ def lineage_schedule(seed: int) -> Schedule:
             _choose_sources(step, schedule.steps, chance)
         schedule.steps.append(step)
     schedule.steps[-1].file_size = 0
+    if chance.random() < 0.5:
+        for step in schedule.steps[:-1]:
+            step.trip = chance.choice([0, 0.5, 5, 20])
     return schedule
 
 
@@ -56,10 +62,15 @@ class LineageInspector(Inspector):
             for i, result in results.items():
                 read = objects_in(result.columns)[step.name].split()[0]
                 assert read == summary_of(_files_for(step, i, made)), f"6: {step.name} {i} was made from other bytes"
-            made[step.name] = {i: names_in(entries_of(result, "")) for i, result in results.items()}
+            made[step.name] = {i: _files_of(step, result) for i, result in results.items()}
         if not schedule.faults and (schedule.chirp or stewards == 1):
             twice = [task for task, count in self._world.starts.items() if count > 1]
             assert not twice, f"4: no host was lost, and yet {twice} ran twice"
+
+
+def _files_of(step: SimulatedStep, result: Result) -> list[str]:
+    outputs = [Entry(output.path, FILE, size=output.size, digest=output.digest) for output in result.outputs]
+    return names_in(entries_of(result, "")) + [name_of_copy(step.name, entry) for entry in outputs]
 
 
 def _files_for(step: SimulatedStep, i: int, made: dict[str, dict[int, list[str]]]) -> list[str]:

@@ -10,6 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from roost.common.held import is_copy
 from roost.common.manifest import FILE, Entry, entries_from
 from roost.common.resources import Resources
 from roost.common.values import objects_in
@@ -17,9 +18,9 @@ from roost.protocol import orders
 from roost.protocol.config import Timing
 from roost.protocol.mailbox import LocalFiles, Mailbox
 from roost.protocol.polling import Polling, gathering_time
-from roost.protocol.reports import CHECKPOINT, OutputPiece, Report, Saved, StepReport
+from roost.protocol.reports import CHECKPOINT, Made, OutputPiece, Report, Saved, StepReport
 from roost.store.intermediates import names_in
-from simulator.held import SimulatedFiles
+from simulator.held import SimulatedFiles, files_in
 from simulator.schedule import TURNSTILE, SimulatedStep
 
 if TYPE_CHECKING:
@@ -41,12 +42,16 @@ class Task:
     lease: float = _NEVER
     point: str = ""
     reads: Sequence[str] = ()  # held files
+    sees: Sequence[str] = ()  # those, and the outputs that come from the submit side
 
 
 @dataclass
 class OpenStep:
     step: SimulatedStep
     slots: int
+    inputs: Sequence[Entry] = ()
+    made: list[Made] = field(default_factory=list)
+    sending: deque[tuple[float, list[Any], bytes]] = field(default_factory=deque)  # results, by when they are home
     queue: deque[Task] = field(default_factory=deque)
     running: list[Task] = field(default_factory=list)
     results: list[tuple[list[Any], bytes]] = field(default_factory=list)
@@ -75,6 +80,7 @@ class SimulatedRunner:
             return self.world.now
         has_results = any(each.results for each in self.steps.values()) and not self.job.wave
         times = [min(task.ends, task.lease) for each in self.steps.values() for task in each.running]
+        times += [each.sending[0][0] for each in self.steps.values() if each.sending]
         quiet = gathering_time(self._polling.runners) if has_results else Timing().heartbeat
         return min([self._posted_at + quiet, *times])
 
@@ -90,6 +96,9 @@ class SimulatedRunner:
         while not self.stopped and (ended := self._next_to_end()) and (at := min(ended[1].ends, ended[1].lease)) <= now:
             self._finish(*ended)
             self._fill(at)
+        for opened in self.steps.values():
+            while opened.sending and opened.sending[0][0] <= now:
+                opened.results.append(opened.sending.popleft()[1:])
         if self.job.wave:
             if not (self.stopped or self._next_to_end()):
                 self.leave()
@@ -105,7 +114,7 @@ class SimulatedRunner:
     def leave(self) -> None:
         self.stopped = True
         if self.files.names and (self.job.wave or self.world.chance.random() < 0.5):  # if it is given the time
-            self.files.send_home(self.files.names)
+            self.files.send_home(name for name in self.files.names if not is_copy(name))
         while self._notes:
             self._post(*self._notes.pop(0))
         self._post({"left": "it was told to stop"}, None)
@@ -133,7 +142,7 @@ class SimulatedRunner:
         steps, gather = self.steps.values(), gathering_time(self._polling.runners)
         is_urgent = any(each.results and (len(each.results) >= len(each.queue) or quiet >= gather) for each in steps)
         tickets = [self._tickets(each) for each in steps if each.step.has_turnstile and each.running]
-        return is_urgent or bool(self.files.news) or tickets != self._posted_tickets
+        return is_urgent or any(each.made for each in steps) or bool(self.files.news) or tickets != self._posted_tickets
 
     def _obey(self, order: orders.Order) -> None:
         opened = self.steps.get(getattr(order, "step", ""))
@@ -141,7 +150,9 @@ class SimulatedRunner:
             case orders.Stop():
                 self.stopped = True
             case orders.OpenStep():
-                self._open(self.world.schedule.step(order.config["step"]), order.slots)
+                self._open(
+                    self.world.schedule.step(order.config["step"]), order.slots, entries_from(order.config["inputs"])
+                )
             case orders.Bunch():
                 self._take(order, opened)
             case orders.TakeBack():
@@ -171,13 +182,13 @@ class SimulatedRunner:
     def _startable(self, opened: OpenStep) -> Task | None:
         return next((task for task in opened.queue if self.files.names.issuperset(task.reads)), None)
 
-    def _open(self, step: SimulatedStep, slots: int) -> None:
+    def _open(self, step: SimulatedStep, slots: int, inputs: Sequence[Entry] = ()) -> None:
         assert step.kind == self.job.kind, "a step was sent to another kind of job"
         assert slots * step.cpus <= self.job.cores, "a step was given more slots than there are cores"
         if step.broken_host == self.job.host:
             self._notes.append(({}, StepReport(step.name, False, fault="setup ended with exit code 1")))
         else:
-            self.steps.setdefault(step.name, OpenStep(step, slots or self.job.cores // step.cpus))
+            self.steps.setdefault(step.name, OpenStep(step, slots or self.job.cores // step.cpus, inputs))
 
     def _take(self, bunch: orders.Bunch, opened: OpenStep | None) -> None:
         if opened is None:
@@ -191,9 +202,9 @@ class SimulatedRunner:
                 Task(bunch.first + offset, parameters[opened.step.number], (details or {}).get("try", 1), members)
             )
             opened.queue[-1].point = point
-            if details and "inputs" in details:
-                opened.queue[-1].reads = names_in(entries_from(bunch.input_sets[details["inputs"]]))
-                self._unasked += opened.queue[-1].reads
+            own = entries_from(bunch.input_sets[details["inputs"]]) if details and "inputs" in details else []
+            opened.queue[-1].reads, opened.queue[-1].sees = names_in(own), files_in([*opened.inputs, *own])
+            self._unasked += opened.queue[-1].reads
             if details and "checkpoint" in details:
                 self._restore(bunch.step, opened.queue[-1], *details["checkpoint"])
         opened.bunches.add(bunch.first)
@@ -246,13 +257,25 @@ class SimulatedRunner:
         if fails or self.job.host == self.world.schedule.black_hole or task.lease < task.ends:
             kind = "interrupted" if task.lease < task.ends else "exit"
             columns, extra = "", {"error": {"kind": kind, "message": kind, "exit_code": 1, "stage": "1"}}
+        elif step.trip:
+            return self._start_sending(opened, task, stamp)
         elif step.passes_files:
-            column, extra = self.files.make(step, task.point, task.reads, stamp)
+            column, extra = self.files.make(step, task.point, task.sees, stamp)
             columns = f"{step.name}=s{column}"
         elif step.outputs:
             output = stamp.encode()
             extra = {"parcel": [Entry("outputs/out", FILE, 0o644, len(output), sha256(output).hexdigest(), 10**18)]}
         opened.results.append(([task.attempt, 0, int(task.seconds * 1e6), 0, columns, 0, 0, extra], output))
+
+    def _start_sending(self, opened: OpenStep, task: Task, stamp: str) -> None:
+        column, copy, output = self.files.make_output(opened.step, task.point, task.sees, stamp)
+        columns, extra = f"{opened.step.name}=s{column}", {"parcel": [copy._replace(path="outputs/x", target="")]}
+        row = [task.attempt, 0, int(task.seconds * 1e6), 0, columns, 0, 0, extra]
+        if self.job.wave:
+            return opened.results.append((row, output))
+        opened.made.append(Made(task.attempt, columns, [copy]))
+        begins = opened.sending[-1][0] if opened.sending else self.world.now
+        opened.sending.append((begins + opened.step.trip, row, output))
 
     @staticmethod
     def _tickets(opened: OpenStep) -> dict[str, str]:
@@ -264,18 +287,20 @@ class SimulatedRunner:
         for name, opened in self.steps.items():
             rows = [row for row, _ in opened.results]
             held = [task.attempt for task in (*opened.queue, *opened.running)] + [row[0] for row in rows]
+            held += [row[0] for _, row, _ in opened.sending]
             saved = self._checkpoints(opened)
             pieces = [OutputPiece(row[0], 0, 0, len(output)) for row, output in opened.results if output]
             parts[name] = parts.pop(name, StepReport(name))._replace(
                 running=[(task.attempt, max(0, world.now - task.began)) for task in opened.running],
                 rows=rows,
+                made=opened.made,
                 pieces=pieces + [OutputPiece(attempt, CHECKPOINT, 0, len(data)) for attempt, data in saved.items()],
                 saved=[Saved(attempt, [sha256(data).hexdigest()]) for attempt, data in saved.items()],
                 tickets=self._tickets(opened),
                 holding=held if "roll_call" in fields else (),
             )
             body += b"".join(output for _, output in opened.results) + b"".join(saved.values())
-            opened.results = []
+            opened.results, opened.made = [], []
         self._posted_at, self._posted_tickets = world.now, [part.tickets for part in parts.values() if part.tickets]
         allocation = Resources(job.cores, 0, job.memory, 1 << 40)
         stamp = world.now + self.mailbox.posted / 1e9  # a real clock never gives two the same

@@ -37,6 +37,7 @@ class SimulatedStep:
     allows_failures: bool = True
     passes_files: bool = False  # so its column says what it read and made, and not which attempt it was
     file_size: int = 0  # of its intermediate
+    trip: float = 0.0  # if its file is an output instead, the seconds that it takes to go home
     is_deterministic: bool = True
     reads: str = ""  # a step, all of whose intermediates each task reads
 
@@ -63,7 +64,7 @@ class SimulatedStep:
             keys["run"]["turnstile"] = TURNSTILE
         optional = {"outputs": self.outputs and ["out"], "max_runners": self.max_runners}
         optional["checkpoint"] = self.has_checkpoint and ["state"]
-        optional["intermediates"] = self.file_size and ["x"]
+        optional["outputs" if self.trip else "intermediates"] = self.file_size and ["x"]
         optional["inputs"] = self.reads and [f"@{self.reads}/*/x"]
         optional["tasks_per_runner"] = self.tasks_per_runner
         optional["condor"] = self.kind and {"accounting_group": self.kind}

@@ -42,10 +42,17 @@ def create(hosts: Sequence[str], rate: str | None) -> None:
     for host in hosts:
         _batch("ip", host, [f"address add {address(host)}/24 dev eth0", "link set eth0 up", "link set lo up"])
     if rate:
-        shaper = f"root tbf rate {rate} burst 256kb latency 20ms"
-        _batch("tc", SWITCH, [f"qdisc add dev {host} {shaper}" for host in hosts])
+        _batch("tc", SWITCH, [_shaping(host, rate) for host in hosts])
         for host in hosts:
-            _batch("tc", host, [f"qdisc add dev eth0 {shaper}"])
+            limit_sending(host, rate)
+
+
+def limit_sending(host: str, rate: str) -> None:
+    _batch("tc", host, [_shaping("eth0", rate)])
+
+
+def _shaping(device: str, rate: str) -> str:
+    return f"qdisc replace dev {device} root tbf rate {rate} burst 256kb latency 20ms"
 
 
 def delete(hosts: Sequence[str]) -> None:

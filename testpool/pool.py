@@ -239,6 +239,11 @@ class Pool:
     def plug(self, host: str) -> None:
         network.set_cable(host, plugged=True)
 
+    def limit_sending(self, host: str, rate: str) -> None:
+        """To a rate such as "16mbit"."""
+        self._damaged = True
+        network.limit_sending(host, rate)
+
     def firewall(self, *hosts: str, reject: bool = False) -> None:
         """Cut execute hosts (by default all) off from the others. Packets vanish, or with `reject` are refused."""
         self._damaged = True

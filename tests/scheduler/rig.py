@@ -29,6 +29,9 @@ class Places:
     def homes(self, task):
         return frozenset(self._homes[task]) if self._homes else None
 
+    def is_early(self, task):
+        return task in self.early
+
     def held_files(self, task):
         return self._held[task] if self._held else ()
 
@@ -67,6 +70,7 @@ class Rig:
         ledger.apply({"is": "plan", "epoch": 1, "round_starts": [0], "digest": "x", "definition": {}, **plan})
         places = Places(homes, large_inputs, held)
         places.needs = policy.pop("needs", ())
+        places.early = set(policy.pop("early", ()))
         policy = Policy(profile(kind, cpus, gpus, memory, policy.pop("width", 0)), **policy)
         self.steps[step] = events.StepOpened(step, ledger, policy, places)
         self.tell(self.steps[step])

@@ -1,9 +1,9 @@
 """Files that runners hold for later steps: where their readers go, and when they move or are dropped."""
 
-from roost.common.held import held_name
+from roost.common.held import held_name, name_of_copy
 from roost.common.manifest import FILE, Entry
 from roost.protocol.config import NO_CHIRP
-from roost.protocol.reports import HELD, SENT_HOME, UNREACHED
+from roost.protocol.reports import HELD, Made, SENT_HOME, UNREACHED
 from roost.scheduler import events
 from roost.scheduler.actions import Dismiss, DropFiles, FetchFiles, Note, SendHome, Submit
 from roost.scheduler.model import HOME, JobNews, JobState
@@ -101,6 +101,48 @@ def test_the_readers_of_a_lost_file_wait_for_it_to_be_made_again():
     rig.finish("b")
     assert rig.scheduler.stuck_steps() == ["s"] and rig.scheduler.lost_files("s") == {0: [rig.files["a"]]}
     assert "the intermediates for 1 task are gone, and will be made again" in rig.waits()
+
+
+def start_early_reader(**keys):
+    """Host a's one core has made an output that is still on its way home. Task 0 of `s` reads it."""
+    rig = HoldingRig()
+    name = name_of_copy("out", Entry("x", FILE, size=100 << 20, digest="0" * 64))
+    rig.tell(events.ReadersExpected("out", frozenset(["s"]), True))
+    rig.open(1, step="out", homes=[["a"]])
+    rig.report("a", "out", made=[Made(*rig.attempts("a", "out"), "", [])], running=(), files=[(HELD, name)])
+    rig.open(1, held=[[name]], early=[0], **keys)
+    return rig, name
+
+
+def come_home(rig):
+    rig.steps["s"].places.early.clear()
+    rig.tell(events.OutputsCameHome("s"))
+    rig.decide()
+
+
+def test_a_reader_has_the_core_of_a_maker_whose_outputs_are_on_their_way():
+    rig, _ = start_early_reader()
+    assert rig.tasks("a") == rig.tasks("a", "out") == [0] and not rig.steps["out"].ledger.results
+    assert rig.waits("out") == ["the outputs of 1 task are on their way home"]
+
+
+def test_an_early_reader_that_cannot_reach_the_copy_waits_for_the_output_itself():
+    rig, name = start_early_reader(homes=[["b"]])
+    rig.report("b", files=[(UNREACHED, name)])
+    for _ in range(2):  # the second time, it is known to be out of reach
+        rig.give_back("b", 1)
+    assert not rig.tasks("b") and not rig.take(SendHome)
+    assert "the inputs for 1 task have yet to come home from the step that makes them" in rig.waits()
+    come_home(rig)
+    assert rig.tasks("b") == [0]
+
+
+def test_a_reader_does_without_a_lost_copy_only_once_the_output_is_home():
+    rig, _ = start_early_reader()
+    rig.job_ends("a")
+    assert not rig.tasks("b") and rig.scheduler.lost_files("s") == {0: []}
+    come_home(rig)
+    assert rig.tasks("b") == [0]
 
 
 def test_a_wave_waits_until_its_files_are_on_the_submit_side():

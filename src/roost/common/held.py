@@ -17,9 +17,12 @@ def held_name(step: str, point: str, entry: Entry) -> str:
 
 
 def name_of_copy(step: str, entry: Entry) -> str:
-    """Under which a large output stays where it was made, as well as going home. Empty for any other."""
-    is_large = entry.kind == FILE and entry.size > SMALL_FILE
-    return f"{step_mark(step)}{_COPY}-{entry.size}-{entry.digest[-32:]}" if is_large else ""
+    """Under which an output stays where it was made, as well as going home."""
+    return f"{step_mark(step)}{_COPY}-{entry.size}-{entry.digest[-32:]}"
+
+
+def is_worth_holding(entry: Entry) -> bool:
+    return entry.kind == FILE and entry.size > SMALL_FILE
 
 
 def is_copy(name: str) -> bool:
@@ -42,6 +45,11 @@ def size_of_held(name: str) -> int:
 def is_held(entry: Entry) -> bool:
     """Whether its contents are the held file that `target` names, and not pieces of the submit side's blobs."""
     return entry.kind == FILE and bool(entry.target)
+
+
+def is_early(entry: Entry) -> bool:
+    """Whether it is an output that has yet to come home."""
+    return is_held(entry) and is_copy(entry.target)
 
 
 def _mark(text: str) -> str:

@@ -14,6 +14,7 @@ from roost.common.values import expand, names_used, texts_in
 from roost.plan import mentions
 from roost.plan import seeds as seeding
 from roost.plan.definition import definition_of, secrets_of
+from roost.plan.early_inputs import EarlyInputs
 from roost.plan.hosts import full_name
 from roost.plan.inputs import Freezer, digest_of, entries_digest
 from roost.plan.result_tables import result_table
@@ -87,6 +88,7 @@ class Plan:
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
+        self._early = EarlyInputs(self.freezer, self.input_sets)
         self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
         self.freezer.stand_ins = run.stand_ins
         self.host_named = cache(lambda name: full_name(name, hosts()))
@@ -122,6 +124,7 @@ class Plan:
             batch = self.rows.batch_of(run.picked) if run.picked else self.rows.next_batch(delivery)
             self._has_sets |= any(seed.brought for seed in batch.seeds)  # a skipped parent's, say
             self._add_batch(batch.starting_with(earlier))
+            self._take_arrivals(delivery)
         elif self.has_points:
             self.seeds = self._seed(run, hosts)
             seeds = self.seeds.points if self.seeds else None
@@ -140,6 +143,12 @@ class Plan:
         """Append the tasks that more of the parents' rows give."""
         assert self.rows
         self._add_batch(self.rows.next_batch(delivery))
+        self._take_arrivals(delivery)
+
+    def _take_arrivals(self, delivery: Delivery) -> None:
+        for parent, news in delivery.news.items():
+            self._early.add_arrivals(parent, (result for each in news for result in each.arrived))
+        self._early.freeze()
 
     def _add_batch(self, batch: Batch) -> None:
         self.batch, heading = batch._replace(seeds=[]), batch.heading
@@ -236,6 +245,7 @@ class Plan:
                 if seed and seed.members:
                     self.members[numbers[key]] = seed.members
                 self.input_sets.append(self.freezer.combined(groups, self._common))
+                self._early.add_set(numbers[key])
             self.input_set_of.append(numbers[key])
         self.freezer.store.flush()
         self._set_digests += map(self._set_digest, range(fresh, len(self.input_sets)))

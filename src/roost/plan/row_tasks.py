@@ -27,6 +27,10 @@ class Delivery(NamedTuple):
     news: Mapping[str, Sequence[RowNews]] = {}  # by parent. One that isn't here has ended, and its journal is read
     is_last: bool = True  # every parent has ended
 
+    @property
+    def has_arrivals(self) -> bool:
+        return any(each.arrived for news in self.news.values() for each in news)
+
 
 class Batch(NamedTuple):
     points: Points

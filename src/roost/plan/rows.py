@@ -41,6 +41,7 @@ class RowNews(NamedTuple):
     rows: Sequence[Row] = ()
     promised: Sequence[str] = ()
     kept: Sequence[str] = ()
+    arrived: Sequence[Result] = ()  # of rows that were told before their outputs were home
 
 
 class Loss(NamedTuple):

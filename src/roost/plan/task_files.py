@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from roost.common.held import name_of_copy
+from roost.common.held import is_worth_holding, name_of_copy
 from roost.common.manifest import Entry
 from roost.plan.plan import Plan
 
@@ -16,6 +16,6 @@ def entries_of_task(plan: Plan, task: int) -> Sequence[Entry]:
 def copy_name(plan: Plan, step: str, entry: Entry) -> str:
     """Under which its maker's runner may still have an earlier step's output. `step` is the reader's whole name."""
     maker = entry.path.partition("/")[0]
-    if not entry.pieces or maker not in plan.step.sources:
+    if not (entry.pieces and is_worth_holding(entry)) or maker not in plan.step.sources:
         return ""
     return name_of_copy(step.removesuffix(plan.step.name) + maker, entry)

@@ -34,6 +34,14 @@ class Saved(NamedTuple):
     blobs: Sequence[str]
 
 
+class Made(NamedTuple):
+    """A success whose outputs are still being sent. Its row comes after them."""
+
+    attempt: int
+    columns: str
+    files: Sequence[Sequence[Any]]  # the manifest of its intermediates, and of the held copies of its outputs
+
+
 class StepReport(NamedTuple):
     step: str
     ready: bool = True  # it has the step's common inputs, and has run `setup`
@@ -48,6 +56,7 @@ class StepReport(NamedTuple):
     live: Optional[tuple[int, str, str]] = None  # a followed attempt, and its two logs so far
     fault: Optional[str] = None  # why the step can't run here; the runner has closed it
     saved: Sequence[Saved] = ()
+    made: Sequence[Made] = ()
 
 
 class Report(NamedTuple):

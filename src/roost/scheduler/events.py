@@ -70,6 +70,12 @@ class FilesAtHome(NamedTuple):
     names: Sequence[str]
 
 
+class OutputsCameHome(NamedTuple):
+    """Some of a step's tasks no longer depend on the hosts that made their inputs."""
+
+    step: str
+
+
 class LostFilesGivenUp(NamedTuple):
     """These tasks' files won't be made again."""
 
@@ -122,6 +128,7 @@ Event = (
     | AllTasksAdded
     | StepsReplanned
     | FilesAtHome
+    | OutputsCameHome
     | LostFilesGivenUp
     | RunnerReported
     | MessageDamaged

@@ -64,6 +64,9 @@ class TaskPlaces(Protocol):
     def held_files(self, task: int) -> Sequence[str]:
         """The names of those that it reads."""
 
+    def is_early(self, task: int) -> bool:
+        """Whether it reads outputs that have yet to come home, so that it can't do without their copies."""
+
     def has_urls(self, task: int) -> bool:
         """Whether any host could download its dataset files."""
 

@@ -12,11 +12,12 @@ LINK_RATE = 25e6  # bytes a second that are assumed between hosts
 
 class Reading:
     def __init__(self, holdings: Holdings, places: TaskPlaces) -> None:
-        self.parked: list[int] = []  # tasks whose files no one holds
+        self.parked: list[int] = []  # tasks whose files no one holds, or can pass on before they are home
         self.counts: Counter[str] = Counter()  # bytes read, by how they came
         self._holdings = holdings
         self._places = places
         self._names: dict[int, Sequence[str]] = {}  # of each unfinished task that reads any
+        self._cut_off: set[int] = set()  # tasks that have been given to a runner out of reach of their copies
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -30,7 +31,7 @@ class Reading:
     def admit(self, tasks: list[int]) -> list[int]:
         """Returns those that can run, and parks the others."""
         self.begin(tasks)
-        if parked := [task for task in tasks if task in self._names and self.lost(task)]:
+        if parked := [task for task in tasks if task in self._names and self._must_wait(task)]:
             self.parked += parked
             return sorted(set(tasks).difference(parked))
         return tasks
@@ -46,6 +47,7 @@ class Reading:
         self.end(list(self._names))
 
     def lost(self, task: int) -> list[str]:
+        """Its intermediates that no one holds."""
         files = self._holdings.files
         return [name for name in self._names.get(task, ()) if not (files[name].holders or files[name].is_spare)]
 
@@ -70,17 +72,28 @@ class Reading:
                 elif holdings.can_pass(name, runner, now):
                     holdings.bring(runner, name)
                     spares.add(name)
+                elif self._places.is_early(task):
+                    self._cut_off.add(task)  # the runner will give it back
         return frozenset(spares)
 
     def call_home(self, tasks: Iterable[int]) -> set[int]:
         """Have their files sent to the submit side. Returns the tasks whose files aren't all there yet."""
         waiting, files = set(), self._holdings.files
         for task in tasks:
+            if self._places.is_early(task):
+                self._cut_off.add(task)
+                waiting.add(task)
             for name in self._names.get(task, ()):
                 if HOME not in files[name].holders and not files[name].is_spare:
                     self._holdings.bring(HOME, name)
                     waiting.add(task)
         return waiting
+
+    def _must_wait(self, task: int) -> bool:
+        files = self._holdings.files
+        if task not in self._cut_off and all(files[name].holders for name in self._names[task]):
+            return False
+        return self._places.is_early(task) or bool(self.lost(task))
 
     def _bytes_by_host(self, task: int) -> dict[str, int]:
         amounts: dict[str, int] = {}

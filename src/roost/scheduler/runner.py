@@ -56,7 +56,7 @@ class Runner:
         """What is left when the tasks that it holds are running. An amount may be negative."""
         free = self.allocation
         for share in self.shares.values():
-            free = free.less(share.need, min(len(share.held), share.capacity))
+            free = free.less(share.need, min(share.unfinished, share.capacity))
         return free
 
 
@@ -85,6 +85,12 @@ class Share:
         return self._ledger.held.get(self.runner.id) or {}
 
     @property
+    def unfinished(self) -> int:
+        """How many of those need a slot. The others have ended, and their outputs are being sent."""
+        held, ended = self.held, self._ledger.on_their_way
+        return len(held) - sum(task in ended for task in held.values()) if ended else len(held)
+
+    @property
     def slots(self) -> int:
         """How many of its tasks can run beside those of the runner's other steps."""
         shares = self.runner.shares.items()
@@ -107,8 +113,8 @@ class Share:
         """Tasks that it holds and has no slot for."""
         if self.runner.state is RunnerState.WAVE or not self.capacity:
             return 0
-        return max(0, len(self.held) - self.slots)
+        return max(0, self.unfinished - self.slots)
 
     def active(self) -> int:
         """Tasks that it holds and has a slot for."""
-        return min(len(self.held), self.slots)
+        return min(self.unfinished, self.slots)

@@ -117,6 +117,8 @@ class Scheduler:
             case events.FilesAtHome():
                 for name in event.names:
                     holdings.add(HOME, name)
+            case events.OutputsCameHome() if self._steps[event.step].reading.parked:
+                self._steps[event.step].place_again()
             case events.LostFilesGivenUp():
                 step = self._steps[event.step]
                 step.reading.parked = sorted(set(step.reading.parked).difference(event.tasks))
@@ -210,6 +212,8 @@ class Scheduler:
         share.running = {attempt: now - age for attempt, age in part.running}
         for attempt, _ in part.saved:
             share.saved_at[attempt], step.has_checkpoints, step.fruitless.count = now, True, 0
+        if made := [each for each in part.made if each[0] in share.held]:
+            step.record({"is": "made", "runner": runner.id, "attempts": made}, "their outputs are being sent")
         if part.rows:
             on_rows(step, share, part.rows, skew)
         if part.returned is not None:

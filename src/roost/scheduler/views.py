@@ -52,8 +52,13 @@ def _avoided(step: StepTasks) -> dict[str, str]:
 
 
 def _waits_for_files(step: StepTasks) -> Iterator[str]:
-    if step.reading.parked:
-        tasks, when = counted(len(step.reading.parked), "task"), " once its others have run" if step.can_run() else ""
+    if sending := len(step.ledger.on_their_way):
+        yield f"the outputs of {counted(sending, 'task')} are on their way home"
+    lost = sum(bool(step.reading.lost(task)) for task in step.reading.parked)
+    if early := len(step.reading.parked) - lost:
+        yield f"the inputs for {counted(early, 'task')} have yet to come home from the step that makes them"
+    if lost:
+        tasks, when = counted(lost, "task"), " once its others have run" if step.can_run() else ""
         yield f"the intermediates for {tasks} are gone, and will be made again{when}"
     holders = step.context.holdings.holders
     if step.backlog.size and not step.ledger.held and step.context.holdings.readers_of(step.name):

@@ -31,6 +31,7 @@ class Node:
         self.has_begun = False  # its readers have stopped waiting for it, unless they need it to end
         self.is_streamed = False  # it may start before its parents end
         self.live_parents = 0  # of those that it is a reader of
+        self.is_misled = False  # a parent has ended without a row that it told of
         self.news: dict[str, list[RowNews]] = {}  # from each parent that has begun
         self.upstream: list[str] = []  # the steps whose rows stream to it, however indirectly
         self.feeds_a_group = False
@@ -41,6 +42,10 @@ class Node:
     @property
     def has_ended(self) -> bool:
         return self.state not in (states.WAITING, states.RUNNING)
+
+    @property
+    def awaits_rows(self) -> bool:
+        return bool(self.live_parents) or self.is_misled
 
 
 class StepOrder:
@@ -134,7 +139,7 @@ class StepOrder:
             self._unended += node.has_ended
             self.expect_no_longer(node)
             node.state, node.ended_before, node.has_begun, node.news = states.WAITING, False, False, {}
-            node.awaited = node.live_parents = 0
+            node.awaited, node.live_parents, node.is_misled = 0, 0, False
             self._expect(node)
         blocked = []
         for earlier in self._top:

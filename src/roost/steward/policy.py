@@ -4,7 +4,7 @@ import operator
 import re
 from functools import cache, lru_cache
 
-from roost.common.held import is_held
+from roost.common.held import is_early, is_held
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.plan.inputs import digest_of
@@ -52,7 +52,7 @@ def host_folders(run: Run, step: Step) -> dict[str, str | None]:
 class InputSizes:
     def __init__(self, plan: Plan) -> None:
         step, own = plan.step, [bytes_in(entries) for entries in plan.input_sets]
-        held = [bytes_in(filter(is_held, entries)) for entries in plan.input_sets]
+        held = [bytes_in(filter(_is_intermediate, entries)) for entries in plan.input_sets]
         in_blobs = sum(own) - sum(held)
         common, shipped = bytes_in(plan.inputs), bytes_in(plan.software.files)
         grows = bool(step.rounds) and (bool(own) or any("$" in template for template in step.inputs))
@@ -71,6 +71,10 @@ class InputSizes:
             else common + max(own, default=0) + max(held, default=0) + 2 * bytes_in(plan.held_inputs),
             cache=self.cache_size + unpacked if self.has_inputs and not step.cache_dir else 0,
         )
+
+
+def _is_intermediate(entry: Entry) -> bool:
+    return is_held(entry) and not is_early(entry)
 
 
 def policy_of(run: Run, step: Step, inputs: InputSizes) -> Policy:
@@ -129,6 +133,9 @@ class PlanPlaces:
         entries = entries_of_task(self._plan, task)
         copies = [copy_name(self._plan, self._step, entry) for entry in entries if entry.size > SMALL_FILE]
         return [*names_in(entries), *dict.fromkeys(filter(None, copies))]
+
+    def is_early(self, task: int) -> bool:
+        return any(map(is_early, entries_of_task(self._plan, task)))
 
     def has_urls(self, task: int) -> bool:
         return bool(self._plan.files) and all(file.url for file in self._plan.files[task])

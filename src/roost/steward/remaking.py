@@ -3,6 +3,8 @@
 The tasks that made them are marked to run again, and their steps are planned anew, with every step that follows. So
 signatures decide what other bytes undo, just as after an edit. That waits until those steps have nothing else to
 run, so that no task is cut short and many losses cost one replanning.
+
+A step that was told of a row whose outputs never came home is planned anew in the same way.
 """
 
 from collections import Counter
@@ -43,16 +45,17 @@ class Remaking:
     def look(self, now: float) -> None:
         """Call it when no action waits to be carried out."""
         stuck = [self._steps.open[name].node for name in self._scheduler.stuck_steps()]
-        if not stuck or now < self._look_at:
+        misled = [step.node for step in self._steps.under_way.values() if step.node.is_misled]
+        if not (stuck or misled) or now < self._look_at:
             return
         self._look_at = now + _LOOK_EVERY
-        if not all(map(self._is_still, self._steps.order.downstream_of(stuck))):
+        if not all(map(self._is_still, self._steps.order.downstream_of([*stuck, *misled]))):
             return
         lost = {node.name: self._scheduler.lost_files(node.name) for node in stuck}
         names = {name for tasks in lost.values() for names in tasks.values() for name in names}
         nodes = {node.name: node for node in self._steps.order.all_nodes() if not node.step.skip}
         makers = [nodes[name] for name in steps_that_made(self._layout, names) if name in nodes]
-        affected = self._steps.order.downstream_of([*stuck, *makers])
+        affected = self._steps.order.downstream_of([*stuck, *misled, *makers])
         if self._can_rewind(affected) and not self._give_up(lost, nodes.keys()):
             self._rewind(affected, makers, names)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from roost.errors import Interrupted, RoostError, StepFailed
+from roost.plan.row_tasks import Delivery
 from roost.plan.run import Run
 from roost.scheduler import events
 from roost.steward.background import Background, Lane
@@ -204,13 +205,13 @@ class Steps:
         step = self.under_way.get(node.name)
         if not (step and step.phase is Phase.RUNNING and step.is_streaming) or step.is_taking_rows or step.has_failed:
             return
-        if node.live_parents and not any(node.news.values()):
+        if node.awaits_rows and not any(node.news.values()):
             return
         step.is_taking_rows, delivery = True, next_delivery(node)
-        self._in_background(node, partial(step.plan.take, delivery), partial(self._on_rows, step, delivery.is_last))
+        self._in_background(node, partial(step.plan.take, delivery), partial(self._on_rows, step, delivery))
 
-    def _on_rows(self, step: TaskStep, is_last: bool, _: None) -> None:
-        step.is_taking_rows = False
+    def _on_rows(self, step: TaskStep, delivery: Delivery, _: None) -> None:
+        step.is_taking_rows, is_last = False, delivery.is_last
         if step.has_failed or self._session.stop.is_set():
             return
         try:
@@ -219,6 +220,8 @@ class Steps:
             return self.fail(step.node, error)
         if tasks:
             self._schedule(step, tasks)
+        if delivery.has_arrivals and step.name in self.open:
+            self._tell(events.OutputsCameHome(step.name))
         self.pass_rows_on(step)
         self._take_rows(step.node)
         if is_last and step.name in self.open:
@@ -234,7 +237,7 @@ class Steps:
 
     def _end(self, node: Node, state: str) -> None:
         if (step := self.under_way.get(node.name)) and step.outlet:
-            step.outlet.hand_over()
+            step.outlet.close()
         for steps in (self._opening, self._dags, self.under_way):
             steps.pop(node.name, None)
         has_rows = bool(node.readers) and state in (states.FAILED, states.BLOCKED) and _has_rows(node)

@@ -5,17 +5,23 @@ from collections.abc import Iterable, Sequence
 from roost.plan.row_tasks import Delivery
 from roost.plan.rows import RowNews, heading_of, rows_of
 from roost.steward.order import Node
-from roost.store.ledger import Ledger
+from roost.store.ledger import Ledger, Result
+from roost.store.outputs import folder_name
 
 
 class Outlet:
-    """Of a step that is running. Its news waits here until the loop hands it over."""
+    """Of a step that is running. Its news waits here until the loop hands it over.
+
+    A row is told as soon as its task has succeeded, even if its outputs are still on their way home. Should that
+    attempt then never give a result, the readers have been misled: they can't end until they are planned again.
+    """
 
     def __init__(self, node: Node, ledger: Ledger) -> None:
         self._node = node
         self._ledger = ledger
         self._news: list[RowNews] = []
         self._is_told = bytearray()  # for each task, whether its row has been
+        self._unconfirmed: dict[int, int] = {}  # the attempts of such rows, by task
         ledger.just_finished = []
 
     def add_tasks(self, promised: Sequence[str], kept: Sequence[str]) -> None:
@@ -33,24 +39,47 @@ class Outlet:
     def hand_over(self) -> list[Node]:
         """Returns the steps that have been given news."""
         news, self._news = self._news, []
-        readers = [node for node in self._node.readers if news and node.is_streamed and not node.has_ended]
+        readers = self._readers() if news else []
         for reader in readers:
             reader.news.setdefault(self._node.step.name, []).extend(news)
         return readers
 
+    def close(self) -> None:
+        """Its step has ended."""
+        self.hand_over()
+        for reader in self._readers():
+            reader.is_misled |= bool(self._unconfirmed)
+
+    def _readers(self) -> list[Node]:
+        return [node for node in self._node.readers if node.is_streamed and not node.has_ended]
+
     def _tell(self, tasks: Iterable[int], promised: Sequence[str], kept: Sequence[str]) -> None:
-        successes = []
+        ledger, successes, arrived = self._ledger, [], []
         for task in tasks:
-            if not self._is_told[task] and (result := self._ledger.result(task)) and not result.error:
-                self._is_told[task] = True
+            result = ledger.result(task)
+            if result is None and task in ledger.on_their_way and not self._is_told[task]:
+                successes.append((task, self._early_result(task)))
+            elif result is None or result.error:
+                continue
+            elif not self._is_told[task]:
                 successes.append((task, result))
-        news = RowNews(heading_of(self._node.step, self._ledger), rows_of(self._ledger, successes))
+            elif task in self._unconfirmed:
+                arrived.append(result)
+                if self._unconfirmed[task] == result.attempt:
+                    del self._unconfirmed[task]
+            self._is_told[task] = True
+        news = RowNews(heading_of(self._node.step, ledger), rows_of(ledger, successes), arrived=arrived)
         if self._node.feeds_a_group:  # no other step has a use for promises
             news = news._replace(promised=promised, kept=[*kept, *(row.point for row in news.rows)])
         self._news.append(news)
+
+    def _early_result(self, task: int) -> Result:
+        result = self._ledger.on_their_way[task]
+        self._unconfirmed[task] = result.attempt
+        return result.amended({"folder": folder_name(self._ledger.points[task], self._ledger.labels)})
 
 
 def next_delivery(node: Node) -> Delivery:
     """Take the news that has been handed to a step."""
     news, node.news = node.news, {name: [] for name in node.news}
-    return Delivery(news, is_last=not node.live_parents)
+    return Delivery(news, is_last=not node.awaits_rows)

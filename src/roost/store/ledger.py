@@ -70,6 +70,7 @@ class Ledger:
         self.failed: dict[str, None] = {}  # the points whose result is a failure
         self.tried: dict[str, Try] = {}  # by point, under this plan; a success may have followed
         self.held: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by runner: each attempt's task
+        self.on_their_way: dict[int, Result] = {}  # by task: successes of held attempts, with all files as held ones
         self.retries: dict[int, RetryState] = {}
         self.next_attempt = 1
         self.first_attempt = 1  # of this session
@@ -215,6 +216,7 @@ class Ledger:
         """Attempts under way are void, and failed tasks get another chance."""
         self.tried = self.unsuccessful()
         self.held.clear()
+        self.on_their_way.clear()
         self.retries.clear()
         self._on_forget({"is": "forget", "points": list(self.failed)})
 
@@ -233,6 +235,9 @@ class Ledger:
         held, host, skew = self.held[record["runner"]], record["host"], record["skew"]
         if self.just_finished is not None:
             self.just_finished += [held[row[0]] for row in record["rows"] if row[0] in held]
+        if self.on_their_way:
+            for row in record["rows"]:
+                self.on_their_way.pop(held.get(row[0], -1), None)
         results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
             task = held.pop(attempt, None)
@@ -250,6 +255,15 @@ class Ledger:
         self._entries += len(record["rows"])
         self.revision += 1
 
+    def _on_made(self, record: records.MadeRecord) -> None:
+        held = self.held.get(record["runner"], {})
+        for attempt, columns, files in record["attempts"]:
+            if (task := held.get(attempt)) is not None:
+                extra: Extra = {"intermediates": files}
+                self.on_their_way[task] = Result(self.signatures[task], "", attempt, 0, 0, 0, columns, 0, 0, 0, extra)
+                if self.just_finished is not None:
+                    self.just_finished.append(task)
+
     def _on_release(self, record: records.ReleaseRecord) -> None:
         """Attempts end without a result."""
         held = self.held[record["runner"]]
@@ -257,6 +271,7 @@ class Ledger:
             task = held.pop(attempt, None)
             if task is None:
                 continue
+            self.on_their_way.pop(task, None)
             self.tried[self.points[task]] = Try(self.signatures[task], attempt, False)
             if "setbacks" in record:
                 fields = (tuple(field) if isinstance(field, list) else field for field in record["setbacks"])

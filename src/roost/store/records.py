@@ -122,6 +122,9 @@ ResultsRecord = TypedDict(
     "ResultsRecord", {"is": Literal["results"], "runner": str, "host": str, "skew": float, "rows": list[list[Any]]}
 )
 
+# Attempts have succeeded, and their outputs are on their way home. Each is as a `protocol.reports.Made`.
+MadeRecord = TypedDict("MadeRecord", {"is": Literal["made"], "runner": str, "attempts": Sequence[Sequence[Any]]})
+
 # Attempts end without a result.
 ReleaseRecord = TypedDict(
     "ReleaseRecord",
@@ -175,6 +178,7 @@ Record = (
     | ExcludeRecord
     | AssignRecord
     | ResultsRecord
+    | MadeRecord
     | ReleaseRecord
     | FailRecord
     | ForgetRecord

@@ -125,6 +125,7 @@ _STEP_REPORT: dict[str, Check] = {
     "returned": _optional(_counts),
     "holding": _counts,
     "saved": _list_of(_tuple_of(_count, _list_of(_text))),
+    "made": _list_of(_tuple_of(_count, lambda record: _text(record) and _columns(record), _list_of(_intermediate))),
     "live": _optional(_tuple_of(_count, _text, _text)),
     "fault": _optional(_text),
 }
