@@ -4,7 +4,7 @@ import operator
 import re
 from functools import cache, lru_cache
 
-from roost.common.held import is_early, is_held
+from roost.common.held import is_early, is_held, is_worth_holding
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.plan.inputs import digest_of
@@ -21,6 +21,7 @@ _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this
 _WORTH_RELAYING = 1 << 20
 _OWN_INPUTS_KEPT = 4 << 30
 _SETS_KEPT = 8  # tasks' inputs, while their number isn't known
+_FEW_READERS = 16
 _DEFAULT_CACHE = 20 << 30
 _CACHE_SLACK = 2 << 20
 
@@ -102,6 +103,20 @@ def holds_outputs(run: Run, step: Step) -> bool:
 @lru_cache(16)  # every step asks
 def _steps_read(run: Run) -> set[str]:
     return {name for step in run.steps for name in step.sources}
+
+
+def outputs_to_read_in_place(run: Run, plan: Plan) -> list[Entry]:
+    """Those of earlier steps that all its tasks share, and that are to go with each as held files.
+
+    Many tasks are better served by a chain of runners, which takes one copy from the submit side and fills every link
+    at once. `setup` needs its inputs before any task has come.
+    """
+    step = plan.step
+    may_grow = step.rounds or (plan.rows and not plan.rows.is_finished)
+    if may_grow or len(plan.points) > _FEW_READERS or step.setup or profile_of(run, step).is_local:
+        return []
+    makers = {name for name in step.reads if holds_outputs(run, run.spec.steps[name])}
+    return [entry for entry in plan.inputs if is_worth_holding(entry) and entry.path.partition("/")[0] in makers]
 
 
 def needs_chirp(step: Step) -> bool:

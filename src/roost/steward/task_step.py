@@ -22,7 +22,7 @@ from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
-from roost.steward.policy import InputSizes, PlanPlaces, host_folders, policy_of, profile_of
+from roost.steward.policy import InputSizes, PlanPlaces, host_folders, outputs_to_read_in_place, policy_of, profile_of
 from roost.steward.progress import Traffic
 from roost.steward.provenance import note_maker
 from roost.steward.session import Session
@@ -236,6 +236,7 @@ class TaskStep:
         note_maker(self.plan, self.journal)
         self.journal.sync()  # a steward's attempts are numbered by its start
         self.policy = policy_of(run, step, inputs)._replace(upstream=frozenset(self.node.upstream))
+        self.plan.held_inputs += outputs_to_read_in_place(run, self.plan)
         self.config = step_config(self.name, run, self.plan, inputs, self.policy)
         self.intake = Intake(self.layout, self.journal, self._leaders.wants_outputs if self._leaders else None)
         self.layout.follow.mkdir(exist_ok=True)

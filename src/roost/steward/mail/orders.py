@@ -49,6 +49,7 @@ def runner_config(run: Run, session: str) -> RunnerConfig:
 
 def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Policy) -> StepConfig:
     step, folders = plan.step, host_folders(run, plan.step)
+    with_tasks = {entry.path for entry in plan.held_inputs}
     return StepConfig(
         step=name,
         stages=list(map(_stage_config, step.stages)),
@@ -63,7 +64,7 @@ def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Pol
         software=plan.software.environment["shipped"] if plan.software.environment else None,
         container=plan.software.image["shipped"] if plan.software.image else None,
         data_folders=_data_folders(plan) if step.container else [],
-        inputs=plan.inputs,
+        inputs=[entry for entry in plan.inputs if entry.path not in with_tasks],
         has_inputs=inputs.has_inputs,
         relays=policy.relays,
         upstream=sorted(policy.upstream),
