@@ -3,7 +3,7 @@
 from roost.common.held import held_name, name_of_copy
 from roost.common.manifest import FILE, Entry
 from roost.protocol.config import NO_CHIRP
-from roost.protocol.reports import HELD, Made, SENT_HOME, UNREACHED
+from roost.protocol.reports import HELD, SENT_HOME, UNREACHED, Made
 from roost.scheduler import events
 from roost.scheduler.actions import Dismiss, DropFiles, FetchFiles, Note, SendHome, Submit
 from roost.scheduler.model import HOME, JobNews, JobState

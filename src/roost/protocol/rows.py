@@ -28,7 +28,7 @@ class RowExtra(TypedDict, total=False):
     scratch_bytes: int
     altered: bool  # a cached input was found altered; the supervisor removes this key
     spoilt: str  # likewise, a held file that was
-    held_outputs: list[str]  # likewise, the names under which copies of outputs stay
+    held_outputs: list[tuple[Any, ...]]  # likewise, the manifest of the copies of its outputs that stay
 
 
 Row = tuple[int, int, int, int, str, int, int, Optional[RowExtra]]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from roost.common.held import is_held, size_of_held
 from roost.common.manifest import SMALL_FILE, Entry
 from roost.protocol import reports
+from roost.protocol.config import Manifest
 from roost.protocol.orders import DropFiles, FetchFiles, SendHome
-from roost.protocol.rows import EXTRA, Result
+from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result
 from roost.runner.awaiting import AwaitedFiles
 from roost.runner.background import Callbacks
 from roost.runner.served_step import ServedStep
@@ -68,17 +70,26 @@ class HeldSupply:
         for name in self._awaited.names():
             self.files.tell(reports.WANTED, name)
 
-    def take_in(self, step: ServedStep, results: Sequence[Result]) -> None:
+    def take_in(self, step: ServedStep, results: Sequence[Result]) -> list[reports.Made]:
+        """Returns the successes that later steps can read before their outputs are home."""
+        early = []
         for row, _ in results:
             if extra := row[EXTRA]:
-                made = [entry.target for entry in map(Entry._make, extra.get("intermediates", ())) if is_held(entry)]
-                for name in (*made, *extra.pop("held_outputs", ())):
+                files = extra.get("intermediates", [])
+                made = _names_in(files)
+                if copies := extra.pop("held_outputs", None):
+                    # An earlier task's copy of the same bytes may have been dropped since this one found it there.
+                    made += [name for name in _names_in(copies) if os.path.exists(f"{step.workspace.held}/{name}")]
+                    if "error" not in extra:
+                        early.append(reports.Made(row[ATTEMPT], row[COLUMNS], [*copies, *files]))
+                for name in made:
                     self.files.add(name, step.workspace.held)
                 if spoilt := extra.pop("spoilt", ""):
                     self.files.drop([spoilt])
                     self.files.tell(reports.SPOILT, spoilt)
                 for name in made:
                     self._wake(name)
+        return early
 
     def _on_news(self, name: str, what: str, error: OSError | None) -> None:
         if what == reports.HELD:
@@ -107,3 +118,7 @@ class HeldSupply:
             if details and "inputs" in details:
                 details["inputs"] = self._awaited.located(details["inputs"])
         self._calls.go_on(step, tasks)
+
+
+def _names_in(manifest: Manifest) -> list[str]:
+    return [entry.target for entry in map(Entry._make, manifest) if is_held(entry)]

@@ -141,7 +141,9 @@ class OpenSteps:
                 self.pool.start_task(step)
 
     def send_results(self, step: ServedStep, results: list[Result]) -> None:
-        self.held.take_in(step, results)
+        made = self.held.take_in(step, results)
+        if self._mail.has_steward:
+            self._outboxes[step.name].made.extend(made)
         results, is_urgent = step.finish(results)
         # A stream's later steps are always about to run dry, and a report for every few tasks would swamp the steward.
         has_other_work = any(other.has_backlog for other in self.by_name.values() if other is not step)

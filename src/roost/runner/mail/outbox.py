@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from roost.common.manifest import FILE, LARGE_FILE, digest_of_blocks, entries_from, read_blocks
-from roost.protocol.reports import OutputPiece, Saved, StepReport
+from roost.protocol.reports import Made, OutputPiece, Saved, StepReport
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
 from roost.runner.checkpoints import CheckpointCarrier
 
@@ -25,6 +25,7 @@ class Outbox:
         """`describe` fills in how the step is doing. `dispose` is called once its files are no longer needed."""
         self.step = step
         self.results: deque[Result] = deque()
+        self.made: deque[Made] = deque()
         self.fault: str | None = None  # to report after its last result
         self.checkpoints: CheckpointCarrier | None = None
         self.dispose = dispose
@@ -69,6 +70,10 @@ class Outbox:
         report = self._describe(report._replace(saved=saved))._replace(
             rows=rows, pieces=pieces, fault=None if self.results else fault
         )
+        if self.made:
+            sent = {row[ATTEMPT] for row in rows}
+            made = [self.made.popleft() for _ in range(len(self.made))]
+            report = report._replace(made=[each for each in made if each.attempt not in sent])
         return report, b"".join(contents + logs), size
 
     def _pieces(self, attempt: int, manifest: list[Any]) -> Iterator[tuple[OutputPiece, bytes]]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roost.common.held import held_name, name_of_copy
+from roost.common.held import held_name, is_worth_holding, name_of_copy
 from roost.common.manifest import FILE, FOLDER, Entry, copy_file, plain_entries
 from roost.protocol.rows import RowExtra
 from roost.runner.work.outputs import OutputManifest
@@ -38,11 +38,26 @@ def hold_files(
             os.rename(f"{manifest.prefix}.{number}", f"{config['held_folder']}/{name}")
     if manifest.entries:
         extra["intermediates"] = plain_entries(manifest.entries)
+    if config["holds_outputs"] and any(map(is_worth_holding, outputs.entries)):
+        with suppress(OSError):  # its readers can do without
+            extra["held_outputs"] = plain_entries(_hold_copies(config, outputs))
+
+
+def _hold_copies(config: WorkerConfig, outputs: OutputManifest) -> list[Entry]:
+    """Returns just what a reader would be given from the results folder, or its signature would change."""
+    copies: dict[str, Entry] = {}
     for number, entry in enumerate(outputs.entries):
-        if config["holds_outputs"] and (name := name_of_copy(config["step"], entry)):
-            with suppress(OSError):  # its readers can do without
-                os.link(f"{outputs.prefix}.{number}", f"{config['held_folder']}/{name}")
-                extra.setdefault("held_outputs", []).append(name)
+        path = entry.path.removeprefix("outputs/")
+        if "__pycache__" in path.split("/")[1:]:
+            continue
+        if entry.kind == FILE:
+            entry = entry._replace(target=name_of_copy(config["step"], entry))
+            with suppress(FileExistsError):
+                os.link(f"{outputs.prefix}.{number}", f"{config['held_folder']}/{entry.target}")
+        copies[path] = entry._replace(path=path)
+        while (path := os.path.dirname(path)) and path not in copies:
+            copies[path] = Entry(path, FOLDER, 0o755)
+    return list(copies.values())
 
 
 def copy_held(entry: Entry, path: str) -> None:
