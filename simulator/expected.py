@@ -1,6 +1,6 @@
 """Which tasks each step of a schedule should have had, worked out apart from roost's own planning."""
 
-from roost.store.ledger import Result
+from roost.store.records import Result
 from simulator.schedule import GROUP_SIZE, SimulatedStep
 
 

@@ -13,8 +13,8 @@ from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA
 from roost.steward.mail.validate import read_report
 from roost.store.archive import Archive
 from roost.store.journal import Reader, records_in, replay
-from roost.store.ledger import Ledger, Result
-from roost.store.records import Record
+from roost.store.ledger import Ledger
+from roost.store.records import Record, Result
 from simulator.expected import Expected
 from simulator.schedule import TURNSTILE_SIZE, SimulatedStep
 from simulator.world import World

@@ -9,7 +9,7 @@ from roost.common.values import objects_in
 from roost.files import read_json
 from roost.store.intermediates import entries_of, names_in
 from roost.store.journal import replay
-from roost.store.ledger import Result
+from roost.store.records import Result
 from simulator.held import summary_of
 from simulator.invariants import Inspector
 from simulator.schedule import FAULTS, GROUP_SIZE, Schedule, SimulatedStep, random_schedule

@@ -44,7 +44,7 @@ def read(monkeypatch):
 
 
 def test_a_folder_is_read_once_until_it_changes(tmp_path, monkeypatch, read):
-    monkeypatch.setattr(globs, "_COARSEST_TICK", 0.05)
+    monkeypatch.setattr("roost.store.stamps.COARSEST_TICK", 0.05)
     matcher = globs.Globs()
     assert matcher.matches(tmp_path, "*") == []
     read.clear()

@@ -1,9 +1,11 @@
-"""Removing whatever a task left, however it set the permissions."""
+"""Files and folders as tasks and filesystems leave them: any permissions, any links, and coarse times."""
 
 from __future__ import annotations
 
 import os
 import stat
+
+COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
 
 
 def remove(path: str) -> None:

@@ -23,9 +23,9 @@ from roost.store.checkpoints import Checkpoints
 from roost.store.integrity import stamped
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
-from roost.store.records import Extra, Notes, plan_record
+from roost.store.records import Extra, Notes, Result, plan_record
 from roost.store.signatures import parsed
 from roost.store.superseded import archive_results
 

@@ -15,7 +15,8 @@ from roost.spec.model import Best
 from roost.spec.sweep import Points
 from roost.store.archive import Archive, Proposal
 from roost.store.journal import replay, start_record
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
+from roost.store.records import Result
 
 
 class Decision:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from roost.common.held import is_early
 from roost.common.manifest import Entry
 from roost.plan.inputs import Freezer
-from roost.store.ledger import Result
+from roost.store.records import Result
 
 
 class EarlyInputs:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
-import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-_COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
+from roost.store.stamps import is_settled
+
 _PLAIN_START, _PLAIN_END = re.compile(r"[^*?[]*"), re.compile(r"[^*?\]]*$")
 
 
@@ -86,11 +86,11 @@ class Globs:
         try:
             if glob.has_magic(pattern):
                 return _read(root, self._folders(root, pattern))
-            changed = (root / pattern).stat().st_ctime
-            if changed > time.time() - _COARSEST_TICK:  # a further change might not show in its time
+            found = (root / pattern).stat()
+            if not is_settled(found):
                 return _read(root, [pattern])
-            if (root, pattern) not in self._dated or self._dated[root, pattern][0] != changed:
-                self._dated[root, pattern] = changed, _read(root, [pattern])
+            if (root, pattern) not in self._dated or self._dated[root, pattern][0] != found.st_ctime:
+                self._dated[root, pattern] = found.st_ctime, _read(root, [pattern])
             return self._dated[root, pattern][1]
         except OSError:
             return None

@@ -14,9 +14,9 @@ from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.store.archive import Archive, Past, untyped
 from roost.store.integrity import Integrity, integrity_of
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger, epoch_of
 from roost.store.outputs import Outputs, folder_name
-from roost.store.records import Try
+from roost.store.records import Result, Try
 from roost.store.remakes import read_remakes
 from roost.store.signatures import parsed
 
@@ -185,13 +185,10 @@ class Judge:
 
     def _has_effects(self, result: Result) -> bool:
         """Whether what the task does elsewhere may be what it is for."""
-        if (
-            result.get("copied")
-            or not (result.columns or result.get("intermediates") or self.plan.step.outputs)
-            or self._is_awaited
-        ):
+        gives_nothing = not (result.columns or result.get("intermediates") or self.plan.step.outputs)
+        if gives_nothing or result.get("copied") or self._is_awaited:
             return True
-        is_format_1 = result.attempt >> 32 <= self.ledger.old_epoch
+        is_format_1 = epoch_of(result.attempt) <= self.ledger.old_epoch
         return is_format_1 and self._mentions_roost_cp
 
     def _change(self, before: str, now: str) -> str:

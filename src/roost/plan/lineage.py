@@ -11,7 +11,7 @@ from roost.plan.plan import Plan
 from roost.plan.task_files import entries_of_task
 from roost.store.intermediates import entries_of, names_in
 from roost.store.layout import Layout
-from roost.store.ledger import Result
+from roost.store.records import Result
 
 
 def read_by(plan: Plan, tasks: Iterable[int]) -> set[str]:

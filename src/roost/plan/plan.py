@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
 
 from roost.common.held import is_held
@@ -12,17 +13,15 @@ from roost.common.manifest import Entry, blobs_in
 from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
 from roost.plan import mentions
-from roost.plan import seeds as seeding
 from roost.plan.definition import definition_of, secrets_of
 from roost.plan.early_inputs import EarlyInputs
-from roost.plan.hosts import full_name
+from roost.plan.hosts import HostPoints, file_points, full_name, host_points
 from roost.plan.inputs import Freezer, digest_of, entries_digest
+from roost.plan.per_task import Needs, check_keys, needs_of
 from roost.plan.result_tables import result_table
 from roost.plan.row_sources import Members, Seed
 from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
 from roost.plan.step_software import StepSoftware
-from roost.plan.task_keys import check_keys
-from roost.plan.task_needs import Needs, needs_of
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
@@ -115,7 +114,7 @@ class Plan:
             f"input {shown(template)}": entries_digest(each) for template, each in common.items()
         }
         self.inputs = [entry for entry in self.inputs if not is_held(entry)]
-        self.seeds: seeding.Seeds | None = None
+        self.seeds: HostPoints | None = None
         self.has_points = not (early and points_come_later(step))
         self.rows: RowTasks | None = None
         self.batch: Batch | None = None  # the last
@@ -198,10 +197,8 @@ class Plan:
         return int(self.places[task], 16) if self.places else task
 
     def matches(self, ledger: Ledger) -> bool:
-        mine = (self.names, self.labels, self.round_starts, self.points, self.signatures)
-        return mine == (ledger.names, ledger.labels, ledger.round_starts, ledger.points, ledger.signatures) and (
-            self.places == ledger.places
-        )
+        tasks_of = attrgetter("names", "labels", "round_starts", "points", "signatures", "places")
+        return tasks_of(self) == tasks_of(ledger)
 
     def extends(self, ledger: Ledger) -> bool:
         """Whether it is the ledger's plan with more tasks, as when a steward takes over a stream."""
@@ -223,10 +220,10 @@ class Plan:
             for blob in blobs_in(entries)
         }
 
-    def _seed(self, run: RunFacts, hosts: Callable[[], Collection[str]]) -> seeding.Seeds | None:
+    def _seed(self, run: RunFacts, hosts: Callable[[], Collection[str]]) -> HostPoints | None:
         if self.step.dataset:
-            return seeding.file_seeds(self.spec, self.step, run.layout)
-        return seeding.host_seeds(hosts()) if self.step.each_host else None
+            return file_points(self.spec, self.step, run.layout)
+        return host_points(hosts()) if self.step.each_host else None
 
     def _add_inputs(self, points: Points, seeds: Sequence[Seed]) -> None:
         names = sorted({name for template in self._own_inputs for name in names_used(template)})

@@ -12,7 +12,8 @@ from roost.errors import RoostError
 from roost.plan.inputs import digest_of, entries_digest
 from roost.plan.plan import Plan
 from roost.store.archive import Archive, Proposal, first_key, next_key, recorded_proposals
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
+from roost.store.records import Result
 
 
 def rounds_key(plan: Plan) -> list[str]:

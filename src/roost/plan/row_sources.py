@@ -10,7 +10,7 @@ from roost.errors import RoostError
 from roost.plan.rows import Heading, Loss, Row, RowNews, row_name
 from roost.spec.model import Spec, Step
 from roost.spec.names import inherited_problem
-from roost.store.ledger import Result
+from roost.store.records import Result
 
 
 class Brought(NamedTuple):

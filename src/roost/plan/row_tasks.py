@@ -13,14 +13,16 @@ from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
 from roost.plan.inputs import Freezer
 from roost.plan.result_tables import result_table
-from roost.plan.row_files import row_entries
 from roost.plan.row_sources import EachRow, Seed
 from roost.plan.rows import Heading, Loss, RowNews, stored_losses, stored_news
 from roost.spec.model import Spec, Step
 from roost.spec.sweep import Points, seeded_points
-from roost.store.csv_writer import write_rows
+from roost.store.intermediates import entries_of
 from roost.store.layout import Layout
 from roost.store.ledger import place_text
+from roost.store.outputs import top_level
+from roost.store.records import Result
+from roost.store.tables import write_rows
 
 
 class Delivery(NamedTuple):
@@ -174,7 +176,7 @@ def seed_entries(freezer: Freezer, seed: Seed) -> list[Entry]:
         entries.append(Entry(parent, FOLDER, 0o755))
         entries.append(Entry(f"{parent}/results.csv", FILE, 0o644, table.tell(), digest, pieces=pieces))
     for parent, folder, result in seed.brought:
-        entries += [Entry(folder, FOLDER, 0o755), *row_entries(freezer, parent, result, folder)]
+        entries += [Entry(folder, FOLDER, 0o755), *_row_entries(freezer, parent, result, folder)]
     return entries
 
 
@@ -188,3 +190,10 @@ def _source_of(spec: Spec, step: Step) -> EachRow:
 
         return Join(spec, step)
     return EachRow(spec, step)
+
+
+def _row_entries(freezer: Freezer, parent: str, result: Result, target: str) -> list[Entry]:
+    """The files that one of a parent's results puts in `target`, a folder of the task's."""
+    source = f"{freezer.results}/{parent}/{result.get('folder') or ''}".rstrip("/")
+    outputs = [entry for name in top_level(result) for entry in freezer.tree(f"{source}/{name}", f"{target}/{name}")]
+    return outputs + freezer.kept(entries_of(result, target), source, target)

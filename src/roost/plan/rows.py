@@ -11,7 +11,8 @@ from roost.spec.model import Step
 from roost.store import states
 from roost.store.journal import replay
 from roost.store.layout import Layout
-from roost.store.ledger import Ledger, Result, place_text
+from roost.store.ledger import Ledger, place_text
+from roost.store.records import Result
 from roost.store.tables import winners
 
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from roost.common.values import NULL, is_none, is_true
 from roost.errors import RoostError, suggestion
-from roost.store.csv_writer import Rows, batches, write_rows
+from roost.store.tables import Rows, batches, write_rows
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_TEXT = 1_048_576, 16_384, 32_767
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?").fullmatch

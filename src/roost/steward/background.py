@@ -29,6 +29,11 @@ class Lane(Enum):
 _MOST_THREADS = {Lane.STEPS: 8, Lane.DAGS: 256, Lane.QUEUE: 1, Lane.HOSTS: 2}
 
 
+def reraise(error: Exception) -> None:
+    """As `failed`, for work whose failure ends the run."""
+    raise error
+
+
 class Background:
     """Also the loop's clock, so that a simulation can stand in for both."""
 
@@ -95,7 +100,8 @@ class Background:
                 work()
             with self._lock:
                 is_done = not self._queued[lane]
-                self._threads[lane] -= is_done
+                if is_done:
+                    self._threads[lane] -= 1
                 if not self._is_closed:
                     with suppress(BlockingIOError):
                         os.write(self._wake_writer, b"!")

@@ -18,9 +18,9 @@ from roost.spec.model import RESULT_FILES
 from roost.steward.provenance import record_provenance
 from roost.store import states
 from roost.store.journal import Journal
-from roost.store.ledger import Result
 from roost.store.outputs import is_intact
 from roost.store.provenance import withdraw_provenance
+from roost.store.records import Result
 from roost.store.step_files import StepFiles, state_of
 from roost.store.tables import Table, column_names, ranks, table_of, winners, write_csv, write_partial
 

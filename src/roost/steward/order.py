@@ -136,7 +136,8 @@ class StepOrder:
         """Have steps wait to start again. `nodes` are as `downstream_of` gives them."""
         again = [node for node in self._top if node in nodes]
         for node in again:
-            self._unended += node.has_ended
+            if node.has_ended:
+                self._unended += 1
             self.expect_no_longer(node)
             node.state, node.ended_before, node.has_begun, node.news = states.WAITING, False, False, {}
             node.awaited, node.live_parents, node.is_misled = 0, 0, False
@@ -147,7 +148,8 @@ class StepOrder:
                 is_reader = node in earlier.readers
                 if not earlier.has_ended:
                     node.awaited += 1
-                    node.live_parents += is_reader
+                    if is_reader:
+                        node.live_parents += 1
                 elif not (earlier.state in states.LET_OTHERS_START or (is_reader and has_rows(earlier))):
                     blocked.append(node)
         for node in blocked:

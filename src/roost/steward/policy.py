@@ -7,14 +7,16 @@ from functools import cache, lru_cache
 from roost.common.held import is_early, is_held, is_worth_holding
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
+from roost.errors import StepFailed
 from roost.plan.inputs import digest_of
+from roost.plan.per_task import Needs
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.plan.task_files import copy_name, entries_of_task
-from roost.plan.task_needs import Needs
-from roost.scheduler.model import LOCAL_KIND, InputDisk, Policy, Profile
+from roost.scheduler.hosts import hosts_for
+from roost.scheduler.model import LOCAL_KIND, InputDisk, JobRequest, Policy, Profile
 from roost.spec.model import Step
-from roost.steward.pool import JobSettings
+from roost.steward.pool import BRIEFLY, JobSettings, Pool, Refused
 from roost.store.intermediates import names_in
 
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
@@ -163,3 +165,19 @@ def _largest_blob(entries: list[Entry]) -> str:
     """The start of the name of the largest file's first blob, as runners list what they have cached."""
     largest = max(entries, key=lambda entry: entry.size, default=None)
     return largest.pieces[0].blob[:12] if largest and largest.pieces and largest.size > _WORTH_FOLLOWING else ""
+
+
+def host_names(pool: Pool, run: Run, step: Step) -> list[str]:
+    """`each_host` can't do without them. Other steps only spell out short names with them."""
+    profile, settings = profile_of(run, step), job_settings(run, step)
+    if not step.each_host:
+        try:
+            snapshot = pool.snapshot(profile, settings, BRIEFLY)
+        except Refused:
+            return []
+        return [*snapshot.machines, *snapshot.others]
+    snapshot = pool.snapshot(profile, settings)
+    hosts = hosts_for(JobRequest(profile), snapshot)
+    if (snapshot.machines or snapshot.others) and not hosts.usable:
+        raise StepFailed(f"each_host found no host that matches; {hosts.why_none()}.")
+    return list(hosts.usable)

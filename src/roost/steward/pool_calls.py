@@ -6,7 +6,7 @@ from typing import TypeVar
 from roost.scheduler.actions import ListHosts, Submit
 from roost.scheduler.events import Event, HostsListed, JobsChanged, JobsSubmitted
 from roost.scheduler.model import JobNews
-from roost.steward.background import Background, Lane
+from roost.steward.background import Background, Lane, reraise
 from roost.steward.pool import JobSettings, Pool, Refused, RefusedForGood
 
 T = TypeVar("T")
@@ -55,8 +55,4 @@ class PoolCalls:
         if self.pool.is_local:
             then(work())
         else:
-            self._background.start(lane, work, then, _raise)
-
-
-def _raise(error: Exception) -> None:
-    raise error
+            self._background.start(lane, work, then, reraise)

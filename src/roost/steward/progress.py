@@ -15,7 +15,8 @@ from roost.protocol.reports import StepReport
 from roost.store import states
 from roost.store.journal import read_logs
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
+from roost.store.records import Result
 from roost.store.tables import cause_of
 
 _LASTING = ("dag", "success")  # facts that outlast a run

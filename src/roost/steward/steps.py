@@ -10,7 +10,7 @@ from roost.errors import Interrupted, RoostError, StepFailed
 from roost.plan.row_tasks import Delivery
 from roost.plan.run import Run
 from roost.scheduler import events
-from roost.steward.background import Background, Lane
+from roost.steward.background import Background, Lane, reraise
 from roost.steward.order import Node, StepOrder
 from roost.steward.pool import Refused
 from roost.steward.progress import Progress
@@ -87,7 +87,7 @@ class Steps:
             step.has_failed = True
             self._close(step)
         self._background.start(
-            Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), _raise
+            Lane.STEPS, partial(self._write_failure, node, step, error), partial(self._end, node), reraise
         )
 
     def is_busy_with(self, node: Node) -> bool:
@@ -137,10 +137,8 @@ class Steps:
         if error is None or isinstance(error, Interrupted):
             progress.write(state=states.INTERRUPTED, waits=[], running=0)
             return states.INTERRUPTED
-        message, is_bad_file = (
-            explained(error, node.run),
-            isinstance(error, RoostError) and not isinstance(error, StepFailed),
-        )
+        message = explained(error, node.run)
+        is_bad_file = isinstance(error, RoostError) and not isinstance(error, StepFailed)
         try:
             progress.write(state=states.FAILED, error=message, bad_file=is_bad_file, note=None, waits=[], running=0)
         except OSError:
@@ -268,7 +266,3 @@ def explained(error: Exception, run: Run) -> str:
     if isinstance(error, MemoryError):
         return "roost ran out of memory here. If `ulimit -v` sets a limit, raise it."
     return f"the disk that holds {run.layout.results} is full: {error}" if is_disk_full(error) else str(error)
-
-
-def _raise(error: Exception) -> None:
-    raise error

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from roost.plan.row_tasks import Delivery
 from roost.plan.rows import RowNews, heading_of, rows_of
 from roost.steward.order import Node
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
 from roost.store.outputs import folder_name
+from roost.store.records import Result
 
 
 class Outlet:

@@ -17,12 +17,19 @@ from roost.protocol.orders import Bunch
 from roost.scheduler.actions import Assign, Note
 from roost.scheduler.events import StepOpened
 from roost.steward.conclusion import Conclusion
-from roost.steward.host_names import host_names
 from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
-from roost.steward.policy import InputSizes, PlanPlaces, host_folders, outputs_to_read_in_place, policy_of, profile_of
+from roost.steward.policy import (
+    InputSizes,
+    PlanPlaces,
+    host_folders,
+    host_names,
+    outputs_to_read_in_place,
+    policy_of,
+    profile_of,
+)
 from roost.steward.progress import Traffic
 from roost.steward.provenance import note_maker
 from roost.steward.session import Session

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from roost.common.values import values_in
 from roost.errors import StepFailed
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
+from roost.store.records import Result
 from roost.store.signatures import parsed
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from roost.common.held import is_held, is_held_name
 from roost.common.manifest import BLOB_SIZE, Entry
-from roost.store.ledger import Result
+from roost.store.records import Result
 
 
 def entries_of(result: Result, under: str) -> list[Entry]:

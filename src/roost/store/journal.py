@@ -14,8 +14,8 @@ from typing import Any
 
 from roost.errors import RoostError
 from roost.files import replacing
-from roost.store.ledger import Ledger, Result
-from roost.store.records import Record, StartRecord
+from roost.store.ledger import Ledger
+from roost.store.records import Record, Result, StartRecord
 
 FORMAT = 2
 

@@ -10,46 +10,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from sys import intern
-from typing import Any, NamedTuple
 
 from roost.store import records
-from roost.store.records import Error, Extra, Notes, Output, Record, RetryState, Try
+from roost.store.records import Extra, Notes, Record, Result, RetryState, Try
 from roost.store.signatures import parsed
 
 _FEW = 5_000
 _RECORD_WEIGHT = 4  # a record takes as long to replay as so many results
+_ATTEMPT_BITS = 32  # of an attempt's number, below its steward's epoch
+
+
+def epoch_of(attempt: int) -> int:
+    return attempt >> _ATTEMPT_BITS
 
 
 def place_text(number: int) -> str:
     return f"{number:06x}"  # enough for the most points that a step may have
-
-
-class Result(NamedTuple):
-    signature: str  # of all that went into the task
-    host: str
-    attempt: int  # 0 if it never ran
-    started: float
-    seconds: float
-    peak_memory: int
-    columns: str
-    log_at: int
-    stdout_size: int
-    stderr_size: int
-    extra: Extra | None
-
-    @property
-    def error(self) -> Error | None:
-        return self.get("error")  # type: ignore[no-any-return]
-
-    @property
-    def outputs(self) -> list[Output]:
-        return [Output(*fields) for fields in self.get("outputs") or ()]
-
-    def amended(self, changes: Extra) -> "Result":
-        return self._replace(extra={**(self.extra or {}), **changes})
-
-    def get(self, key: str) -> Any:
-        return self.extra.get(key) if self.extra else None
 
 
 class Ledger:
@@ -180,7 +156,7 @@ class Ledger:
         self.epoch = record["epoch"]
         if record["format"] == 1:
             self.old_epoch = self.epoch
-        self.next_attempt = (self.epoch << 32) + 1  # clear of any that a lost end of the journal gave out
+        self.next_attempt = (self.epoch << _ATTEMPT_BITS) + 1  # clear of any that a lost end of the journal gave out
         if record["session"] != self.session:
             self.session, self.first_attempt = record["session"], self.next_attempt
             self._start_afresh()

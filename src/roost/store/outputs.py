@@ -16,9 +16,8 @@ from roost.files import read_json, write_json
 from roost.spec.model import RESULT_FILES
 from roost.store.integrity import Integrity, integrity_of, stamped
 from roost.store.layout import StepLayout
-from roost.store.ledger import Result
 from roost.store.parcels import assemble
-from roost.store.records import NO_FILE, Extra, Output
+from roost.store.records import NO_FILE, Extra, Output, Result
 
 _LONGEST_NAME = 200
 _DISPLACED = "displaced@"

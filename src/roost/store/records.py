@@ -39,6 +39,34 @@ class Extra(TypedDict, total=False):
     scratch_bytes: int
 
 
+class Result(NamedTuple):
+    signature: str  # of all that went into the task
+    host: str
+    attempt: int  # 0 if it never ran
+    started: float
+    seconds: float
+    peak_memory: int
+    columns: str
+    log_at: int
+    stdout_size: int
+    stderr_size: int
+    extra: Extra | None
+
+    @property
+    def error(self) -> Error | None:
+        return self.get("error")  # type: ignore[no-any-return]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [Output(*fields) for fields in self.get("outputs") or ()]
+
+    def amended(self, changes: Extra) -> "Result":
+        return self._replace(extra={**(self.extra or {}), **changes})
+
+    def get(self, key: str) -> Any:
+        return self.extra.get(key) if self.extra else None
+
+
 class Try(NamedTuple):
     """A point's last attempt, which didn't succeed."""
 

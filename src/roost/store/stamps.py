@@ -6,8 +6,9 @@ import signal
 import time
 from contextlib import suppress
 
-_COARSE_TICK = 2.0  # seconds, of filesystems that keep no fractions
-_FINE_TICK = 0.02  # of the kernel's clock, twice over
+from roost.common.folders import COARSEST_TICK
+
+_FINE_TICK = 0.02  # seconds, of the kernel's clock, twice over
 
 
 def stamp_of(found: os.stat_result) -> list[int]:
@@ -16,13 +17,13 @@ def stamp_of(found: os.stat_result) -> list[int]:
 
 def is_settled(found: os.stat_result) -> bool:
     """A file that changed more lately could change again without its times showing it."""
-    return found.st_ctime < time.time() - _COARSE_TICK
+    return found.st_ctime < time.time() - COARSEST_TICK
 
 
 def settle(file: int, found: os.stat_result) -> None:
     """Once this returns, any change to the file's contents changes the stamp that was `found`."""
     if not is_settled(found):
-        time.sleep(_FINE_TICK if found.st_ctime_ns % 10**9 else _COARSE_TICK)
+        time.sleep(_FINE_TICK if found.st_ctime_ns % 10**9 else COARSEST_TICK)
     if _may_have_writers(file):
         with suppress(OSError):
             os.lseek(file, 0, os.SEEK_DATA)  # this waits for a write under way, which set the times as it began

@@ -2,21 +2,25 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from roost.common.ranking import Rank, rank_of
-from roost.common.values import SEPARATOR, value_of, values_in
+from roost.common.values import NULL, SEPARATOR, value_of, values_in
 from roost.files import replacing
 from roost.spec.model import Best
-from roost.store.csv_writer import write_rows
 from roost.store.journal import replay
 from roost.store.layout import StepLayout
-from roost.store.ledger import Ledger, Result
+from roost.store.ledger import Ledger
+from roost.store.records import Result
 
 Outcomes = Sequence[tuple[int, Result | None]]
 DETAILS = ("_status", "_host", "_seconds", "_peak_memory", "_error")
+Rows = Iterable[Mapping[str, str]]
+
+_NEEDS_QUOTES = re.compile(r'[",\r\n]').search
 
 
 class Table(NamedTuple):
@@ -97,3 +101,22 @@ def write_csv(path: Path, table: Table) -> None:
 def write_partial(folder: Path, ledger: Ledger) -> None:
     """The rows of a step that isn't whole."""
     write_csv(folder / "results.partial.csv", table_of(ledger, list(ledger.successes())))
+
+
+def batches(rows: Rows) -> Iterator[list[Mapping[str, str]]]:
+    remaining = iter(rows)
+    while batch := list(islice(remaining, 500)):
+        yield batch
+
+
+def write_rows(names: Sequence[str], rows: Rows, out: BinaryIO) -> None:
+    # Not the csv module: with "\n" ending lines, it leaves a lone "\r" unquoted before Python 3.13.
+    def line(cells: Sequence[str]) -> str:
+        if _NEEDS_QUOTES("".join(cells)):
+            cells = ['"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES(cell) else cell for cell in cells]
+        return ",".join(cells) or ('""' if cells else "")  # readers skip blank lines
+
+    out.write(f"{line(names)}\n".encode())
+    for batch in batches(rows):
+        lines = [line(["" if (value := row.get(name, NULL)) == NULL else value[1:] for name in names]) for row in batch]
+        out.write(("\n".join(lines) + "\n").encode(errors="surrogateescape"))  # file names keep their bytes

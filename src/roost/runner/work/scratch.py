@@ -17,7 +17,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from roost.common.copying import copy_block, overlapped
-from roost.common.folders import remove, size_of
+from roost.common.folders import COARSEST_TICK, remove, size_of
 from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, LINK, SMALL_FILE, URL, Entry, file_digest
 from roost.runner.work.changes import Changes
 from roost.runner.work.first_copies import take_first_copy
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from roost.runner.work.downloads import Downloads
 
 _MANY = 100  # inputs, beyond which it pays to be told of changes
-_COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
 _HOUR = 3600 * 10**9
 
 
@@ -265,7 +264,7 @@ class Scratch:
             os.utime(path, ns=(entry.modified or self._past,) * 2)
         state = _state(path)
         # A write sets both times to the clock's, which could leave both as they are only if they are equal.
-        patience = time.monotonic() + _COARSEST_TICK
+        patience = time.monotonic() + COARSEST_TICK
         while entry.kind != LINK and state and state.modified == state.changed and time.monotonic() < patience:
             time.sleep(0.001)
             os.utime(path, ns=(state.modified,) * 2)
