@@ -166,7 +166,7 @@ class ScriptedSteward:
         for row in step.rows:
             assert row[ATTEMPT] not in self.rows[step.step]
             self.rows[step.step][row[ATTEMPT]] = row
-            self.printed[step.step][row[ATTEMPT]] = body[: row[STDOUT] + row[STDERR]].decode().strip()
+            self.printed[step.step][row[ATTEMPT]] = str(body[: row[STDOUT] + row[STDERR]], "utf-8").strip()
             body = body[row[STDOUT] + row[STDERR] :]
         return body
 

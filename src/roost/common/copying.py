@@ -20,6 +20,14 @@ _WORTH_CLONING = 1 << 16  # bytes
 _FEW = 4  # items, which aren't worth starting threads for
 
 
+def reuse_freed_blocks() -> None:
+    """glibc gives freed memory back once there is twice as much as the largest block that it has freed so far.
+
+    Every block of a file would then have its pages faulted in afresh, which costs more than hashing it.
+    """
+    bytes(16 << 20)
+
+
 class _Coming(Generic[_Result]):
     """A result that a thread is making.
 
@@ -58,6 +66,7 @@ def overlapped(work: Callable[[_Item], _Result], items: Sequence[_Item], threads
     if len(items) <= _FEW:
         yield from map(work, items)
         return
+    reuse_freed_blocks()
     jobs = (_Coming(partial(work, item)) for item in items)
     coming = deque(islice(jobs, threads))
     try:

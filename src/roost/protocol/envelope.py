@@ -17,12 +17,12 @@ def seal(header: object, body: bytes = b"") -> bytes:
     return b"%s %08x\n%s%s" % (_MAGIC, zlib.crc32(body, zlib.crc32(line)), line, body)
 
 
-def unseal(data: bytes) -> tuple[object, bytes]:
-    envelope, _, content = data.partition(b"\n")
-    if envelope != b"%s %08x" % (_MAGIC, zlib.crc32(content)):
+def unseal(data: bytes) -> tuple[object, memoryview]:
+    start = data.find(b"\n") + 1
+    if data[:start] != b"%s %08x\n" % (_MAGIC, zlib.crc32(memoryview(data)[start:])):
         raise Damaged("its checksum is wrong")
-    line, _, body = content.partition(b"\n")
+    end = data.find(b"\n", start) + 1 or len(data)
     try:
-        return json.loads(line), body
+        return json.loads(data[start:end]), memoryview(data)[end:]
     except (ValueError, RecursionError) as error:
         raise Damaged("its header isn't JSON") from error

@@ -15,6 +15,8 @@ from itertools import takewhile
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
 
+_GATHERED = 1 << 18  # bytes that the kernel collects before it wakes a reader: waking costs more than decrypting
+
 
 class Switch(Exception):
     """Stops a read from a peer that is no longer wanted."""
@@ -211,12 +213,18 @@ class Peer:
 
     def _read(self, size: int, review: Callable[[], None], arrived: Callable[[int], object] = int) -> bytes:
         link = self._link()
-        pieces = []
+        data = memoryview(bytearray(size))
+        gathers = size > 2 * _GATHERED
+        if gathers:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _GATHERED)
         silence = 0.0  # summed from timeouts, so that a suspension of this process isn't blamed on the peer
         while size:
             review()
             try:
-                piece = link.recv(min(size, 1 << 14))  # TLS yields one record at a time
+                if gathers and size <= 2 * _GATHERED:
+                    gathers = False
+                    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+                count = link.recv_into(data[-size:])  # TLS yields one record at a time
             except socket.timeout:
                 silence += wire.PERIOD / 4
                 if silence >= wire.SILENCE:
@@ -224,13 +232,12 @@ class Peer:
                 continue
             except OSError as error:
                 raise PeerFailed from error
-            if not piece:
+            if not count:
                 raise PeerFailed
             silence = 0.0
-            size -= len(piece)
-            arrived(len(piece))
-            pieces.append(piece)
-        return b"".join(pieces)
+            size -= count
+            arrived(count)
+        return bytes(data)
 
 
 class _Call:

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from roost.common.copying import overlapped
+from roost.common.copying import overlapped, reuse_freed_blocks
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
 from roost.runner.supply.cache import Cache, Corrupt
@@ -32,6 +32,7 @@ class BlobRequest(NamedTuple):
 
 class Relay:
     def __init__(self, pem: str, folder: str, address: str) -> None:
+        reuse_freed_blocks()
         serving, self.calling = wire.contexts(pem, folder)
         self._server = Server(serving, address)
         self.port = self._server.port

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from roost.common.copying import reuse_freed_blocks
 from roost.files import read_json, write_json
 from roost.protocol.config import RunnerConfig
 from roost.protocol.envelope import Damaged, seal
@@ -22,6 +23,7 @@ _LARGEST_MESSAGE = 1 << 30
 
 class Mailboxes:
     def __init__(self, layout: Layout) -> None:
+        reuse_freed_blocks()
         self.folder = layout.mail
         self.epoch = 0  # it puts this steward's messages after any earlier one's
         self._jobs = layout.jobs

@@ -166,7 +166,7 @@ def read_report(data: bytes) -> tuple[Report, list[memoryview]]:
         end = (
             start + sum([piece.length for piece in part.pieces]) + sum([row[STDOUT] + row[STDERR] for row in part.rows])
         )
-        bodies.append(memoryview(body)[start:end])
+        bodies.append(body[start:end])
         start = end
     if start != len(body):
         raise Damaged("its body has the wrong length")
