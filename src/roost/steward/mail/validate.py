@@ -163,9 +163,8 @@ def read_report(data: bytes) -> tuple[Report, list[memoryview]]:
         raise Damaged("it has a step twice")
     bodies, start = [], 0
     for part in parts:
-        end = (
-            start + sum([piece.length for piece in part.pieces]) + sum([row[STDOUT] + row[STDERR] for row in part.rows])
-        )
+        logs = sum([row[STDOUT] + row[STDERR] for row in part.rows])
+        end = start + sum([piece.length for piece in part.pieces]) + logs
         bodies.append(body[start:end])
         start = end
     if start != len(body):
