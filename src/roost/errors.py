@@ -1,7 +1,5 @@
 """The ways in which a command or a step ends early."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 _MOST_CHOICES = 80  # more than any table of the experiment file has keys

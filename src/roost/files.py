@@ -1,7 +1,5 @@
 """Writing files so that no reader sees half of one, and locking them."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os

@@ -1,7 +1,5 @@
 """Quantities as people say them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from roost.common.ordering import natural_key

@@ -1,7 +1,5 @@
 """Checking the rows of a table of files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """Working out how a scan changes a dataset. Files that it doesn't change keep their names, so their tasks stay done."""
 
-from __future__ import annotations
-
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The `roost` command: a thin layer over `roost.api`."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import signal

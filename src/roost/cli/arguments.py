@@ -1,7 +1,5 @@
 """From parsed arguments to what `roost.api` takes."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import Namespace
 from collections.abc import Collection

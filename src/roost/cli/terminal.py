@@ -1,7 +1,5 @@
 """Showing a status: live and in colour on a terminal, once and plain in a pipe."""
 
-from __future__ import annotations
-
 import os
 import sys
 import warnings

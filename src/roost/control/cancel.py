@@ -1,7 +1,5 @@
 """Stopping a run from another process."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time

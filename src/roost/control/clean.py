@@ -1,7 +1,5 @@
 """Deleting what a run keeps beyond its results."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """`roost doctor`: what this pool allows, found by a small real run."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterator

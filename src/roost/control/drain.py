@@ -1,7 +1,5 @@
 """Draining a host: a marker that every steward of the experiment heeds."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Collection, Iterator

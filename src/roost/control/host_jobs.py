@@ -1,7 +1,5 @@
 """Small jobs on every host of the pool, each run as an experiment of its own."""
 
-from __future__ import annotations
-
 import shlex
 import shutil
 import tempfile

@@ -1,7 +1,5 @@
 """`roost lock`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from roost.plan.run import Run

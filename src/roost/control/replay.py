@@ -1,7 +1,5 @@
 """Running one task again on this machine, to see why it failed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Listing the files that match a glob, on this machine or on every host of the pool."""
 
-from __future__ import annotations
-
 import glob
 import json
 import os

@@ -4,8 +4,6 @@ Each pickle is stored under its digest, and never written again. So the inputs o
 the same bytes as before, and the usual rules decide what must run.
 """
 
-from __future__ import annotations
-
 import inspect
 import json
 import linecache

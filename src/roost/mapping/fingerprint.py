@@ -4,8 +4,6 @@ A pickle's bytes won't serve: they hold line numbers, a notebook's file names, r
 an order that differs from one process to the next. This follows the same objects that a pickle would, without those.
 """
 
-from __future__ import annotations
-
 import dis
 import enum
 import hashlib

@@ -1,7 +1,5 @@
 """Telling the user's own modules, which must travel with a function, from installed ones, which hosts must have."""
 
-from __future__ import annotations
-
 import dis
 import os
 import sys

@@ -1,7 +1,5 @@
 """Pickling with cloudpickle, for a host that has none of the user's own modules."""
 
-from __future__ import annotations
-
 import marshal
 import operator
 import sys

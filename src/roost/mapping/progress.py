@@ -1,7 +1,5 @@
 """A map's progress bar."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """`roost.map` itself."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os

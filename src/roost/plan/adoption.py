@@ -4,8 +4,6 @@ A steward may be killed between any two writes. So a result is in the archive be
 have left the step's folder before the ledger forgets it, and the ledger has it before they return.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from itertools import islice

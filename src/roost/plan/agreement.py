@@ -1,7 +1,5 @@
 """Whether rows agree on some names. Numbers agree by value, and missing values agree with each other."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from roost.common.values import is_none, is_true, python_of, record_of, values_in

@@ -1,7 +1,5 @@
 """Taking the secrets out of an experiment's own words, for files that others will read."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

@@ -1,7 +1,5 @@
 """A step's `on` and `after`, as conditions that a result must have been made under."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """All that can change the result of every task of a step."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 

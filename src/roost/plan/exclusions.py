@@ -1,7 +1,5 @@
 """What a step's input folders and globs leave out: its "!patterns", and the experiment's own results."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """`roost check`: what a run would do, and why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

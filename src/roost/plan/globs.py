@@ -1,7 +1,5 @@
 """Matching many globs in the same folders, such as one for each task, without reading the folders for each."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """`group_by`: a seed for each group of rows, once nothing upstream could add to it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Earlier steps' intermediates, as if they lay in their tasks' folders beside the outputs."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Telling experiments apart, for the sake of their results folders, and which git commit one is at."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

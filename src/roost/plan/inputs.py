@@ -1,7 +1,5 @@
 """From `inputs` patterns to the entries of a scratch folder."""
 
-from __future__ import annotations
-
 import glob
 import hashlib
 import json

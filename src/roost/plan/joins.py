@@ -1,7 +1,5 @@
 """`for_each = ["A", "B"]`: a seed for each pair of rows that agree."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Whether one task has a result that stands, and if not, why."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cache, cached_property, lru_cache
 

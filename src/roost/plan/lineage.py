@@ -1,7 +1,5 @@
 """Which tasks made the intermediates that others want."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Set
 
 from roost.common.held import maker_of, step_mark

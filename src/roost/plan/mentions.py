@@ -1,7 +1,5 @@
 """The experiment's files that a step's merge or proposer needs, which are found by their being mentioned."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Mapping

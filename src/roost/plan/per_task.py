@@ -1,7 +1,5 @@
 """What a step's points choose, task by task: the `key` that names a folder, and resources."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

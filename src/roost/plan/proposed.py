@@ -1,7 +1,5 @@
 """Adding rounds to a step that is running."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import compress
 

@@ -1,7 +1,5 @@
 """Which of a proposer's earlier answers still hold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache

@@ -1,7 +1,5 @@
 """A step's environment and container image: made ready and frozen once a run, and known by their contents."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterator

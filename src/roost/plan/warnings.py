@@ -1,7 +1,5 @@
 """The warnings that `check`, `run` and `submit` give about a step."""
 
-from __future__ import annotations
-
 from roost.common.manifest import URL
 from roost.common.urls import Version, digest_of_url, url_in
 from roost.humanize import listed

@@ -1,7 +1,5 @@
 """The timeline's axis, from which long idle gaps are cut: kept results may lie days apart."""
 
-from __future__ import annotations
-
 import time
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence

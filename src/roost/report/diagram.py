@@ -1,7 +1,5 @@
 """The steps as boxes in columns, with arrows from left to right."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

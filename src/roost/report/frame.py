@@ -1,7 +1,5 @@
 """The axes, grid and titles that every small chart has."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How a step's task times and peak memory are spread."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence

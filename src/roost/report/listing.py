@@ -1,7 +1,5 @@
 """The steps for a terminal, and for Graphviz."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 

@@ -1,7 +1,5 @@
 """Gathering what the report shows, and filling in its template."""
 
-from __future__ import annotations
-
 import json
 import time
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Axes: where along one a value lies, from 0 to 1, and which ticks it has."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal

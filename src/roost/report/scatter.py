@@ -1,7 +1,5 @@
 """A step's numeric columns: their extremes, and plots against its parameters."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections import Counter, defaultdict

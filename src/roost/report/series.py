@@ -1,7 +1,5 @@
 """A parameter or a column made ready to plot: each row's pixel along an axis."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections import Counter

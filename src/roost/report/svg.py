@@ -1,7 +1,5 @@
 """Making markup. Every string is escaped unless it is already Markup."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from importlib.resources import files

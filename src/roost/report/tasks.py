@@ -1,7 +1,5 @@
 """A step's finished tasks, as arrays. Journals are read one at a time, since a million tasks fill a gigabyte."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections.abc import Sequence

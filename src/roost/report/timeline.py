@@ -1,7 +1,5 @@
 """What each host did, and when."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, compress, groupby

@@ -1,7 +1,5 @@
 """Writing rows of values as CSV, JSON, Parquet or a spreadsheet."""
 
-from __future__ import annotations
-
 import io
 import json
 import math

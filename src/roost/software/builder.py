@@ -3,8 +3,6 @@
 It is a process of its own so that Ctrl-C stops the libraries' threads, and a notebook's event loop is left alone.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

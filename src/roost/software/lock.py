@@ -1,7 +1,5 @@
 """The lock file: the exact packages for each of an experiment's requests."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

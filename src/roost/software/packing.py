@@ -1,7 +1,5 @@
 """Writing a built environment as the archive that hosts unpack, and its Python alone for hosts that have none."""
 
-from __future__ import annotations
-
 import json
 import mmap
 import os

@@ -1,7 +1,5 @@
 """What a `software` key asks for, with the user's environment.yml or requirements.txt read."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -8,8 +8,6 @@
 The other folders are py-rattler's.
 """
 
-from __future__ import annotations
-
 import errno
 import fcntl
 import hashlib

@@ -3,8 +3,6 @@
 A unit is required: tools disagree on what a bare number means.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The warning about a parameter that no `call` takes. Functions are read, never imported."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """What a `call` adds to its step's inputs: its file, the package around it, or nothing if it is installed."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import posixpath

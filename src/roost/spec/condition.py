@@ -1,7 +1,5 @@
 """`only_if`: which points to keep."""
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 import symtable

@@ -1,7 +1,5 @@
 """An experiment as plain data: read from a TOML file, taken from Python, or made fit for JSON."""
 
-from __future__ import annotations
-
 import math
 import re
 import tomllib

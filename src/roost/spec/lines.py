@@ -1,7 +1,5 @@
 """Where each key is in a TOML text. tomllib keeps no positions, so messages find them here."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 

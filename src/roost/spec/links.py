@@ -1,7 +1,5 @@
 """How steps depend on one another: their order, and what one inherits from another."""
 
-from __future__ import annotations
-
 import heapq
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Warnings about files that load, but would probably waste a night. When in doubt, say nothing."""
 
-from __future__ import annotations
-
 import fnmatch
 import glob
 import os

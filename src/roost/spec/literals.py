@@ -1,7 +1,5 @@
 """From what users type, or Python gives, to tagged values that keep their spelling."""
 
-from __future__ import annotations
-
 import datetime
 import json
 import os

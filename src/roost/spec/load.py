@@ -1,7 +1,5 @@
 """From a file or a dict to a Spec, with every check that can be made before anything runs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finding the user's modules that a piece of Python may load, so that a run can keep them as they are."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable

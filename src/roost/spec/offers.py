@@ -1,7 +1,5 @@
 """The names that a step's rows will have, as far as the file alone tells, and what `for_each` makes of them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The names that a step's tasks get: where each comes from, and that they neither clash nor fall short."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 

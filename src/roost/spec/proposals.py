@@ -1,7 +1,5 @@
 """The points that a step's proposer asks for, checked as a sweep's are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

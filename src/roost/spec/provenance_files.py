@@ -1,7 +1,5 @@
 """Keeping roost's provenance.json out of globs and input folders: its dates change when no result does."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A rough reading of a bash script, good enough for warnings. Nothing that runs depends on it."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a run has read from the world, so that it sees the same all the way through."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 

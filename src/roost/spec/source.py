@@ -1,7 +1,5 @@
 """Where an experiment came from, so that a message can point into it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A step's `table`: finding its file, and checking it as a list of points."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from roost.spec.axes import first_repeat

@@ -1,7 +1,5 @@
 """From a step's checked keys to a Step: defaults, stages, and the keys that can't go together."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial

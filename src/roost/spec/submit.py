@@ -1,7 +1,5 @@
 """The `condor` key: what a user may add to a runner's submit file."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

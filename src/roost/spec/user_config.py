@@ -1,7 +1,5 @@
 """The user's roost/config.toml: defaults for every experiment, which say how a site is used and change no result."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

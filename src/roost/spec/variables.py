@@ -1,7 +1,5 @@
 """Vars: overrides, `{ python = ... }`, and the values passed to a nested experiment."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Commands that run on the submit side, beside frozen copies of the files that they need."""
 
-from __future__ import annotations
-
 import errno
 import os
 import signal

@@ -1,7 +1,5 @@
 """Keeping only the outputs of a `best` step's leading tasks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from roost.common.ranking import Rank, TopK, rank_of

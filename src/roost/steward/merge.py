@@ -1,7 +1,5 @@
 """Merging every task's file with the user's own command."""
 
-from __future__ import annotations
-
 import math
 import os
 import threading

@@ -1,7 +1,5 @@
 """A step's status file, which is all that `roost status` reads of it."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Callable, Mapping

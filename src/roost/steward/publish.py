@@ -1,7 +1,5 @@
 """Copying results to a folder or a URL."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """What a results folder has published where, so that a destination shows one run and nobody else's files move."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Iterator

@@ -3,8 +3,6 @@
 A large file is cut into blobs, and small ones share one, so that any input is a few cheap requests for a host.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable, Set

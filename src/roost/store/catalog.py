@@ -1,7 +1,5 @@
 """The catalogue of datasets, in its SQLite file: which files there are, and which hosts hold them."""
 
-from __future__ import annotations
-
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """From format 1 of the catalogue, whose scans took files with equal contents for replicas whatever their names."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 import sqlite3

@@ -1,7 +1,5 @@
 """Whether a result's outputs are still as its task left them. `stat` settles most cases, and hashing the rest."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What results say of their intermediates, and the folder for those that have come to the submit side."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterable, Iterator

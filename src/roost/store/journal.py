@@ -1,7 +1,5 @@
 """A step's append-only files: its journal, of one checksummed JSON record a line, and the logs that it points into."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """Tasks' output folders: naming them, filling them, and moving outputs to and from `.retired`."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Building the tree of files that a host has sent for an attempt."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ A step with tasks keeps its journal, and its next plan brings the outputs back. 
 in the same way, and its hidden folders then move into the outer experiment's state.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress

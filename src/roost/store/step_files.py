@@ -1,7 +1,5 @@
 """The tables and the merged file in a step's folder. Only those that roost wrote are replaced or deleted."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import suppress

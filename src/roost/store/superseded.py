@@ -1,7 +1,5 @@
 """Results that a step no longer shows. Their rows are in its archive and their outputs in `.retired`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 

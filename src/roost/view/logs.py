@@ -1,7 +1,5 @@
 """Single tasks' logs, as they run or afterwards."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

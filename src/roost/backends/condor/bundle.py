@@ -1,7 +1,5 @@
 """The runner as it travels to hosts."""
 
-from __future__ import annotations
-
 import io
 import zipfile
 import zlib

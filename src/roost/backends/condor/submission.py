@@ -1,7 +1,5 @@
 """A whole run in the queue: checking that the pool can take it, submitting it, finding it, removing it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Calling HTCondor's command-line tools, which unlike its Python bindings always match the pool."""
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Our end of the process that local runners are forked from. It is cheap to import, so that it can start first."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal

@@ -1,7 +1,5 @@
 """`roost adopt`."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 

@@ -1,7 +1,5 @@
 """`roost cancel`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from roost.cli.arguments import experiment_of

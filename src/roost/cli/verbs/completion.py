@@ -1,7 +1,5 @@
 """`roost completion`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 import shtab

@@ -1,7 +1,5 @@
 """`roost data`: the catalogue of datasets."""
 
-from __future__ import annotations
-
 import json
 import sys
 from argparse import Namespace

@@ -1,7 +1,5 @@
 """`roost doctor`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from roost.control.doctor import diagnose

@@ -1,7 +1,5 @@
 """`roost init`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path

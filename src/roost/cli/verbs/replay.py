@@ -1,7 +1,5 @@
 """`roost replay`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 
 from roost.cli.arguments import chosen_parameters, experiment_of

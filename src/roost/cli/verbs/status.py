@@ -1,7 +1,5 @@
 """`roost status`."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
 

@@ -1,7 +1,5 @@
 """`roost submit`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from functools import partial
 

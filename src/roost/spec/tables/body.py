@@ -1,7 +1,5 @@
 """The rows under a grid's header, fitted to it."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterator
 from itertools import chain, islice

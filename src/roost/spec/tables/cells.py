@@ -1,7 +1,5 @@
 """From a column's cells to values. A column is typed as a whole."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

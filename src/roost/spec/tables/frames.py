@@ -1,7 +1,5 @@
 """A DataFrame as a list of dicts, which a run can store."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from roost.spec.literals import shown

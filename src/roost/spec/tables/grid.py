@@ -1,7 +1,5 @@
 """Rows of untyped cells, from delimited text or a workbook, before it is known which is the header."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Which row of a grid names its columns."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

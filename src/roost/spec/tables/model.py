@@ -1,7 +1,5 @@
 """A table on its way from a file to columns of values."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Which of a sheet's columns are kept, and under what names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Parquet files."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 from typing import Any, NamedTuple
 

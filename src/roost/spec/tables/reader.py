@@ -1,7 +1,5 @@
 """The one reader of tables, whatever their format and purpose."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Tables whose values have types of their own: JSON Lines, and rows from Python."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

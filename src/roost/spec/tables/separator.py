@@ -1,7 +1,5 @@
 """What separates the cells of a text table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import islice

@@ -1,7 +1,5 @@
 """Rows that fit the header but are no points: units, notes, totals, and the header again."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Sequence

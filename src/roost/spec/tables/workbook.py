@@ -1,7 +1,5 @@
 """Excel's .xlsx workbooks."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import re

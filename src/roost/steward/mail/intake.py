@@ -1,7 +1,5 @@
 """Putting a report's logs and outputs in place, before the scheduler hears of its rows."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """The secret by which one run's runners know each other."""
 
-from __future__ import annotations
-
 import secrets
 from datetime import UTC, datetime
 

@@ -1,7 +1,5 @@
 """The shape of a runner's report. Nothing from a host is used until it has passed here."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any
