@@ -139,6 +139,17 @@ def test_an_edit_makes_them_again_as_far_back_as_needed(here):
     assert "made again" in here.roost("history", "exp.toml", "a").text
 
 
+def test_a_long_chain_is_planned_again_once_and_not_for_each_link(here):
+    link = 'run = "echo >out"\nintermediates = ["out"]\n'
+    chain = f"[steps.s0]\n{link}" + "".join(f'[steps.s{i + 1}]\nfor_each = "s{i}"\n{link}' for i in range(8))
+    for word in ("first", "edited"):
+        here.write("exp.toml", f'{chain}[steps.last]\nfor_each = "s8"\nrun = "echo {word} s8/*"')
+        here.go()
+    happenings = [each.what for each in roost.load(here.folder / "exp.toml").history("s8")]
+    assert happenings.count("made again") == 1
+    assert happenings.count("step ended") == 3
+
+
 def test_other_bytes_supersede_all_that_was_made_from_the_old(here):
     start_chain(here, salt="$(date +%N)$RANDOM")
     before = here.tree()

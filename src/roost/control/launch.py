@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
 from roost.common.hosts import this_host
-from roost.control.waiting import REFRESH
+from roost.control.waiting import REFRESH, show
 from roost.errors import RoostError
 from roost.files import locked
 from roost.plan.run import Options, Origin, Run, new_context
@@ -187,9 +187,10 @@ def conduct(
     share_one_heap_if_limited()
     threading.Thread(target=work, daemon=True).start()
     try:
-        while not finished.wait(REFRESH):  # waking also runs the handler of a signal that another thread took
+        pause = REFRESH
+        while not finished.wait(pause):  # waking also runs the handler of a signal that another thread took
             if watcher:
-                watcher(read_status(run.layout, Presence(True)))
+                pause = show(watcher, run.layout, Presence(True))
     finally:
         stop.set()
         finished.wait()

@@ -37,5 +37,14 @@ def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
             if run.get("on_pool") and (read_run(layout) or {}).get("id") != run["id"]:
                 raise StepFailed(f"{layout.results} was deleted, or used for another run, while this one was going on.")
             if watcher and presence.active:
-                watcher(read_status(layout, presence))
+                show_at = now + show(watcher, layout, presence)
     return read_status(layout, presence)
+
+
+def show(watcher: Watcher, layout: Layout, presence: Presence) -> float:
+    """Returns the seconds until the next showing, which are up to 5 if there are thousands of steps to read."""
+    began = time.thread_time()
+    status = read_status(layout, presence)
+    pause = min(max(REFRESH, 20 * (time.thread_time() - began)), 5)
+    watcher(status)
+    return pause

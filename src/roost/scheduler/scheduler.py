@@ -92,6 +92,11 @@ class Scheduler:
         reading = self._steps[name].reading
         return {task: reading.lost(task) for task in reading.parked}
 
+    def is_held(self, name: str) -> bool:
+        """Whether a runner or the submit side has this file."""
+        file = self._context.holdings.files.get(name)
+        return bool(file and file.holders)
+
     def can_run(self, name: str) -> bool:
         return self._steps[name].can_run()
 

@@ -8,9 +8,14 @@ A step that was told of a row whose outputs never came home is planned anew in t
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Reversible
+from itertools import filterfalse
+from typing import NamedTuple
 
-from roost.plan.lineage import makers_among, steps_that_made, why_not_made
+from roost.common.held import maker_of, step_mark
+from roost.errors import RoostError
+from roost.plan.lineage import makers_among, read_by, steps_that_made, why_not_made
+from roost.plan.plan import Plan
 from roost.scheduler import events
 from roost.scheduler.actions import Note
 from roost.scheduler.scheduler import Scheduler
@@ -21,12 +26,18 @@ from roost.steward.steps import Steps
 from roost.steward.task_step import Phase
 from roost.store.journal import replay
 from roost.store.layout import Layout
+from roost.store.ledger import Ledger
 from roost.store.remakes import add_remakes
 
 _LOOK_EVERY = 0.2
 _MOST_TIMES = 10  # that one task's files are made again
 
 LostFiles = Mapping[str, Mapping[int, list[str]]]  # by step and task
+
+
+class Makers(NamedTuple):
+    ledger: Ledger
+    tasks: list[int]
 
 
 class Remaking:
@@ -57,7 +68,30 @@ class Remaking:
         makers = [nodes[name] for name in steps_that_made(self._layout, names) if name in nodes]
         affected = self._steps.order.downstream_of([*stuck, *misled, *makers])
         if self._can_rewind(affected) and not self._give_up(lost, nodes.keys()):
-            self._rewind(affected, makers, names)
+            to_remake = self._lineage(names, nodes.values())
+            if self._can_rewind(wider := self._steps.order.downstream_of([*affected, *to_remake])):
+                self._rewind(wider, to_remake)
+            else:
+                self._rewind(affected, {node: to_remake[node] for node in makers if node in to_remake})
+
+    def _lineage(self, names: Iterable[str], nodes: Reversible[Node]) -> dict[Node, Makers]:
+        """The tasks that made these files, and those that made the lost files which they read, and so on back.
+
+        What this misses is found when its reader is parked, but a long chain would then be planned once for each link.
+        """
+        found: dict[Node, Makers] = {}
+        wanted = set(names)
+        marks = set(map(maker_of, wanted))
+        for node in reversed(nodes):
+            if step_mark(node.name) not in marks:
+                continue
+            ledger = replay(node.run.layout.step(node.step.name).journal)
+            if tasks := makers_among(ledger.successes(), wanted):
+                found[node] = Makers(ledger, tasks)
+                lost = set(filterfalse(self._scheduler.is_held, _read_by(node, found[node])))
+                wanted |= lost
+                marks.update(map(maker_of, lost))
+        return found
 
     def _can_rewind(self, affected: Collection[Node]) -> bool:
         """A parent that is running has already passed on rows that a new plan would miss."""
@@ -100,14 +134,25 @@ class Remaking:
     def _key(self, step: str, task: int) -> tuple[str, str]:
         return step, self._steps.open[step].ledger.place(task)
 
-    def _rewind(self, affected: Collection[Node], makers: Collection[Node], names: set[str]) -> None:
+    def _rewind(self, affected: Collection[Node], to_remake: Mapping[Node, Makers]) -> None:
         """The marks come last: a steward that found one would take the later steps' statuses for final."""
         self._steps.rewind(affected)
-        for maker in makers:
-            layout = maker.run.layout.step(maker.step.name)
-            ledger = replay(layout.journal)
-            points = {task: ledger.points[task] for task in makers_among(ledger.successes(), names)}
-            add_remakes(layout, maker.run.id, {point: ledger.results[point].attempt for point in points.values()})
+        for node, (ledger, tasks) in to_remake.items():
+            attempts = {ledger.points[task]: ledger.results[ledger.points[task]].attempt for task in tasks}
+            add_remakes(node.run.layout.step(node.step.name), node.run.id, attempts)
             reason = "a later step wants its intermediates, and no host has them"
-            self._session.history.add_tasks(Note("made again", reason, maker.name, tasks=list(points)), ledger)
+            self._session.history.add_tasks(Note("made again", reason, node.name, tasks=tasks), ledger)
         self.readers.on_rewound(affected)
+
+
+def _read_by(node: Node, makers: Makers) -> set[str]:
+    """The held files that these tasks read, if that is settled."""
+    sources = [node.run.spec.steps[name] for name in node.step.sources]
+    if not (node.has_ended and any(step.intermediates or step.experiment for step in sources)):
+        return set()
+    try:
+        plan = Plan(node.run, node.step, lambda: ())
+    except (RoostError, OSError):  # its own planning will report this
+        return set()
+    points = {makers.ledger.points[task] for task in makers.tasks}
+    return read_by(plan, [task for task, point in enumerate(plan.points) if point in points])
