@@ -33,6 +33,13 @@ def test_a_step_whose_turn_comes_before_a_wide_one_fills_the_cores():
     assert share_out(demands, Resources(4)) == ["a"] * 4
 
 
+def test_a_hurried_step_goes_before_the_later_steps_of_its_stream():
+    maker = demand("maker", tasks=2, last_start=3)._replace(is_hurried=True)
+    middle = demand("middle", tasks=1, last_start=1)._replace(upstream=["maker"])
+    last = demand("last", tasks=1, last_start=2)._replace(upstream=["middle", "maker"])
+    assert share_out([maker, middle, last], Resources(4)) == ["maker", "maker", "last", "middle"]
+
+
 def test_a_later_step_of_a_stream_goes_first_and_takes_only_its_own_turns_from_others():
     reader = demand("reader", tasks=3, last_start=2)._replace(upstream=["maker"])
     starts = share_out([demand("maker"), reader, demand("other", last_start=1)], Resources(7))

@@ -54,6 +54,50 @@ def test_a_reader_moves_only_once_waiting_costs_more():
     assert (rig.tasks("b"), rig.moves()) == ([1], [("a", "b")])
 
 
+def test_a_long_queue_moves_as_soon_as_its_first_task_proves_slow_and_from_its_end():
+    rig = HoldingRig()
+    rig.read("a" * 20)
+    rig.report("a", running=[(*rig.attempts("a"), 1.0)])
+    assert (rig.tasks("a"), rig.tasks("b")) == ([0], [19])
+
+
+def test_a_move_is_called_off_when_the_holder_comes_free():
+    rig = HoldingRig()
+    rig.read("aa")
+    rig.wait(10)
+    assert rig.tasks("b") == [1] and [each.names for each in rig.take(DropFiles)] == [[rig.files["b"]]]
+    rig.finish("a")
+    assert [(each.runner, each.names) for each in rig.take(DropFiles)] == [("b", [rig.files["a"]])]
+    rig.give_back("b", 1)
+    assert (rig.tasks("a"), rig.tasks("b")) == ([1], [])
+
+
+def test_the_holder_has_first_call_and_then_its_neighbour():
+    rig = Rig(a=2, b=1)
+    name = held_name("make", "", Entry("x", FILE, size=100, digest="0" * 64))
+    rig.open(3, step="make")
+    rig.hosts["a"] = 1  # for each of its runners
+    for host, runner in [("b", "far"), ("a", "neighbour"), ("a", "holder")]:
+        rig.join(host, runner)
+    rig.tell(events.ReadersExpected("make", frozenset(["s"]), False))
+    for runner in rig.runners:
+        rig.finish(runner, step="make", files=[(HELD, name)] if runner == "holder" else [])
+    rig.open(2, held=[[name]] * 2)
+    assert [rig.tasks(runner) for runner in ("holder", "neighbour", "far")] == [[0], [1], []]
+
+
+def test_a_maker_of_large_files_leaves_its_core_for_their_readers():
+    rig = Rig(a=1)
+    rig.tell(events.ReadersExpected("s", frozenset(["read"]), True))
+    rig.open(9)
+    rig.join("a")
+    name = held_name("s", "", Entry("x", FILE, size=100 << 20, digest="0" * 64))
+    rig.finish("a", files=[(HELD, name)], free_disk=9 * GB)
+    assert not rig.tasks("a")
+    rig.wait(0.2)
+    assert rig.tasks("a") == [1]
+
+
 def test_a_small_file_is_not_waited_for():
     rig = HoldingRig(size=100)
     rig.read("aa")

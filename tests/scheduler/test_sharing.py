@@ -2,7 +2,7 @@
 
 import pytest
 
-from roost.scheduler.actions import Assign, Close, Dismiss, ListHosts, Note, Open, Settled, Submit
+from roost.scheduler.actions import Assign, Close, Dismiss, Hurry, ListHosts, Note, Open, Settled, Submit
 from tests.scheduler.rig import GB, Rig, profile
 
 
@@ -164,6 +164,17 @@ def test_a_free_core_goes_to_the_later_step_of_a_stream_and_an_unrelated_step_ke
     rig.open(9, "other")
     rig.join("a")
     assert [len(rig.tasks("a", step)) for step in ("maker", "reader", "other")] == [0, 2, 2]
+
+
+def test_a_streams_first_step_is_hurried_once_all_its_tasks_are_handed_out():
+    rig = Rig(a=1)
+    rig.open(20, "maker")
+    rig.join("a")
+    rig.finish("a", step="maker")
+    rig.open(5, "reader", upstream=frozenset(["maker"]))
+    assert not rig.take(Hurry)
+    rig.finish("a", 14, step="maker")
+    assert [(each.step, each.runner) for each in rig.take(Hurry)] == [("maker", "a")]
 
 
 def test_a_later_step_is_queued_ahead_of_the_tasks_that_an_earlier_one_has_in_hand():

@@ -53,6 +53,12 @@ class TakeBack(NamedTuple):
     tasks: int
 
 
+class Hurry(NamedTuple):
+    """A step's last tasks have been handed out. They now go before those that take its rows, not after."""
+
+    step: str
+
+
 class CloseStep(NamedTuple):
     """No more of its tasks will come, and any that are left are void."""
 
@@ -101,7 +107,9 @@ class Stop(NamedTuple):
     reason: str
 
 
-Order = Union[FetchFiles, SendHome, DropFiles, OpenStep, Bunch, TakeBack, CloseStep, Grants, Follow, RollCall, Stop]
+Order = Union[
+    FetchFiles, SendHome, DropFiles, OpenStep, Bunch, TakeBack, Hurry, CloseStep, Grants, Follow, RollCall, Stop
+]
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Order)}
 
 

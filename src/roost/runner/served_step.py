@@ -64,6 +64,7 @@ class ServedStep:
         self.unfetched: dict[int, QueuedTask] = {}  # tasks that wait for their own inputs
         self.followed: dict[int, list[bytes]] = {}  # the logs last sent, by attempt
         self.last_start = 0
+        self.is_hurried = False
         self._room = allocation.resources()
         self._need = Resources(config["cpus"], config["gpus"], config["memory"] or 0).within(self._room)
         self._fitting = tasks_fitting(self._need, self._room)
@@ -154,7 +155,7 @@ class ServedStep:
         if self.slots:
             tasks = min(tasks, self.slots - len(turns))
         cores = sum(share.cpus for share in turns)
-        return Demand(self.name, need, tasks, cores, self.last_start, self.config["upstream"])
+        return Demand(self.name, need, tasks, cores, self.last_start, self.config["upstream"], self.is_hurried)
 
     def must_be_metered(self) -> bool:
         """Whether its workers can't be left to go through its queue, even if no other step has tasks."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from roost.common.resources import Resources, tasks_fitting
@@ -15,6 +15,7 @@ class Demand(NamedTuple):
     cores: int  # in use by its tasks
     last_start: int  # higher for a step that started a task more recently
     upstream: Sequence[str] = ()  # steps that give way to it
+    is_hurried: bool = False  # it gives way no longer, and the steps after it do
 
 
 def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
@@ -22,7 +23,7 @@ def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
     waiting = {demand.step: demand for demand in demands if demand.tasks > 0}
     starts: list[str] = []
     while waiting and free.cpus:
-        giving_way = {step for each in waiting.values() for step in each.upstream}
+        giving_way = _giving_way(waiting)
         demand = min(waiting.values(), key=lambda each: (each.step in giving_way, each.cores, each.last_start))
         del waiting[demand.step]
         if tasks_fitting(demand.need, free):
@@ -35,3 +36,8 @@ def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
             # the tasks that have just started anyway, so more of the same cost it little.
             waiting = {step: each for step, each in waiting.items() if step in starts}
     return starts
+
+
+def _giving_way(waiting: Mapping[str, Demand]) -> set[str]:
+    pairs = [(waiting[name], later) for later in waiting.values() for name in later.upstream if name in waiting]
+    return {later.step if earlier.is_hurried else earlier.step for earlier, later in pairs}

@@ -20,6 +20,7 @@ from roost.protocol.orders import (
     DropFiles,
     FetchFiles,
     Grants,
+    Hurry,
     OpenStep,
     Order,
     RollCall,
@@ -255,7 +256,10 @@ class Supervisor:
             elif isinstance(order, Grants):
                 self._answer_tickets(order)
             elif step := self._steps.by_name.get(order.step):
-                step.followed.setdefault(order.attempt, [])
+                if isinstance(order, Hurry):
+                    step.is_hurried = True
+                else:
+                    step.followed.setdefault(order.attempt, [])
         self._steps.held.ask_for_absent()
 
     def _answer_tickets(self, grants: Grants) -> None:

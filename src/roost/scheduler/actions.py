@@ -42,6 +42,12 @@ class TakeBack(NamedTuple):
     reason: str
 
 
+class Hurry(NamedTuple):
+    step: str
+    runner: str
+    reason: str
+
+
 class Close(NamedTuple):
     step: str
     runner: str
@@ -124,6 +130,7 @@ Action = (
     | Open
     | Assign
     | TakeBack
+    | Hurry
     | Close
     | CallRoll
     | Dismiss

@@ -6,9 +6,9 @@ from functools import partial
 
 from roost.common.hosts import aliases
 from roost.common.resources import Resources, tasks_fitting
-from roost.scheduler.actions import Open
+from roost.scheduler.actions import Hurry, Open
 from roost.scheduler.backlog import Place
-from roost.scheduler.nearness import Nearness
+from roost.scheduler.nearness import Nearness, Scope
 from roost.scheduler.pacing import rate_of, sits_out, top_up
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import Context, StepTasks
@@ -50,14 +50,18 @@ class Assignment:
         if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
             for step in self._steps:
                 self._take_back_for(idle, step)
+                self._call_off_moves(idle, step)
+        self._hurry_last_tasks()
 
     def _fill_from_afar(self, runners: list[Runner]) -> None:
         """Each runner has had first call on the tasks whose files it holds."""
-        self._nearness.may_move = True
-        for runner in runners:
-            if (free := runner.free()).cpus > 0:
-                self._fill(runner, free)
-        self._nearness.may_move = False
+        runners = [each for each in runners if each.free().cpus > 1 or not self._nearness.expects_readers(each)]
+        for scope in (Scope.HOST, Scope.POOL):
+            self._nearness.scope = scope
+            for runner in runners:
+                if (free := runner.free()).cpus > 0:
+                    self._fill(runner, free)
+        self._nearness.scope = Scope.RUNNER
 
     def _fill(self, runner: Runner, free: Resources) -> None:
         if not runner.is_busy():
@@ -86,7 +90,8 @@ class Assignment:
     def _room_for(self, step: StepTasks, runner: Runner, free: Resources, picked: int) -> int:
         share, need = step.shares.get(runner.id), step.need_on(runner)
         holding = picked + (len(share.held) if share else 0)
-        if share and sits_out(share, self._left[step], self._total_rate(step), self._context.now):
+        # A slow holder may still be quicker than moving its files, and `Nearness` weighs that.
+        if share and not step.reading and sits_out(share, self._left[step], self._total_rate(step), self._context.now):
             return 0
         if not holding and free.cpus < need.cpus:  # it waits on the runner, or narrower tasks would take every core
             free = free._replace(cpus=need.cpus)
@@ -119,6 +124,19 @@ class Assignment:
                     self._assign(step, runner, tasks, "they go before an earlier step's tasks")
                     self._top_up(step, step.shares[runner.id])
 
+    def _hurry_last_tasks(self) -> None:
+        """If a stream's last samples gave way to all others, they would go through it with most cores idle."""
+        unfinished = {step.name for step in self._steps}
+        for step in self._steps:
+            is_first = unfinished.isdisjoint(step.policy.upstream)
+            if step.backlog.size or not is_first:
+                continue
+            for share in step.shares.values():
+                gives_way = any(step.name in other.upstream for other in share.runner.shares.values())
+                if gives_way and share.held and not share.is_hurried and share.runner.is_serving:
+                    share.is_hurried = True
+                    self._context.actions.append(Hurry(step.name, share.runner.id, "all its tasks are handed out"))
+
     def _should_yield(self, step: StepTasks, runner: Runner) -> bool:
         """Whether to let the step's tasks run out here, so that another step gets its turn."""
         if len(self._waiting) < 2:
@@ -147,7 +165,10 @@ class Assignment:
                 return step.backlog.take(place, min(count, fitting))
             if place.input:
                 step.backlog.note_held(runner.host, [place.input])
-            tasks += step.backlog.take(place, count - len(tasks) if place.near in ("", runner.host) else 1)
+            if self._nearness.is_at_home(step, runner, place):
+                tasks += step.backlog.take(place, count - len(tasks))
+            else:
+                tasks.append(step.backlog.take_last(place))  # its holder works from the start
         return tasks
 
     def _may_take(self, step: StepTasks, runner: Runner, is_busy: bool, place: Place) -> bool:
@@ -166,9 +187,7 @@ class Assignment:
             if not laden:
                 return
             own = step.shares.get(runner.id)
-            if (own and not own.is_ready) or not step.may_use(runner):
-                continue
-            if self._room_for(step, runner, runner.free(), 0) < 1:
+            if (own and not own.is_ready) or not self._has_room(step, runner):
                 continue
             for other in reversed(laden[-_CANDIDATES:]):
                 task = next(reversed(other.held.values()))
@@ -180,6 +199,20 @@ class Assignment:
                     step.take_back(other, math.ceil(self._unstarted(other) / 2), f"{runner.host} had a free slot")
                     laden.remove(other)
                     break
+
+    def _call_off_moves(self, idle: list[Runner], step: StepTasks) -> None:
+        """A task that still waits for its files would start sooner on an idle runner whose host has them."""
+        if not step.reading:
+            return
+        for share in step.shares.values():
+            for task in step.reading.fetching(share.runner.id, share.held.values()):
+                hosts, place = step.reading.hosts_with_all(task) - {share.runner.host}, step.place_of(task)
+                there = [runner for runner in idle if runner.host in hosts] if hosts else []
+                if any(self._has_room(step, each) and _may_run(step, each, each.is_busy(), place) for each in there):
+                    step.reading.call_off(task, share.runner.host)
+
+    def _has_room(self, step: StepTasks, runner: Runner) -> bool:
+        return step.may_use(runner) and self._room_for(step, runner, runner.free(), 0) > 0
 
     def _unstarted(self, share: Share) -> int:
         """Tasks that would start sooner on a runner with a free slot."""

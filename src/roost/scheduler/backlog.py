@@ -16,6 +16,7 @@ class Place(NamedTuple):
     memory: int = 0
     alone: bool = False
     near: str = ""  # the host that has most of their held files
+    holder: str = ""  # and the runner there that has
     need: Resources | None = None  # of each, where tasks choose
 
     @property
@@ -72,6 +73,10 @@ class Backlog:
             tasks = [queue.popleft() for _ in range(count)]
         self._count(place, -len(tasks))
         return tasks
+
+    def take_last(self, place: Place) -> int:
+        self.queues[place].rotate(1)
+        return self.take(place, 1)[0]
 
     def next_for(self, host: str, allowed: Callable[[Place], bool]) -> Place | None:
         names = aliases(host)

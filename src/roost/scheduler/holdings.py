@@ -144,10 +144,13 @@ class Holdings:
     def is_streamed(self, step: str) -> bool:
         return self._expected[step_mark(step)].is_streamed
 
-    def hosts_with(self, name: str) -> set[str]:
+    def runners_with(self, name: str) -> list[str]:
         """Counting those that it is on its way to."""
         file = self.files[name]
-        return {self.holders[each].host for each in (*file.holders, *file.awaited) if each != HOME}
+        return [each for each in (*file.holders, *file.awaited) if each != HOME]
+
+    def hosts_with(self, name: str) -> set[str]:
+        return {self.holders[each].host for each in self.runners_with(name)}
 
     def only_on(self, runner: str) -> Iterator[str]:
         """The files that would have to be made again if it went now."""
@@ -174,6 +177,12 @@ class Holdings:
             file.awaited[holder] = None
             self.holders[holder].awaited[name] = None
             self._unrouted[name] = None
+
+    def call_off(self, name: str, host: str) -> None:
+        """The runners there that await it give back the tasks that wait for it."""
+        for runner in [each for each in self.files[name].awaited if self.holders[each].host == host]:
+            self._await_no_longer(runner, name)
+            self._drops[runner].append(name)
 
     def hand_on(self, runner: str, heir: str) -> None:
         """Start to copy what only this runner has."""

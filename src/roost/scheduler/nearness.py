@@ -3,33 +3,56 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from enum import Enum, auto
 from functools import cached_property
 
+from roost.protocol.polling import gathering_time
 from roost.scheduler.backlog import Place
+from roost.scheduler.reading import LINK_RATE
 from roost.scheduler.runner import Runner, Share
 from roost.scheduler.step import NO_LIMIT, Context, StepTasks
 
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
+_READERS_USUALLY_ARRIVE_IN = 0.1
+_LOOSE_BOND, _TIGHT_BOND = 1, 4
 _CROWDING = 2  # idle runners all turn to the same busy host, and share its link
 _SHORTEST_TASK = 0.01
 
 
+class Scope(Enum):
+    """How far from their files tasks may go."""
+
+    RUNNER = auto()
+    HOST = auto()
+    POOL = auto()
+
+
 class Nearness:
-    """For one pass of assigning. Tasks stay with their files until `may_move` is set."""
+    """For one pass of assigning."""
 
     def __init__(self, context: Context, steps: Collection[StepTasks], runners: Collection[Runner]) -> None:
-        self.may_move = False
+        self.scope = Scope.RUNNER
         self._context = context
         self._steps = steps
         self._runners = runners
 
     def allows(self, step: StepTasks, runner: Runner, place: Place) -> bool:
-        if not place.near or place.near == runner.host:
+        if self.is_at_home(step, runner, place):
             return True
         queue = step.backlog.queues[place]
-        if self.may_move:
-            return self.is_worth_moving(step, queue[0], runner, place.near, len(queue))
-        return runner.host in step.reading.best_hosts(queue[0])
+        if self.scope is Scope.RUNNER:
+            return step.reading.is_as_near(queue[-1], runner.id)
+        if self.scope is Scope.HOST:
+            return place.near == runner.host or runner.host in step.reading.best_hosts(queue[-1])
+        return self.is_worth_moving(step, queue[-1], runner, place.near, len(queue))
+
+    def is_at_home(self, step: StepTasks, runner: Runner, place: Place) -> bool:
+        """The holder has first call on its tasks, as a neighbour must be sent each file and copy it again."""
+        if not place.near or place.holder == runner.id:
+            return True
+        if place.near != runner.host:
+            return False
+        return not any(each.id == place.holder and step.may_use(each) for each in self._by_host[runner.host])
 
     def is_worth_moving(self, step: StepTasks, task: int, runner: Runner, host: str, queued: int = 0) -> bool:
         """Whether waiting for a core on `host` would cost more. So many tasks are queued for it."""
@@ -39,7 +62,8 @@ class Nearness:
         shares = [step.shares[each.id] for each in there if each.id in step.shares]
         turns = math.ceil((queued + sum(share.spare() for share in shares)) / sum(map(step.capacity_on, there)))
         least = step.reading.seconds_to_fetch(task, host)
-        pace = max([least, _SHORTEST_TASK, *(share.pace or 0 for share in shares)])
+        ages = [self._context.now - began for share in shares for began in share.running.values()]
+        pace = max([least, _SHORTEST_TASK, min(ages, default=0), *(share.pace or 0 for share in shares)])
         # A runner that has gone long without finishing anything is likely to go as long again.
         wait = turns * pace + min(map(self._quiet_for, there))
         return wait >= _CROWDING * (step.reading.seconds_to_fetch(task, runner.host) - least)
@@ -50,16 +74,43 @@ class Nearness:
         readers = holdings.readers_of(step.name)
         if not (readers and share and share.finished):
             return NO_LIMIT
-        holder, each = holdings.holders[share.runner.id], holdings.bytes_made[step.name] / max(1, step.successes)
+        holder, each = holdings.holders[share.runner.id], self._bytes_a_task(step)
         if not each:
             return NO_LIMIT
         room = int(holder.room / each) - holding
+        if room > 0 and (bond := self._bond(step)) > _LOOSE_BOND:
+            # The readers are bound to follow, so a runner that took many ahead would be left with more than its share.
+            in_hand = 0 if bond > _TIGHT_BOND else share.capacity
+            return min(room, max(0, share.capacity + in_hand - holding - self._expects_readers(step, share)))
         if room > 0:
             return room
         is_streamed = holdings.is_streamed(step.name) and self._context.now < share.finished_at + _READERS_ARRIVE_IN
         if holder.bytes and (is_streamed or any(other.name in readers and other.can_run() for other in self._steps)):
             return 0
         return max(0, share.capacity - holding)
+
+    def expects_readers(self, runner: Runner) -> bool:
+        """Whether tasks are about to come that it should keep a core for."""
+        return any(
+            self._expects_readers(step, step.shares[runner.id]) for step in self._tight if runner.id in step.shares
+        )
+
+    def _expects_readers(self, step: StepTasks, share: Share) -> bool:
+        return self._context.now < share.finished_at + _READERS_USUALLY_ARRIVE_IN and step in self._tight
+
+    @cached_property
+    def _tight(self) -> list[StepTasks]:
+        return [step for step in self._steps if self._bond(step) > _TIGHT_BOND]
+
+    def _bond(self, step: StepTasks) -> float:
+        """How long one task's files would take to follow a streamed reader, in the times that a report may wait."""
+        each = self._bytes_a_task(step)
+        if not (each and self._context.holdings.is_streamed(step.name)):
+            return 0
+        return each / LINK_RATE / gathering_time(len(self._runners))
+
+    def _bytes_a_task(self, step: StepTasks) -> float:
+        return self._context.holdings.bytes_made[step.name] / max(1, step.successes)
 
     def _quiet_for(self, runner: Runner) -> float:
         return self._context.now - max(max(share.finished_at, share.opened_at) for share in runner.shares.values())

@@ -57,6 +57,39 @@ class Reading:
         most = max(amounts.values(), default=0)
         return sorted(host for host, amount in amounts.items() if amount == most)
 
+    def best_runner(self, task: int, host: str) -> str:
+        """The one on such a host that has most of them."""
+        amounts, holders = self._bytes_by_runner(task), self._holdings.holders
+        there = sorted(runner for runner in amounts if holders[runner].host == host)
+        return max(there, key=amounts.__getitem__)
+
+    def is_as_near(self, task: int, runner: str) -> bool:
+        """Whether it has as many of them as any other runner."""
+        amounts = self._bytes_by_runner(task)
+        return amounts.get(runner, 0) == max(amounts.values(), default=0)
+
+    def hosts_with_all(self, task: int) -> set[str]:
+        """Not counting files that are on their way."""
+        files, holders = self._holdings.files, self._holdings.holders
+        hosts = None
+        for name in self._names[task]:
+            having = {holders[each].host for each in files[name].holders if each != HOME}
+            if not (hosts := having if hosts is None else hosts & having):
+                break
+        return hosts or set()
+
+    def fetching(self, runner: str, tasks: Iterable[int]) -> list[int]:
+        """Those that wait there for files that their host lacks."""
+        holder = self._holdings.holders.get(runner)
+        if not (holder and holder.awaited):
+            return []
+        waiting = [task for task in tasks if not holder.awaited.keys().isdisjoint(self._names.get(task, ()))]
+        return [task for task in waiting if holder.host not in self.hosts_with_all(task)]
+
+    def call_off(self, task: int, host: str) -> None:
+        for name in self._names[task]:
+            self._holdings.call_off(name, host)
+
     def seconds_to_fetch(self, task: int, host: str) -> float:
         files, hosts_with = self._holdings.files, self._holdings.hosts_with
         absent = [name for name in self._names.get(task, ()) if files[name].holders and host not in hosts_with(name)]
@@ -94,6 +127,13 @@ class Reading:
         if task not in self._cut_off and all(files[name].holders for name in self._names[task]):
             return False
         return self._places.is_early(task) or bool(self.lost(task))
+
+    def _bytes_by_runner(self, task: int) -> dict[str, int]:
+        amounts: dict[str, int] = {}
+        for name in self._names.get(task, ()):
+            for runner in self._holdings.runners_with(name):
+                amounts[runner] = amounts.get(runner, 0) + size_of_held(name)
+        return amounts
 
     def _bytes_by_host(self, task: int) -> dict[str, int]:
         amounts: dict[str, int] = {}

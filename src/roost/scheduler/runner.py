@@ -72,6 +72,7 @@ class Share:
         self.capacity = 0  # tasks at once with the runner to itself; 0 until the runner's size is known
         self.was_opened = False  # by this scheduler; an earlier one may have died before it could
         self.is_ready = False  # the runner has the step's inputs, and has run `setup`
+        self.is_hurried = False
         self.taking_back_for = ""  # the reason, while a TakeBack awaits its answer
         self.running: dict[int, float] = {}  # when each attempt under way began
         self.saved_at: dict[int, float] = {}  # when each attempt last saved a checkpoint

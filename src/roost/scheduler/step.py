@@ -286,7 +286,8 @@ class StepTasks:
     def _place_of_any_size(self, task: int) -> Place:
         homes, retry = self.places.homes(task), self.ledger.retries.get(task)
         if retry is None and homes is None and self.reading and (hosts := self.reading.best_hosts(task)):
-            return Place(near=hosts[task % len(hosts)])
+            host = hosts[task % len(hosts)]
+            return Place(near=host, holder=self.reading.best_runner(task, host))
         if retry is None:
             return Place(homes) if homes is not None else Place(input=self.places.large_input(task))
         if homes is not None:

@@ -99,6 +99,8 @@ class Exchange:
                 self.post(action.runner, self._steps[action.step].bunch(action))
             case actions.TakeBack():
                 self.post(action.runner, orders.TakeBack(action.step, action.tasks))
+            case actions.Hurry():
+                self.post(action.runner, orders.Hurry(action.step))
             case actions.Close():
                 self.post(action.runner, orders.CloseStep(action.step))
             case actions.FetchFiles() | actions.SendHome() | actions.DropFiles():
