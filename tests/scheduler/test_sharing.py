@@ -167,14 +167,14 @@ def test_a_free_core_goes_to_the_later_step_of_a_stream_and_an_unrelated_step_ke
 
 
 def test_a_streams_first_step_is_hurried_once_all_its_tasks_are_handed_out():
-    rig = Rig(a=1)
-    rig.open(20, "maker")
-    rig.join("a")
-    rig.finish("a", step="maker")
-    rig.open(5, "reader", upstream=frozenset(["maker"]))
-    assert not rig.take(Hurry)
-    rig.finish("a", 14, step="maker")
-    assert [(each.step, each.runner) for each in rig.take(Hurry)] == [("maker", "a")]
+    for tasks, hurried in [(99, []), (9, [("maker", "a")])]:
+        rig = Rig(a=1)
+        rig.open(tasks, "maker")
+        rig.join("a")
+        rig.finish("a", step="maker")
+        rig.open(5, "reader", upstream=frozenset(["maker"]))
+        rig.wait(2)
+        assert [(each.step, each.runner) for each in rig.take(Hurry)] == hurried
 
 
 def test_a_later_step_is_queued_ahead_of_the_tasks_that_an_earlier_one_has_in_hand():
