@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from http.client import HTTPResponse
 
 WEB = ("http", "https")
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)://(?:([^/]*|[^/:[]*:(?!\d*/)[^@]*)@)?([^?#]*)(?:\?([^#]*))?", re.DOTALL)
+_URL = r"(?s)([A-Za-z][A-Za-z0-9+._-]+)://(?:([^/]*|[^/:[]*:(?!\d*/)[^@]*)@)?([^?#]*)(?:\?([^#]*))?"
 # Parts of a query that grant access, and don't choose the contents. New ones rerun nothing.
-_GRANTS = re.compile(r"x-(amz|goog)-.*|.*token|authz|(api_?|awsaccess)key(id)?|sig(nature)?|expires|s[etpvr]", re.I)
+_GRANTS = r"(?i)x-(amz|goog)-.*|.*token|authz|(api_?|awsaccess)key(id)?|sig(nature)?|expires|s[etpvr]"
 _TIMEOUT = 60.0
 
 
@@ -49,7 +49,7 @@ class Version(NamedTuple):
 
 
 def url_in(text: str) -> Url | None:
-    found = _URL.match(text) if "://" in text else None
+    found = re.match(_URL, text) if "://" in text else None
     return Url(found[1].lower(), found[2] or "", found[3], found[4] or "") if found else None
 
 
@@ -67,7 +67,7 @@ def shown_within(text: str) -> str:
 def digest_of_url(url: Url, version: Version) -> str:
     import hashlib
 
-    choosing = [part for part in url.query.split("&") if not _GRANTS.fullmatch(part.partition("=")[0])]
+    choosing = [part for part in url.query.split("&") if not re.fullmatch(_GRANTS, part.partition("=")[0])]
     text = "\0".join([url.shown, "&".join(filter(None, choosing)), version.mark])
     return "@" + hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 

@@ -9,7 +9,6 @@ from roost.common.ranking import rank_of
 from roost.plan.conditions import conditions_of
 from roost.plan.judge import DROPPED, NEW, RERUN, Judge
 from roost.plan.plan import Plan
-from roost.plan.rounds import Recollection, rounds_key
 from roost.plan.run import Run
 from roost.spec.model import Best
 from roost.spec.sweep import Points
@@ -92,7 +91,10 @@ def decide(run: Run, plan: Plan, ledger: Ledger) -> Decision:
     flags_are_new = ledger.notes.get("flags") != run.id  # they apply once, however many stewards a run has
     plan.set_conditions(conditions_of(run, step))
     decision = Decision(plan, ledger, limit)
-    decision.rounds_key = rounds_key(plan) if step.rounds else None
+    if step.rounds:
+        from roost.plan.rounds import rounds_key
+
+        decision.rounds_key = rounds_key(plan)
     decision.is_rerun = flags_are_new and run.is_flagged(step, run.options.rerun)
     accept = flags_are_new and run.is_flagged(step, run.options.accept) and not decision.is_rerun
     tasks = range(len(plan.points))
@@ -128,6 +130,8 @@ def foresee(run: Run, plan: Plan) -> Decision:
 
 def _follow_rounds(decision: Decision, judge: Judge, most: int) -> None:
     """Add earlier rounds to the plan for as long as the proposer would see just what it saw then."""
+    from roost.plan.rounds import Recollection
+
     plan = decision.plan
     assert decision.rounds_key
     recollection = Recollection(plan, decision.rounds_key)

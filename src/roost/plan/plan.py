@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from copy import copy
 from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Protocol
@@ -175,6 +174,8 @@ class Plan:
 
     def fork(self) -> Plan:
         """A copy to which rounds can be added without changing this one."""
+        from copy import copy
+
         fork = copy(self)
         vars(fork).update({name: copy(each) for name, each in vars(self).items() if isinstance(each, list | dict)})
         return fork

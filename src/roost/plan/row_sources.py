@@ -1,7 +1,5 @@
 """Making a step's seeds from its parent's rows as they come. A seed is a point before the step's own sweep."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The tasks of a `for_each` step, in batches: its seeds crossed with its own sweep."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -42,7 +40,7 @@ class Batch(NamedTuple):
     promised: Sequence[str] = ()  # upstream
     kept: Sequence[str] = ()
 
-    def starting_with(self, earlier: Sequence[str]) -> Batch:
+    def starting_with(self, earlier: Sequence[str]) -> "Batch":
         """Unchanged, unless it has all of those points."""
         points = self.points.points
         if not earlier or earlier == points:

@@ -1,7 +1,5 @@
 """What a step offers to those that take its rows through `for_each`: the rows, and word of those that it lacks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

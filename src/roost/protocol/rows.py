@@ -1,7 +1,5 @@
 """A finished attempt as it travels from a worker to the journal: a plain sequence, as there may be millions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Final, Optional, TypedDict
 

@@ -1,7 +1,5 @@
 """One entry of a sweep, and the values it stands for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple

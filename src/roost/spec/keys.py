@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 from roost.spec import key_values as values
@@ -224,6 +223,8 @@ FILE = table(
 
 def json_schema() -> dict[str, Any]:
     """For editors. It knows each key's shape; rules across keys need `roost check`."""
+    import copy
+
     # Draft 7 is the newest that every TOML editor reads.
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

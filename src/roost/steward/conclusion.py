@@ -86,7 +86,7 @@ class Conclusion:
     def _write_missing(self) -> None:
         """The tasks that failed, and then the pairs and groups that lack something."""
         ledger = self.ledger
-        failures = table_of(ledger, list(ledger.failures()), details=True).rows
+        failures = table_of(ledger, ledger.failures(), details=True).rows
         lacking = [{**values_in(loss.values), "_error": f"sit lacks {loss.what}"} for loss in self._lacking]
         if ledger.failed or lacking:
             names = [*ledger.names, "_host", "_error"]
@@ -103,11 +103,11 @@ class Conclusion:
             return
         self.files.remove_tables(but="results.csv")
         withdraw_provenance(self.layout)
-        successes = list(ledger.successes())
-        table = table_of(ledger, successes)
+        table = table_of(ledger, ledger.successes())
         write_csv(self.files.claim("results.csv"), table)
         self._write_missing()
         if best and not failed:
+            successes = [result for _, result in ledger.successes()]
             if successes and best.column not in column_names(successes):
                 raise StepFailed(
                     f"best: no task gave a column {best.column!r}. The table has {', '.join(table.names)}."

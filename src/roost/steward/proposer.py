@@ -89,7 +89,7 @@ class Proposer:
     def _ask_shell(self, command: str, ledger: Ledger) -> bytes:
         self.workspace.reset()
         results, answer = self.workspace.folder / "results.csv", self.workspace.root / "answer"
-        write_csv(results, table_of(ledger, list(ledger.successes())))
+        write_csv(results, table_of(ledger, ledger.successes()))
         with results.open("rb") as stdin, answer.open("wb") as stdout:
             self.workspace.shell(command, meanwhile=self.meanwhile, stdin=stdin, stdout=stdout)
         return answer.read_bytes()

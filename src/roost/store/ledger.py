@@ -72,21 +72,26 @@ class Ledger:
 
     def outcomes(self) -> Iterator[tuple[int, Result | None]]:
         """Every planned task with its result, in sweep order."""
-        if self.places:
-            yield from ((task, self.result(task)) for task in self.sweep_order())
-            return
-        for task, (result, signature) in enumerate(
-            zip(map(self.results.get, self.points), self.signatures, strict=True)
-        ):
-            yield task, result if result and result[0] == signature else None
+        results, points, signatures = self.results, self.points, self.signatures
+        for task in self.sweep_order():
+            result = results.get(points[task])
+            yield task, result if result and result.signature == signatures[task] else None
 
     def successes(self) -> Iterator[tuple[int, Result]]:
-        return ((task, result) for task, result in self.outcomes() if result and not (result.extra and result.error))
+        if self.results:
+            for task, result in self.outcomes():
+                if result and not (result.extra and result.error):
+                    yield task, result
 
     def failures(self) -> Iterator[tuple[int, Result]]:
-        return ((task, result) for task, result in self.outcomes() if result and result.extra and result.error)
+        if self.failed:
+            for task, result in self.outcomes():
+                if result and result.extra and result.error:
+                    yield task, result
 
     def pending(self) -> list[int]:
+        if not self.results:
+            return list(self.sweep_order())
         return [task for task, result in self.outcomes() if result is None]
 
     def held_tasks(self) -> set[int]:
@@ -215,13 +220,14 @@ class Ledger:
             for row in record["rows"]:
                 self.on_their_way.pop(held.get(row[0], -1), None)
         results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
+        peaks: dict[int, int] = {}  # most are alike, and can share one object
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
             task = held.pop(attempt, None)
             if task is not None:
                 if extra and "recovered" in extra:
                     extra = {**extra, "limits": self.notes.get("limits")}
-                times = (started / 1e3 + skew, micros / 1e6)
-                fields = (signatures[task], host, attempt, *times, peak << 10, columns, log_at, out, err, extra)
+                start, seconds, size = started / 1e3 + skew, micros / 1e6, peaks.setdefault(peak, peak << 10)
+                fields = (signatures[task], host, attempt, start, seconds, size, columns, log_at, out, err, extra)
                 results[points[task]] = new(Result, fields)
                 if extra and "error" in extra:
                     self.failed[points[task]] = None

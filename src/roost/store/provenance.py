@@ -1,7 +1,5 @@
 """A step's provenance.json. The state folder has a copy, which tells roost's file from a user's of the same name."""
 
-from __future__ import annotations
-
 import json
 import os
 from typing import Any, NotRequired, TypedDict, cast

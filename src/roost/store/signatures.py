@@ -4,8 +4,6 @@ The digests say what went into a task. A condition says where it must have run (
 run after (`after STEP=DIGEST`).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,7 @@ from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.records import Result
 
-Outcomes = Sequence[tuple[int, Result | None]]
+Outcomes = Iterable[tuple[int, Result | None]]
 DETAILS = ("_status", "_host", "_seconds", "_peak_memory", "_error")
 Rows = Iterable[Mapping[str, str]]
 
@@ -28,11 +29,11 @@ class Table(NamedTuple):
     rows: Iterable[dict[str, str]]  # of values
 
 
-def column_names(outcomes: Outcomes, declared: Sequence[str] = ()) -> list[str]:
+def column_names(results: Iterable[Result | None], declared: Sequence[str] = ()) -> list[str]:
     """Declared ones, then the others in the order in which they first appear."""
     names = dict.fromkeys(declared)
     known = None  # matches the last shape seen, which spares taking most rows apart
-    for _, result in outcomes:
+    for result in results:
         if result and result.columns and not (known and known(result.columns)):
             found = values_in(result.columns)
             if not known or not found.keys() <= names.keys():
@@ -42,11 +43,15 @@ def column_names(outcomes: Outcomes, declared: Sequence[str] = ()) -> list[str]:
 
 
 def table_of(ledger: Ledger, outcomes: Outcomes, details: bool = False) -> Table:
+    tasks, results = array("L"), []  # a sixth of the memory that the pairs would take
+    for task, result in outcomes:
+        tasks.append(task)
+        results.append(result)
     rounds = ["round"] if ledger.notes.get("rounds") else []
-    names = [*ledger.names, *rounds, *column_names(outcomes, ledger.notes.get("columns", ()))]
+    names = [*ledger.names, *rounds, *column_names(results, ledger.notes.get("columns", ()))]
 
     def rows() -> Iterator[dict[str, str]]:
-        for task, result in outcomes:
+        for task, result in zip(tasks, results, strict=True):
             point, columns = ledger.points[task], result.columns if result else ""
             row = values_in(f"{point}\0{columns}" if point and columns else point or columns)
             if rounds:
@@ -59,7 +64,7 @@ def table_of(ledger: Ledger, outcomes: Outcomes, details: bool = False) -> Table
 def stored_table(step: StepLayout, details: bool) -> Table:
     """Of its successes, or with `details` of all its tasks."""
     ledger = replay(step.journal)
-    return table_of(ledger, list(ledger.outcomes() if details else ledger.successes()), details)
+    return table_of(ledger, ledger.outcomes() if details else ledger.successes(), details)
 
 
 def _details(result: Result | None) -> dict[str, str]:
@@ -100,7 +105,7 @@ def write_csv(path: Path, table: Table) -> None:
 
 def write_partial(folder: Path, ledger: Ledger) -> None:
     """The rows of a step that isn't whole."""
-    write_csv(folder / "results.partial.csv", table_of(ledger, list(ledger.successes())))
+    write_csv(folder / "results.partial.csv", table_of(ledger, ledger.successes()))
 
 
 def batches(rows: Rows) -> Iterator[list[Mapping[str, str]]]:
