@@ -14,6 +14,7 @@ from roost.protocol.orders import DropFiles, FetchFiles, SendHome
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result
 from roost.runner.awaiting import AwaitedFiles
 from roost.runner.background import Callbacks
+from roost.runner.copies_ahead import CopiesAhead
 from roost.runner.served_step import ServedStep
 from roost.runner.supply.held_files import HeldFiles
 from roost.runner.supply.inputs import Fetcher
@@ -33,6 +34,7 @@ class HeldSupply:
         """Files that no task waits for are fetched into `folder`."""
         self.files = HeldFiles(fetcher.home, fetcher.relay, callbacks, self._on_news)
         self._awaited = AwaitedFiles(self.files.paths)
+        self._ahead = CopiesAhead(self.files.paths)
         self._folder = folder
         self._calls = calls
         self._unasked: set[str] = set()
@@ -43,6 +45,7 @@ class HeldSupply:
             attempt, _, details = task
             if absent := self._awaited.wait_for_absent((step, attempt), details.get("inputs", ()) if details else ()):
                 self._unasked.update(absent)
+                self._ahead.begin(step, task)
             else:
                 ready.append(task)
         self._go_on(step, ready)
@@ -55,6 +58,7 @@ class HeldSupply:
             self.files.fetch(order, waiters[0][0].workspace.held if waiters else self._folder)
         else:
             self.files.drop(order.names)
+            self._ahead.drop(order.names)
             self._give_back(order.names)
 
     def ask_for_absent(self) -> None:
@@ -112,6 +116,7 @@ class HeldSupply:
         for step, attempt in self._awaited.on_arrived(name):
             if attempt in step.unfetched:
                 self._go_on(step, [step.unfetched[attempt]])
+        self._ahead.on_arrived(name)
 
     def _go_on(self, step: ServedStep, tasks: Sequence[QueuedTask]) -> None:
         for _, _, details in tasks:

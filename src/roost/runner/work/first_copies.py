@@ -1,5 +1,6 @@
 """The first task's copies of a step's large inputs. They are written while the blobs arrive, from the very bytes that
-have just been verified, so that the task can start as soon as the last has come."""
+have just been verified, so that the task can start as soon as the last has come. Likewise, the held files that
+a task already has are copied while it waits for the others."""
 
 from __future__ import annotations
 
@@ -8,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from roost.common.copying import clone, write_at
-from roost.common.manifest import LARGE_FILE, Entry, block_starts
+from roost.common.manifest import LARGE_FILE, Entry, block_starts, copy_file
 
 
 class FirstCopies:
@@ -50,6 +51,20 @@ class FirstCopies:
         else:
             os.rename(f"{path}~", path)
             del self._lacking[path]
+
+
+def make_first_copy(step_folder: str, entry: Entry, source: str) -> None:
+    """Of a held file. If that fails or is spoilt, the worker finds so for itself."""
+    path = _path(step_folder, entry)
+    with suppress(OSError):
+        if not os.path.exists(path) and copy_file(source, f"{path}~", entry.size) == entry.digest:
+            os.rename(f"{path}~", path)
+    _discard(path)
+
+
+def drop_first_copy(step_folder: str, entry: Entry) -> None:
+    with suppress(OSError):
+        os.unlink(_path(step_folder, entry))
 
 
 def take_first_copy(step_folder: str, entry: Entry, path: str) -> bool:

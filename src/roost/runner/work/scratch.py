@@ -243,12 +243,12 @@ class Scratch:
             return
         if entry.kind == URL:
             return self._downloads.copy(entry, path)
+        if entry.size > SMALL_FILE and self._first_copies and take_first_copy(self._first_copies, entry, path):
+            return
         if entry.target:
             return copy_held(entry, path)
         if entry.size > SMALL_FILE:
-            if not (self._first_copies and take_first_copy(self._first_copies, entry, path)):
-                _join_blobs(self._blobs, entry, path)
-            return
+            return _join_blobs(self._blobs, entry, path)
         with open(path, "xb") as file:
             for blob, offset, length in entry.pieces:
                 file.write(memoryview(self._blob(blob))[offset : offset + length])
