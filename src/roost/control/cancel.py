@@ -19,15 +19,16 @@ from roost.store.history import note_of_run
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.retirement import every_step
+from roost.store.states import read_run
 from roost.store.tables import write_partial
-from roost.view.status import presence_of, read_run
+from roost.view.status import presence_of
 
 
 def cancel(layout: Layout) -> bool:
     """Returns whether there was anything to stop."""
     was_here = is_locked(layout.lock) and _interrupt_holder(layout)
     run = read_run(layout)
-    if not (run and run["on_pool"]):
+    if not run.get("on_pool"):
         return was_here
     from roost.backends.condor.run_queue import RunQueue
 

@@ -11,7 +11,7 @@ from roost.store.checkpoints import Checkpoints
 from roost.store.journal import replay
 from roost.store.layout import KEPT, RETIRED, Layout, StepLayout
 from roost.store.retirement import delete, every_step, free_superseded, remove_if_empty, retire_absent, with_nested
-from roost.view.status import read_run
+from roost.store.states import read_run
 
 
 def clean(layout: Layout, results_too: bool) -> int:

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from roost.common.hosts import aliases, this_host
 from roost.errors import RoostError, suggestion
@@ -11,7 +10,8 @@ from roost.files import read_json
 from roost.plan.hosts import full_name
 from roost.store import states
 from roost.store.layout import Layout
-from roost.view.status import read_run, read_status
+from roost.store.states import LastRun, read_run
+from roost.view.status import read_status
 
 
 def drain(layout: Layout, name: str, wait: bool) -> list[str]:
@@ -30,8 +30,8 @@ def undrain(layout: Layout, name: str) -> None:
     (layout.drains / _among(layout.draining(), name, f"{name} isn't being drained")).unlink()
 
 
-def _last_run(layout: Layout) -> dict[str, Any]:
-    if (run := read_run(layout)) is None:
+def _last_run(layout: Layout) -> LastRun:
+    if not (run := read_run(layout)):
         raise RoostError(f"Nothing has run in {layout.results} yet.")
     return run
 
@@ -63,6 +63,6 @@ def _steps_needing(layout: Layout, host: str) -> Iterator[str]:
             if needed.get(host, True):  # until its steward has seen the marker
                 yield step.name
         elif step.state == states.WAITING and step.selected:
-            hosts = next(each["hosts"] for each in (read_run(inner) or {})["steps"] if each["name"] == own.name)
+            hosts = next(each["hosts"] for each in read_run(inner)["steps"] if each["name"] == own.name)
             if hosts is None or not set(hosts).isdisjoint(aliases(host)) or (step.kind == "tasks" and not has_others):
                 yield step.name

@@ -28,7 +28,8 @@ from roost.store.history import note_of_run
 from roost.store.layout import Layout
 from roost.store.owner import check_owner
 from roost.store.retirement import remove_if_empty, with_nested
-from roost.view.status import Presence, presence_of, read_run, read_status
+from roost.store.states import read_run
+from roost.view.status import Presence, presence_of, read_status
 from roost.view.summary import Status, Watcher
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def holding(layout: Layout) -> Iterator[None]:
             os.pwrite(lock, f"{this_host()} {os.getpid()}".encode().ljust(300), 0)  # for `cancel`
             stack.callback(os.ftruncate, lock, 0)  # or it might signal a process that has since taken the number
             earlier = read_run(layout)
-            presence = _presence_once_clear(layout) if earlier and earlier["on_pool"] else Presence(False)
+            presence = _presence_once_clear(layout) if earlier.get("on_pool") else Presence(False)
         except BlockingIOError:
             presence = Presence(True)
         except OSError as error:
@@ -59,7 +60,7 @@ def holding(layout: Layout) -> Iterator[None]:
         if presence.active:
             doubt = f" ({presence.doubt})" if presence.doubt else ""
             raise RoostError(f"Another run holds {layout.results}{doubt}. Wait for it, or stop it with `roost cancel`.")
-        if earlier and earlier["on_pool"]:
+        if earlier.get("on_pool"):
             from roost.backends.condor.run_queue import RunQueue
 
             RunQueue(layout, earlier["id"]).remove_orphans()

@@ -21,8 +21,8 @@ from roost.store.intermediates import entries_of
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
+from roost.store.states import read_run
 from roost.view.logs import TaskLog, find_step, matching_tasks, task_logs
-from roost.view.status import read_run
 
 
 def replay_task(origin: Origin, layout: Layout, name: str, wanted: Mapping[str, str] | None) -> TaskLog:
@@ -92,13 +92,13 @@ class _Replayer:
         origin, layout, trial = self._origin, self._layout, self._trial
         inner, step_layout = find_step(layout, name)
         if inner.results != layout.results:
-            outer = read_run(Layout(inner.results.parent)) or {}
-            file = next(step["file"] for step in outer["steps"] if step["name"] == inner.results.name)
+            outer = read_run(Layout(inner.results.parent))
+            file = next(step["file"] for step in outer["steps"] if step["name"] == inner.results.name) or ""
             origin = Origin(file, os.path.dirname(file))
         remove(str(trial.results))
         trial.create()
         trial.steps.mkdir()
-        options = Options((read_run(inner) or {})["overrides"], keep_scratch=True)
+        options = Options(read_run(inner)["overrides"], keep_scratch=True)
         run = Run(origin, trial.results, options, new_context(trial.results, False))
         step = run.spec.steps.get(step_layout.name)
         if not (step and step.stages):

@@ -8,7 +8,8 @@ from contextlib import suppress
 from roost.errors import StepFailed
 from roost.files import read_json
 from roost.store.layout import Layout
-from roost.view.status import Presence, presence_of, read_run, read_status
+from roost.store.states import read_run
+from roost.view.status import Presence, presence_of, read_status
 from roost.view.summary import Status, Watcher
 
 REFRESH = 0.5  # seconds between calls of a watcher
@@ -17,7 +18,7 @@ _LOOK_EVERY = 0.03
 
 def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
     """Until the run's results are final. The queue is asked when DAGMan's own log grows, and now and then."""
-    run = read_run(layout) or {}
+    run = read_run(layout)
     log, log_size = layout.dag_folder(run.get("id", "")) / "roost.dag.dagman.log", 0
     ended_before, presence = read_json(layout.ended), presence_of(layout)
     ask_at = show_at = 0.0
@@ -34,7 +35,7 @@ def wait_for(layout: Layout, watcher: Watcher | None) -> Status:
             presence, ask_at, pause = presence_of(layout), now + pause, min(pause * 4, 5)
         if now >= show_at or not presence.active:
             show_at = now + REFRESH
-            if run.get("on_pool") and (read_run(layout) or {}).get("id") != run["id"]:
+            if run.get("on_pool") and read_run(layout).get("id") != run["id"]:
                 raise StepFailed(f"{layout.results} was deleted, or used for another run, while this one was going on.")
             if watcher and presence.active:
                 show_at = now + show(watcher, layout, presence)

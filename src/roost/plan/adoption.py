@@ -82,8 +82,7 @@ def adopt_batch(run: Run, plan: Plan, journal: Journal) -> Decision:
     tasks = range(len(ledger.points), len(plan.points))
     if tasks or (plan.names, plan.labels) != (ledger.names, ledger.labels):
         _record_added(plan, journal)
-    if changed := {name: value for name, value in _row_notes(plan).items() if ledger.notes.get(name) != value}:
-        journal.commit({"is": "note", "notes": changed})
+    journal.note(_row_notes(plan))
     return adopt_added(run, plan, journal, tasks)
 
 
@@ -125,9 +124,7 @@ def _record_plan(journal: Journal, decision: Decision, is_new: bool, notes: Note
         record["digest"], record["definition"] = plan.digest, plan.definition
         record["excluded"], record["notes"] = list(_excluded(decision).items()), {**notes, "converged": False}
         journal.commit(record)
-    notes = {**notes, "converged": decision.has_converged and ledger.plan_mark()}
-    if changed := {name: value for name, value in notes.items() if ledger.notes.get(name) != value}:
-        journal.commit({"is": "note", "notes": changed})
+    journal.note({**notes, "converged": decision.has_converged and ledger.plan_mark()})
 
 
 def _leaving(decision: Decision) -> dict[str, Result]:
@@ -193,7 +190,7 @@ def _notes(run: Run, decision: Decision) -> Notes:
         "columns": declared_columns(step),
         "rounds": decision.rounds_key,
         "limits": limits_of(step),
-        "best": step.best and list(step.best),
+        "best": list(step.best) if step.best else None,
     }
     if ledger.old_epoch and "upgraded" not in ledger.notes:
         notes["upgraded"] = successes_digest(ledger)

@@ -28,7 +28,7 @@ class Rounds:
         self._most = plan.step.rounds.max
         self._layout = run.layout.step(plan.step.name)
         self._known = set(map(untyped, plan.points))
-        self._recollection = Recollection(plan, self.ledger.notes["rounds"])
+        self._recollection = Recollection(plan, self.ledger.notes["rounds"] or [])
 
     def ending(self) -> str | None:
         """How the rounds have ended, or None if another proposal is due."""
@@ -60,12 +60,11 @@ class Rounds:
         plan, ledger, start = self.plan, self.ledger, len(self.plan.points)
         if start + len(proposal.points) > MAX_POINTS:
             raise StepFailed(f"rounds: the step would pass the limit of {MAX_POINTS:,} points.")
-        if (loaded := {**ledger.notes["loaded"], **proposal.loaded}) != ledger.notes["loaded"]:
-            self.journal.commit({"is": "note", "notes": {"loaded": loaded}})
+        self.journal.note({"loaded": {**ledger.notes["loaded"], **proposal.loaded}})
         if proposal.excluded != ledger.excluded.get(len(plan.round_starts), []):
             self.journal.commit({"is": "exclude", "round": len(plan.round_starts), "points": proposal.excluded})
         if proposal.is_last:
-            self.journal.commit({"is": "note", "notes": {"converged": ledger.plan_mark()}})
+            self.journal.note({"converged": ledger.plan_mark()})
             return None
         self._known.update(map(untyped, proposal.points))
         plan.add(Points(tuple(proposal.names), proposal.points), is_proposal=True)

@@ -60,7 +60,7 @@ class Recollection:
 
     def accepted(self, ledger: Ledger) -> list[Proposal]:
         """For --accept: the ledger's proposals by round, as if today's code had made them."""
-        if not self._recorded or ledger.notes["rounds"][0] != self._proposer[0]:
+        if not self._recorded or (ledger.notes["rounds"] or [])[:1] != self._proposer[:1]:
             return []
         proposals = list(self._recorded.values())
         loaded = {path: self._digest(path) for path in proposals[0].loaded}

@@ -28,6 +28,7 @@ from roost.spec.sweep import Points
 from roost.store.blobs import collect_garbage
 from roost.store.layout import RUN_FORMAT, Layout
 from roost.store.retirement import open_nested, refuse_foreign_folder, retire_absent, with_nested
+from roost.store.states import LastRun, Outline, read_run
 
 
 class Options(NamedTuple):
@@ -202,7 +203,7 @@ class Run:
     def open_generated(self, step: Step) -> Run:
         """Freeze and begin an experiment that an earlier step wrote, unless an earlier steward has."""
         layout = self.layout.nested(step.name)
-        if self.context.on_pool and (read_json(layout.run) or {}).get("id") == self.id:
+        if self.context.on_pool and read_run(layout).get("id") == self.id:
             return Run.stored(layout.results, self.id)
         inner = self.nest(step)
         inner.freeze()
@@ -230,34 +231,40 @@ class Run:
             if any(secrets.values()):
                 write_json(self.layout.secrets, secrets)
             write_json(self.layout.snapshot, {**stored, "nested": list(self.nested), "reads": reads})
-        steps = [self._outline(step) for step in self.spec.steps.values()]
-        facts = {"id": self.id, "on_pool": self.context.on_pool, "host": this_host(), "started": time.time()}
-        flags = {"overrides": dict(self.options.overrides), "limit": self.options.limit, "set": self._shown_overrides()}
+        started = time.time()
         for inner in self.nested.values():
             inner.begin()
-        write_json(self.layout.run, {"format": RUN_FORMAT, **facts, **flags, "steps": steps})
+        record = LastRun(
+            format=RUN_FORMAT,
+            id=self.id,
+            on_pool=self.context.on_pool,
+            host=this_host(),
+            started=started,
+            overrides=dict(self.options.overrides),
+            set={name: self.censor.clean(value[1:]) for name, value in self.options.overrides.items()},
+            limit=self.options.limit,
+            steps=list(map(self._outline, self.spec.steps.values())),
+        )
+        write_json(self.layout.run, record)
 
     @cached_property
     def censor(self) -> Censor:
         """It knows the secrets of the steps that have been frozen, so use it only after `freeze`."""
         return Censor(self.spec)
 
-    def _shown_overrides(self) -> dict[str, str]:
-        texts = {name: value[1:] for name, value in self.options.overrides.items()}
-        return dict(self.censor.clean(texts)) if texts else {}
-
-    def _outline(self, step: Step) -> dict[str, Any]:
-        """What `status` and `drain` need to know of a step before it starts."""
+    def _outline(self, step: Step) -> Outline:
         plan = self.ready_plans.get(step.name)
-        hosts = self._hosts_needed(step, plan)
-        kind = "skip" if step.skip else "experiment" if step.experiment else "dag" if step.dag else "tasks"
-        selected = self._is_selected(step)
-        outline = {"name": step.name, "kind": kind, "after": step.after, "selected": selected, "hosts": hosts}
-        file = self.nested[step.name].origin.file if step.name in self.nested else None
-        return {**outline, "file": file, "total": len(plan.points) if plan else None}
+        return Outline(
+            name=step.name,
+            kind="skip" if step.skip else "experiment" if step.experiment else "dag" if step.dag else "tasks",
+            after=step.after,
+            selected=self._is_selected(step),
+            hosts=self._hosts_needed(step, plan),
+            file=self.nested[step.name].origin.file if step.name in self.nested else None,
+            total=len(plan.points) if plan else None,
+        )
 
     def _hosts_needed(self, step: Step, plan: Plan | None) -> list[str] | None:
-        """Those that it can't do without; None if that isn't known yet."""
         if step.skip or step.dag or step.name in self.nested or step.on == "submit":
             return []
         if plan and not step.rounds:

@@ -18,7 +18,8 @@ from roost.report.timeline import timeline
 from roost.store import states
 from roost.store.layout import Layout
 from roost.store.provenance import read_provenance
-from roost.view.status import read_run, read_status
+from roost.store.states import read_run
+from roost.view.status import read_status
 from roost.view.summary import StepStatus
 
 _PLOTS_IN_ALL, _INPUTS_IN_ALL, _MOST_OPEN = 240, 500, 12

@@ -114,12 +114,11 @@ class Conclusion:
                 )
             chosen = table_of(ledger, winners(ledger, best))._replace(names=table.names)
             write_csv(self.files.claim("best.csv"), chosen)
-        self.journal.commit({"is": "note", "notes": {"tables": [source, self._states(RESULT_FILES)]}})
+        self.journal.note({"tables": [source, self._states(RESULT_FILES)]})
 
     def _remove_merged(self) -> None:
         self.files.remove_merged()
-        if self.ledger.notes.get("merged"):
-            self.journal.commit({"is": "note", "notes": {"merged": None}})
+        self.journal.note({"merged": None})
 
     def _merge(self) -> None:
         from roost.steward.merge import merge_files
@@ -134,7 +133,7 @@ class Conclusion:
             return
         self._remove_merged()
         if results:
-            self.journal.commit({"is": "note", "notes": {"merged": [merge.file, "", None]}})
+            self.journal.note({"merged": [merge.file, "", None]})
             files = [f"{self.folder}/{result.get('folder')}/{merge.file}" for result in results]
             merge_files(self.run, self.plan, merge, files, self.files.claim(merge.file), self.stop)
             if not all(is_intact(self.folder / result.get("folder"), result) for result in results):
@@ -142,7 +141,7 @@ class Conclusion:
                 raise StepFailed(
                     'merge: its command altered the files in "$@", so their tasks must run again. Copy them instead.'
                 )
-            self.journal.commit({"is": "note", "notes": {"merged": [merge.file, source, self._states([merge.file])]}})
+            self.journal.note({"merged": [merge.file, source, self._states([merge.file])]})
 
     def _publish(self, destination: str) -> None:
         from roost.steward.publish import publish_step
@@ -151,5 +150,4 @@ class Conclusion:
         source = digest_of(destination, files, self._states(files))
         is_there = self.ledger.notes.get("published") == source and "://" in destination
         publish_step(self.run.top, self.folder, destination, self.run.spec.folder, is_there, self.plan.secrets)
-        if not is_there:
-            self.journal.commit({"is": "note", "notes": {"published": source}})
+        self.journal.note({"published": source})

@@ -34,7 +34,7 @@ def note_maker(plan: Plan, journal: Journal) -> None:
     makers = journal.ledger.notes.get("makers", [])
     maker = Maker(roost=VERSION, git=git_state(plan.spec))
     if not makers or makers[-1][1] != maker:
-        journal.commit({"is": "note", "notes": {"makers": [*makers, [journal.ledger.next_attempt, maker]]}})
+        journal.note({"makers": [*makers, [journal.ledger.next_attempt, maker]]})
 
 
 def record_provenance(plan: Plan, journal: Journal, layout: StepLayout, censor: Censor) -> None:
@@ -67,7 +67,7 @@ def record_provenance(plan: Plan, journal: Journal, layout: StepLayout, censor: 
         made_by=_batches(ledger),
     )
     write_provenance(layout, provenance)
-    journal.commit({"is": "note", "notes": {"provenance": source}})
+    journal.note({"provenance": source})
 
 
 def _without_rows(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -184,9 +184,10 @@ def first_key(proposer: Iterable[str], definition: str) -> str:
 
 def recorded_proposals(ledger: Ledger) -> dict[str, Proposal]:
     """By key, in order. The ledger only ever has rounds that were proposed from the results that it has."""
-    if not (ledger.notes.get("rounds") and ledger.points):
+    proposer = ledger.notes.get("rounds")
+    if not (proposer and ledger.points):
         return {}
-    key = first_key(ledger.notes["rounds"], parsed(ledger.signatures[0]).definition)
+    key = first_key(proposer, parsed(ledger.signatures[0]).definition)
     loaded, proposals = ledger.notes.get("loaded", {}), {}
     for number, (start, end) in enumerate(pairwise([*ledger.round_starts, len(ledger.points)])):
         points = ledger.points[start:end]

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from roost.errors import RoostError
 from roost.files import replacing
 from roost.store.ledger import Ledger
-from roost.store.records import Record, Result, StartRecord
+from roost.store.records import Notes, Record, Result, StartRecord
 
 FORMAT = 2
 
@@ -93,6 +93,11 @@ class Journal:
     def commit(self, record: Record) -> None:
         self.write([record])
         self.ledger.apply(record)
+
+    def note(self, notes: Notes) -> None:
+        """Commit those that have changed."""
+        if changed := {name: value for name, value in notes.items() if self.ledger.notes.get(name) != value}:
+            self.commit({"is": "note", "notes": cast(Notes, changed)})
 
     def write(self, records: Iterable[Record]) -> None:
         """Append records that the ledger already has."""

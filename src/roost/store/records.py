@@ -7,7 +7,6 @@ from roost.common.failure import TaskError
 
 PlanMark = list[int]  # the epoch in which the plan was made, and how many tasks it had by then
 Error = TaskError
-Notes = dict[str, Any]  # small facts about the step, by name
 NO_FILE = -1  # as the size of a folder or a link
 
 
@@ -91,6 +90,32 @@ class RetryState(NamedTuple):
 
 
 FIRST_TRY = RetryState()
+
+
+class Notes(TypedDict, total=False):
+    """Small facts about the step. A file's state is as `step_files.state_of` gives it."""
+
+    # From its plan
+    flags: str  # the last run whose --rerun and --accept have been applied
+    columns: list[str]  # as declared
+    limits: str  # a digest of its resources
+    best: list[Any] | None  # the fields of its `Best`
+    hosts: list[Any]  # a run, and the hosts' names as that found them
+    groups: list[Any]  # `files_per_task`, and the names of each task's files
+    swept: list[str]  # of a `for_each` step: the parameters that didn't come from a column
+    gaps: list[list[Any]]  # the fields of each `Loss` upstream of it
+    remark: str | None  # for its status
+    upgraded: str  # a digest of the successes that it had in format 1
+    makers: list[Any]  # for each version and commit that has run tasks: its first attempt, and its `Maker`
+    # Of its rounds
+    rounds: list[str] | None  # digests of round 0 and of the proposer
+    loaded: dict[str, str]  # a digest of each file that the proposer has read
+    converged: PlanMark | Literal[False]
+    # From its conclusion. Each has a digest of all that went into the files, which are made again if that changes
+    tables: list[Any]  # the digest, and the state of each of `RESULT_FILES`
+    merged: list[Any] | None  # the file's name, the digest, and a list of its one state
+    provenance: str
+    published: str
 
 
 class Tasks(TypedDict):

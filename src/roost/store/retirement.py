@@ -11,12 +11,12 @@ from pathlib import Path
 
 from roost.common.folders import remove, size_of
 from roost.errors import RoostError
-from roost.files import read_json
 from roost.store import superseded
 from roost.store.journal import Journal
 from roost.store.layout import KEPT, RETIRED, STATE, Layout, StepLayout
 from roost.store.outputs import Outputs
 from roost.store.provenance import withdraw_provenance
+from roost.store.states import read_run
 from roost.store.step_files import StepFiles
 
 
@@ -57,7 +57,7 @@ def retire_absent(layout: Layout, with_tasks: Collection[str], nested: Collectio
 
 def nested_names(layout: Layout) -> list[str]:
     """Of the nested experiments whose folders are in place."""
-    outlines = (read_json(layout.run) or {}).get("steps", ())
+    outlines = read_run(layout).get("steps", ())
     names = {outline["name"] for outline in outlines if outline["kind"] == "experiment"}  # roost 0.1 left no marks
     names.update(name for name in layout.step_names() if layout.step(name).nested_mark.exists())
     return [name for name in names if layout.nested(name).state.is_dir() and not layout.nested(name).is_outermost()]

@@ -1,12 +1,13 @@
-"""The states of a step, and what one step's state means for those after it."""
+"""The last run, the states of its steps, and what one step's state means for those after it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
+from roost.errors import RoostError
 from roost.files import read_json
-from roost.store.layout import Layout
+from roost.store.layout import RUN_FORMAT, Layout
 
 if TYPE_CHECKING:
     from roost.spec.model import Step
@@ -31,6 +32,40 @@ SOME_ROWS, ALL_ROWS = "some", "all"
 CONVERGED, REACHED_MAX, CUT_SHORT = "converged", "reached max", "cut short"
 
 
+class Outline(TypedDict):
+    """What `status` and `drain` need to know of a step before it starts."""
+
+    name: str
+    kind: str  # tasks, experiment, dag or skip
+    after: Sequence[str]
+    selected: bool  # by --only
+    hosts: list[str] | None  # those that it can't do without; None if that isn't known yet
+    file: str | None  # of a nested experiment
+    total: int | None
+
+
+class LastRun(TypedDict, total=False):
+    """What run.json holds."""
+
+    format: int
+    id: str
+    on_pool: bool
+    host: str
+    started: float
+    overrides: dict[str, str]  # values for vars
+    set: dict[str, str]  # their texts, without secrets; format 1 lacks this
+    limit: int | None
+    steps: list[Outline]
+
+
+def read_run(layout: Layout) -> LastRun:
+    """Empty if there has been none."""
+    run: LastRun = read_json(layout.run) or LastRun()
+    if run and run["format"] > RUN_FORMAT:
+        raise RoostError(f"{layout.results} was written by a newer roost. Upgrade roost to read it.")
+    return run
+
+
 def overall(states: Collection[str]) -> str:
     worst = min(states, key=BY_URGENCY.index, default=DONE)
     return {SKIPPED: DONE, POSTPONED: TRIAL}.get(worst, worst)
@@ -39,7 +74,7 @@ def overall(states: Collection[str]) -> str:
 def last_status(layout: Layout, name: str) -> dict[str, Any]:
     """What a step's last steward wrote, or for a nested experiment what its steps' stewards did."""
     own = read_json(layout.step(name).status) or {"run": None, "state": WAITING}
-    inner = read_json(layout.nested(name).run)
+    inner = read_run(layout.nested(name))
     if not inner or (own["run"] and own["started"] > inner["started"]):
         return own
     statuses = [(step["selected"], last_status(layout.nested(name), step["name"])) for step in inner["steps"]]

@@ -11,8 +11,9 @@ from roost.humanize import task_name
 from roost.store.journal import Reader, read_logs, replay
 from roost.store.layout import Layout, StepLayout
 from roost.store.ledger import Ledger
+from roost.store.states import read_run
 from roost.store.tables import cause_of
-from roost.view.status import presence_of, read_run
+from roost.view.status import presence_of
 
 
 class TaskLog(NamedTuple):
@@ -38,7 +39,7 @@ def find_step(layout: Layout, name: str) -> tuple[Layout, StepLayout]:
 
 
 def step_names(layout: Layout) -> Iterator[str]:
-    for step in (read_run(layout) or {}).get("steps", ()):
+    for step in read_run(layout).get("steps", ()):
         if step["kind"] == "experiment":
             yield from (f"{step['name']}/{name}" for name in step_names(layout.nested(step["name"])))
         else:
@@ -88,7 +89,7 @@ def follow(layout: Layout, name: str, wanted: Mapping[str, str]) -> Iterator[Tas
     step = layout.find(name)[1]
     reader, task, last, checked_at = Reader(step.journal), None, None, 0.0
     while True:
-        ledger, run = reader.catch_up(), (read_run(layout) or {}).get("id", "")
+        ledger, run = reader.catch_up(), read_run(layout).get("id", "")
         is_current = (read_json(step.status) or {}).get("run") == run and ledger.session.startswith(run)
         if task is None and is_current and ledger.points:
             tasks, held = matching_tasks(ledger, wanted), ledger.held_tasks()

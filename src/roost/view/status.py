@@ -5,18 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from roost.errors import RoostError
 from roost.files import is_locked, read_json
 from roost.store import states
-from roost.store.layout import RUN_FORMAT, Layout
+from roost.store.layout import Layout
+from roost.store.states import LastRun, Outline, read_run
 from roost.view.summary import NOT_STARTED, Status, StepStatus
-
-
-def read_run(layout: Layout) -> dict[str, Any] | None:
-    run: dict[str, Any] | None = read_json(layout.run)
-    if run and run["format"] > RUN_FORMAT:
-        raise RoostError(f"{layout.results} was written by a newer roost. Upgrade roost to read it.")
-    return run
 
 
 class Presence(NamedTuple):
@@ -31,7 +24,7 @@ class Presence(NamedTuple):
 
 def presence_of(layout: Layout) -> Presence:
     run = read_run(layout)
-    if not (run and run["on_pool"]):
+    if not run.get("on_pool"):
         return Presence(is_locked(layout.lock))
     from roost.backends.condor import dag_waits, tools
     from roost.backends.condor.run_queue import RunQueue
@@ -59,7 +52,7 @@ def presence_of(layout: Layout) -> Presence:
     return Presence(bool(jobs), holds, waits=list(dag_waits.why_idle(jobs, layout.dag_folder(run["id"]))))
 
 
-def _stewards_last_words(layout: Layout, run: dict[str, Any]) -> str | None:
+def _stewards_last_words(layout: Layout, run: LastRun) -> str | None:
     """Why a steward on a pool never started, or ended before it could say so in any step's status."""
     if not run["on_pool"]:
         return None
@@ -74,7 +67,7 @@ def _stewards_last_words(layout: Layout, run: dict[str, Any]) -> str | None:
 def read_status(layout: Layout, presence: Presence | None = None) -> Status:
     presence = presence or presence_of(layout)
     run = read_run(layout)
-    if run is None:
+    if not run:
         return Status(NOT_STARTED, [], presence.active, results=str(layout.results))
     steps = list(_steps(layout, run, presence, ""))
     found = [step.state for step in steps if step.selected and "/" not in step.name]
@@ -89,7 +82,7 @@ def read_status(layout: Layout, presence: Presence | None = None) -> Status:
     )
 
 
-def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str) -> Iterator[StepStatus]:
+def _steps(layout: Layout, run: LastRun, presence: Presence, prefix: str) -> Iterator[StepStatus]:
     known: dict[str, str] = {}
     for outline in run["steps"]:
         name = outline["name"]
@@ -112,13 +105,9 @@ def _steps(layout: Layout, run: dict[str, Any], presence: Presence, prefix: str)
             yield child._replace(state=step.state, waits=[]) if held_up and child.selected else child
 
 
-def _described(
-    outline: dict[str, Any], facts: dict[str, Any], children: list[StepStatus], presence: Presence
-) -> StepStatus:
-    fields = {
-        key: value for key, value in {"state": states.WAITING, **outline, **facts}.items() if key in StepStatus._fields
-    }
-    step = StepStatus(**{**fields, "hosts": facts.get("hosts", {})})
+def _described(outline: Outline, facts: dict[str, Any], children: list[StepStatus], presence: Presence) -> StepStatus:
+    known = {**outline, "state": states.WAITING, "hosts": {}, **facts}  # an outline's hosts are another matter
+    step = StepStatus(**{key: value for key, value in known.items() if key in StepStatus._fields})
     if children:
         found = {child.state for child in children if child.selected}
         going = presence.active and (states.RUNNING in found or (states.WAITING in found and len(found) > 1))
