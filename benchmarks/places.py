@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ PEAK = "peak MiB"  # of the largest single process
 THROUGH_AP = "MiB through the access point"
 FROM_AP = "MiB from it"
 ON_NETWORK = "MiB on the network"
+CYCLE_DELAY = 20  # the least seconds between two negotiations, with HTCondor's own timers
 DRIVERS = Path(__file__).parent / "drivers"
 
 
@@ -142,6 +144,12 @@ class OnPool(Place):
 
     def _popen(self, argv: Sequence[Word]) -> "subprocess.Popen[str]":
         return self.pool.popen(argv, cwd=self.folder, env=self.env)
+
+
+def let_negotiator_rest(place: Place) -> None:
+    """A pool negotiates as it starts, and won't again so soon. A contender would pay for whatever is left of that."""
+    if pool_of(place).site.stock:
+        time.sleep(CYCLE_DELAY)
 
 
 def pool_of(place: Place) -> Pool:

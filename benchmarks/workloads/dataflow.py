@@ -8,7 +8,7 @@ from benchmarks import graphs, install
 from benchmarks.contenders import roost
 from benchmarks.contest import ROOST, Contest, Sizes, Target, at_most, speedup
 from benchmarks.graphs import MB, Graph
-from benchmarks.places import DRIVERS, THROUGH_AP, Place, Sample, expect, pool_of
+from benchmarks.places import DRIVERS, THROUGH_AP, Place, Sample, expect, let_negotiator_rest, pool_of
 from benchmarks.workloads import STANDARD_SITE
 from benchmarks.workloads.steps import NEGOTIATIONS, negotiations
 
@@ -46,6 +46,7 @@ def contests(size: Sizes) -> Iterator[Contest]:
 
 def _with_roost(graph: Graph, place: Place) -> Sample:
     place.write("lengths.csv", graph.rows)
+    let_negotiator_rest(place)
     sample = roost.run(place, graph.experiment)
     _check(graph, [int(row["value"]) for row in roost.rows(place, graph.last_step)])
     sample.figures[NEGOTIATIONS] = negotiations(place)
@@ -56,7 +57,9 @@ def _with_peer(name: str, graph: Graph, place: Place) -> Sample:
     site = pool_of(place).site
     place.write("task.json", json.dumps({"hosts": site.hosts, "cores": site.cpus, "tasks": graph.tasks}))
     place.write("driver.py", (DRIVERS / f"graph_with_{name}.py").read_text())
-    sample = place.time(install.peer(name) / "python", "driver.py")
+    python = install.peer(name) / "python"
+    let_negotiator_rest(place)
+    sample = place.time(python, "driver.py")
     report = json.loads(place.read("answers.json"))
     _check(graph, report["answers"])
     return Sample(sample.started, report["finished"], sample.figures)

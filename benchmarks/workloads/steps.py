@@ -2,18 +2,16 @@
 
 import itertools
 import json
-import time
 from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.contenders import roost
 from benchmarks.contest import ROOST, Contest, Sizes, at_most, within
-from benchmarks.places import Place, Sample, expect
+from benchmarks.places import CYCLE_DELAY, Place, Sample, expect, let_negotiator_rest
 from benchmarks.workloads import SLOTS, STANDARD_SITE
 
 JOBS, NEGOTIATIONS = "jobs", "negotiations"
 _SITE = {**STANDARD_SITE, "config": "", "stock": True}
-_CYCLE_DELAY = 20  # the least seconds between two negotiations
 
 
 def contests(size: Sizes) -> Iterator[Contest]:
@@ -26,7 +24,7 @@ def contests(size: Sizes) -> Iterator[Contest]:
 
 def _in_a_row(count: int, seconds: float, place: Place) -> Sample:
     keys = {"count": SLOTS, "run": f'sleep {seconds}; echo "$i"', "columns": ["value"]}
-    time.sleep(_CYCLE_DELAY)  # a pool negotiates as it starts, and won't again so soon
+    let_negotiator_rest(place)
     sample = roost.run(place, "".join(roost.step(f"s{n}", after=[f"s{n - 1}"][:n], **keys) for n in range(count)))
     expect(all(len(roost.rows(place, f"s{n}")) == SLOTS for n in range(count)), "rows are missing")
     sample.figures |= {JOBS: len(_starts(place)), NEGOTIATIONS: negotiations(place)}
@@ -35,7 +33,7 @@ def _in_a_row(count: int, seconds: float, place: Place) -> Sample:
 
 def negotiations(place: Place) -> int:
     """That started runners."""
-    return 1 + sum(after - before > _CYCLE_DELAY / 2 for before, after in itertools.pairwise(_starts(place)))
+    return 1 + sum(after - before > CYCLE_DELAY / 2 for before, after in itertools.pairwise(_starts(place)))
 
 
 def _starts(place: Place) -> list[float]:
