@@ -76,3 +76,17 @@ def test_an_input_keeps_its_date_and_a_write_still_shows(tmp_path, offset):
         assert (path.read_bytes(), path.stat().st_mtime_ns, scratch.is_untouched("f")) == (b"content", date, True)
         path.write_bytes(b"CONTENT")
         assert not scratch.is_untouched("f") and not scratch.is_untouched(".")
+
+
+def test_a_crowded_folder_is_not_listed_to_clear_what_a_task_left_in_it(tmp_path, monkeypatch):
+    (tmp_path / BLOB).write_bytes(b"content")
+    scratch = Scratch(str(tmp_path / "scratch"), str(tmp_path), [file(f"d/{n}") for n in range(100)], reused=True)
+    scratch.prepare()
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
+    for task in range(3):
+        (tmp_path / "scratch/d/left").write_text("behind")
+        scratch.prepare([file(f"d/own{task}")])
+    scratch.close()
+    assert not listed
+    assert set(listdir(tmp_path / "scratch/d")) == {"own2", *map(str, range(100))}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from roost.plan.row_tasks import Delivery
-from roost.plan.rows import RowNews, heading_of, rows_of
+from roost.plan.rows import Heading, RowNews, heading_of, rows_of
 from roost.steward.order import Node
 from roost.store.ledger import Ledger
 from roost.store.outputs import folder_name
@@ -21,6 +21,7 @@ class Outlet:
         self._node = node
         self._ledger = ledger
         self._news: list[RowNews] = []
+        self._heading: Heading | None = None  # the last that was told
         self._is_told = bytearray()  # for each task, whether its row has been
         self._unconfirmed: dict[int, int] = {}  # the attempts of such rows, by task
         ledger.just_finished = []
@@ -72,7 +73,10 @@ class Outlet:
         news = RowNews(heading_of(self._node.step, ledger), rows_of(ledger, successes), arrived=arrived)
         if self._node.feeds_a_group:  # no other step has a use for promises
             news = news._replace(promised=promised, kept=[*kept, *(row.point for row in news.rows)])
-        self._news.append(news)
+        # News of nothing would pass down a whole chain of steps, each time that one of them got a task.
+        if news.heading != self._heading or news.rows or news.arrived or news.promised or news.kept:
+            self._heading = news.heading
+            self._news.append(news)
 
     def _early_result(self, task: int) -> Result:
         result = self._ledger.on_their_way[task]

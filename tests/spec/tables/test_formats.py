@@ -149,6 +149,18 @@ def test_a_merged_cell_belongs_to_each_of_its_rows(folder):
     assert rows_of("t.xlsx") == ["lane sample", "i1|sliver", "i2|sliver", "i3|slung"]
 
 
+def test_blank_cells_with_a_style_do_not_have_a_workbook_read_again(folder, monkeypatch):
+    book = openpyxl.Workbook()
+    for row in (["n", "note"], [1, None], [2, "odd"]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"
+    book.save("t.xlsx")
+    readings, load = [], openpyxl.load_workbook
+    monkeypatch.setattr(openpyxl, "load_workbook", lambda file, **keys: readings.append(keys) or load(file, **keys))
+    assert rows_of("t.xlsx") == ["n note", "i1|s", "i2|sodd"]
+    assert len(readings) == 1
+
+
 def test_one_of_several_sheets_must_be_chosen(folder):
     workbook(Notes=[["hello"]], Runs=[["n"], [1]])
     assert '"Notes", "Runs". Choose one: sheet = ' in folder.refusal(rows_of, "t.xlsx")

@@ -61,10 +61,18 @@ class Changes(_Watcher):
     def watch(self, path: str, is_folder: bool) -> None:
         self._add(path, _ATTRIB | _SELF | (_ENTRIES if is_folder else _MODIFY | _CLOSE_WRITE))
 
-    def take(self) -> set[str] | None:
-        """The paths that may have changed since the last call. None if any of them may have."""
+    def take(self) -> dict[str, set[str]] | None:
+        """The paths that may have changed since the last call, each with the names in it that may have.
+
+        None if any of them may have.
+        """
         events = self._events()
-        return None if events is None else {path for path, _ in events}
+        if events is None:
+            return None
+        changed: dict[str, set[str]] = {}
+        for path, name in events:
+            changed.setdefault(path, set()).add(name)
+        return changed
 
 
 class Openings(_Watcher):

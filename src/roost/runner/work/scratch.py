@@ -97,6 +97,7 @@ class Scratch:
         self._states: dict[str, _State | None] = {}
         self._past = time.time_ns() - _HOUR  # for what has no date of its own
         self._last_blob = ("", b"")
+        self._new_names: dict[str, set[str]] = {}  # all that folders may have gained, where that is known
         self._changes = Changes() if reused and len(common) >= _MANY else None
 
     def share_downloads(self, step_folder: str, environment: Mapping[str, str]) -> None:
@@ -137,10 +138,10 @@ class Scratch:
         if not (entry and old and (new := _state(path))) or (old.mode, old.inode) != (new.mode, new.inode):
             return False
         if entry.kind == FOLDER:
-            names = os.listdir(path)
-            if old != new and len(names) != sum(os.path.dirname(other) == path for other in self._placed):
+            inside = {f"{path}/{name}" for name in os.listdir(path)}
+            if not (inside <= self._placed.keys() and all(map(self.is_untouched, inside))):
                 return False
-            return all(self.is_untouched(f"{path}/{name}") for name in names)
+            return old == new or len(inside) == sum(os.path.dirname(other) == path for other in self._placed)
         if entry.kind == LINK:
             return old == new and (not os.path.isfile(path) or self.is_untouched(os.path.realpath(path)))
         # A new hard link changes the state too.
@@ -172,10 +173,12 @@ class Scratch:
         return [path for path in {*old, *new} if old.get(path) != new.get(path)]
 
     def _touched(self) -> list[str]:
+        self._new_names = {}
         if self._changes and (suspects := self._changes.take()) is not None:
             states = {path: (self._states[path], _state(path)) for path in suspects if path in self._states}
             # When a folder is moved, nothing tells of what was in it.
             if not any(_is_replaced_folder(old, new) for old, new in states.values()):
+                self._new_names = {path: suspects[path] - {""} for path in states}
                 return [path for path, (old, new) in states.items() if old != new]
         touched = []
         for path, state in self._states.items():
@@ -230,7 +233,8 @@ class Scratch:
         if state.mode & 0o700 != 0o700:
             os.chmod(path, 0o700)
         cleared = 0
-        for name in os.listdir(path):
+        names = self._new_names[path] if path in self._new_names else os.listdir(path)
+        for name in names:
             if (stranger := f"{path}/{name}") not in wanted:
                 with suppress(OSError):
                     cleared += size_of(stranger)

@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -84,33 +84,46 @@ def _open(data: bytes, values: bool) -> Any:
 
 
 def _read(data: bytes, reading: Reading) -> list[Row]:
-    from openpyxl.cell.read_only import EMPTY_CELL
-
     rows: dict[int, list[str]] = {}
-    valueless = set()
+    valueless: dict[int, list[int]] = {}  # by line: the places of cells that are there, with nothing in them
     with _open(data, values=True) as book:
         sheet = _chosen_sheet(book, reading)
         for line, cells in _rows(sheet, reading):
-            rows[line] = ["" if cell.value is None else _text(cell) for cell in cells]
-            if any(cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str" for cell in cells):
-                valueless.add(line)
-        _fill_merged(sheet, rows)
-    if valueless:
+            rows[line] = texts = ["" if cell.value is None else _text(cell) for cell in cells]
+            if "" in texts and (places := list(_valueless(cells))):
+                valueless[line] = places
+        merged, has_formulas = _scan(sheet)
+        _fill_merged(merged, rows)
+    if valueless and has_formulas:
         for line, place in _formulas(data, sheet.title, valueless, reading):
             problem = "a formula has no saved value. Open the workbook in a spreadsheet program, and save it."
             rows[line][place] = rows[line][place] or _ERROR + problem
     return [Row(line, cells[: Row(line, cells).width]) for line, cells in rows.items() if any(cells)]
 
 
-def _fill_merged(sheet: Any, rows: dict[int, list[str]]) -> None:
-    """A cell that is merged down several rows belongs to each. In read-only mode openpyxl doesn't list them."""
-    from openpyxl.utils.cell import range_boundaries
+def _valueless(cells: Sequence[Any]) -> Iterator[int]:
+    from openpyxl.cell.read_only import EMPTY_CELL
 
-    ranges, text = set(), b""
+    for place, cell in enumerate(cells):
+        if cell.value is None and cell is not EMPTY_CELL and cell.data_type != "str":
+            yield place
+
+
+def _scan(sheet: Any) -> tuple[set[bytes], bool]:
+    """The merged ranges, which openpyxl doesn't list in read-only mode, and whether there may be formulas."""
+    ranges, text, has_formulas = set(), b"", False
     with sheet._get_source() as source:
         while chunk := source.read(2**20):
             text = text[-100:] + chunk
             ranges.update(re.findall(rb'mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', text))
+            has_formulas = has_formulas or bool(re.search(rb"f(?<=[<:\0]f)[\s/>\0]", text))  # NULs are UTF-16's
+    return ranges, has_formulas
+
+
+def _fill_merged(ranges: set[bytes], rows: dict[int, list[str]]) -> None:
+    """A cell that is merged down several rows belongs to each."""
+    from openpyxl.utils.cell import range_boundaries
+
     last = max(rows, default=0)
     for each in ranges:
         column, top, _, bottom = range_boundaries(each.decode())
@@ -121,16 +134,11 @@ def _fill_merged(sheet: Any, rows: dict[int, list[str]]) -> None:
                 rows[line][column - 1] = merged[0]
 
 
-def _formulas(data: bytes, title: str, lines: Collection[int], reading: Reading) -> Iterator[tuple[int, int]]:
+def _formulas(data: bytes, title: str, among: Mapping[int, list[int]], reading: Reading) -> Iterator[tuple[int, int]]:
     """A library that writes a formula doesn't work it out, and its cell then looks just like an empty one."""
-    with _open(data, values=False) as formulas, _open(data, values=True) as values:
-        for (line, cells), (_, results) in zip(
-            *(_rows(book[title], reading) for book in (formulas, values)), strict=True
-        ):
-            if line in lines:
-                for place, (cell, result) in enumerate(zip(cells, results, strict=True)):
-                    if cell.data_type == "f" and result.data_type != "str":
-                        yield line, place
+    with _open(data, values=False) as book:
+        for line, cells in _rows(book[title], reading):
+            yield from ((line, place) for place in among.get(line, ()) if cells[place].data_type == "f")
 
 
 def _rows(sheet: Any, reading: Reading) -> Iterator[tuple[int, Any]]:
