@@ -166,7 +166,7 @@ def test_a_free_core_goes_to_the_later_step_of_a_stream_and_an_unrelated_step_ke
     assert [len(rig.tasks("a", step)) for step in ("maker", "reader", "other")] == [0, 2, 2]
 
 
-def test_a_streams_first_step_is_hurried_once_all_its_tasks_are_handed_out():
+def test_a_streams_first_step_is_hurried_once_few_tasks_are_left():
     for tasks, hurried in [(99, []), (9, [("maker", "a")])]:
         rig = Rig(a=1)
         rig.open(tasks, "maker")
@@ -175,6 +175,14 @@ def test_a_streams_first_step_is_hurried_once_all_its_tasks_are_handed_out():
         rig.open(5, "reader", upstream=frozenset(["maker"]))
         rig.wait(2)
         assert [(each.step, each.runner) for each in rig.take(Hurry)] == hurried
+
+
+def test_a_free_core_goes_to_the_last_tasks_of_an_earlier_step():
+    rig = Rig(a=2)
+    rig.open(2, "maker")
+    rig.open(9, "reader", upstream=frozenset(["maker"]))
+    rig.join("a")
+    assert (rig.tasks("a", "maker"), rig.tasks("a", "reader")) == ([0, 1], [])
 
 
 def test_a_later_step_is_queued_ahead_of_the_tasks_that_an_earlier_one_has_in_hand():

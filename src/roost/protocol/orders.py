@@ -54,9 +54,10 @@ class TakeBack(NamedTuple):
 
 
 class Hurry(NamedTuple):
-    """A step's last tasks have been handed out. They now go before those that take its rows, not after."""
+    """Whether a step is down to its last tasks, which go before those that take its rows."""
 
     step: str
+    is_hurried: bool
 
 
 class CloseStep(NamedTuple):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from roost.common.resources import Resources, tasks_fitting
+from roost.common.streams import giving_way
 
 
 class Demand(NamedTuple):
@@ -21,10 +22,11 @@ class Demand(NamedTuple):
 def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
     """A step's name for each task to start, in order."""
     waiting = {demand.step: demand for demand in demands if demand.tasks > 0}
+    hurried = {step for step, demand in waiting.items() if demand.is_hurried}
     starts: list[str] = []
     while waiting and free.cpus:
-        giving_way = _giving_way(waiting)
-        demand = min(waiting.values(), key=lambda each: (each.step in giving_way, each.cores, each.last_start))
+        last = giving_way({step: each.upstream for step, each in waiting.items()}, hurried)
+        demand = min(waiting.values(), key=lambda each: (each.step in last, each.cores, each.last_start))
         del waiting[demand.step]
         if tasks_fitting(demand.need, free):
             starts.append(demand.step)
@@ -36,8 +38,3 @@ def share_out(demands: Iterable[Demand], free: Resources) -> list[str]:
             # the tasks that have just started anyway, so more of the same cost it little.
             waiting = {step: each for step, each in waiting.items() if step in starts}
     return starts
-
-
-def _giving_way(waiting: Mapping[str, Demand]) -> set[str]:
-    pairs = [(waiting[name], later) for later in waiting.values() for name in later.upstream if name in waiting]
-    return {later.step if earlier.is_hurried else earlier.step for earlier, later in pairs}

@@ -257,7 +257,7 @@ class Supervisor:
                 self._answer_tickets(order)
             elif step := self._steps.by_name.get(order.step):
                 if isinstance(order, Hurry):
-                    step.is_hurried = True
+                    step.is_hurried = order.is_hurried
                 else:
                     step.followed.setdefault(order.attempt, [])
         self._steps.held.ask_for_absent()

@@ -45,6 +45,7 @@ class TakeBack(NamedTuple):
 class Hurry(NamedTuple):
     step: str
     runner: str
+    is_hurried: bool
     reason: str
 
 

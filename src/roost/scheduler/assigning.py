@@ -6,6 +6,7 @@ from functools import partial
 
 from roost.common.hosts import aliases
 from roost.common.resources import Resources, tasks_fitting
+from roost.common.streams import giving_way
 from roost.scheduler.actions import Hurry, Open
 from roost.scheduler.backlog import Place
 from roost.scheduler.nearness import Nearness, Scope
@@ -28,6 +29,7 @@ class Assignment:
         self._nearness = Nearness(context, steps, runners)
         self._waiting = [step for step in steps if step.backlog.size]
         self._left = {step: step.unfinished for step in steps}
+        self._hurried = _nearly_done(steps, sum(runner.allocation.cpus for runner in runners))
         self._rates: dict[StepTasks, float] = {}
         self._cores = dict.fromkeys(self._waiting, 0)  # in use; they matter only when steps compete
         if len(self._waiting) > 1:
@@ -45,13 +47,13 @@ class Assignment:
             for share in step.shares.values():
                 self._top_up(step, share)
         for step in self._waiting:
-            if step.policy.upstream:
+            if step.policy.upstream or step.name in self._hurried:
                 self._queue_ahead(step)
         if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
             for step in self._steps:
                 self._take_back_for(idle, step)
                 self._call_off_moves(idle, step)
-        self._hurry_last_tasks()
+        self._tell_of_hurry()
 
     def _fill_from_afar(self, runners: list[Runner]) -> None:
         """Each runner has had first call on the tasks whose files it holds."""
@@ -69,8 +71,8 @@ class Assignment:
         steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
         picked: dict[StepTasks, list[int]] = {}
         while steps and free.cpus > 0 and not runner.is_exclusive:
-            giving_way = {name for each in steps for name in each.policy.upstream}
-            step = min(steps, key=lambda step: (step.name in giving_way, self._turn_of(step, runner)))
+            last = giving_way({each.name: each.policy.upstream for each in steps}, self._hurried)
+            step = min(steps, key=lambda step: (step.name in last, self._turn_of(step, runner)))
             count = self._room_for(step, runner, free, len(picked.get(step, ())))
             if len(steps) > 1:
                 count = min(count, 1)
@@ -110,32 +112,33 @@ class Assignment:
             self._assign(step, runner, tasks, "it would run out before its next report was answered")
 
     def _queue_ahead(self, step: StepTasks) -> None:
-        """Where an earlier step of its stream has tasks in hand, no core comes free. The runner starts these first."""
+        """Where a step that gives way to it has tasks in hand, no core comes free. The runner starts these first."""
         for runner in self._runners:
             if not step.backlog.size:
                 return
             if runner.id in step.ledger.held or runner.is_exclusive or not step.may_use(runner):
                 continue
-            if any(share.spare() for name, share in runner.shares.items() if name in step.policy.upstream):
+            if any(share.spare() for name, share in runner.shares.items() if self._goes_before(step, name, share)):
                 count = min(
                     step.capacity_on(runner), self._nearness.room_for_makers(step, step.shares.get(runner.id), 0)
                 )
                 if tasks := self._pick(step, runner, count, is_busy=True):
-                    self._assign(step, runner, tasks, "they go before an earlier step's tasks")
+                    self._assign(step, runner, tasks, "they go before another step's tasks")
                     self._top_up(step, step.shares[runner.id])
 
-    def _hurry_last_tasks(self) -> None:
-        """If a stream's last samples gave way to all others, they would go through it with most cores idle."""
-        unfinished = {step.name for step in self._steps}
+    def _goes_before(self, step: StepTasks, other: str, share: Share) -> bool:
+        if other in step.policy.upstream:
+            return other not in self._hurried
+        return step.name in share.upstream and step.name in self._hurried
+
+    def _tell_of_hurry(self) -> None:
         for step in self._steps:
-            is_first = unfinished.isdisjoint(step.policy.upstream)
-            if step.backlog.size or not is_first:
-                continue
+            is_hurried = step.name in self._hurried
             for share in step.shares.values():
-                gives_way = any(step.name in other.upstream for other in share.runner.shares.values())
-                if gives_way and share.held and not share.is_hurried and share.runner.is_serving:
-                    share.is_hurried = True
-                    self._context.actions.append(Hurry(step.name, share.runner.id, "all its tasks are handed out"))
+                if share.is_hurried != is_hurried and share.held and share.runner.is_serving:
+                    share.is_hurried = is_hurried
+                    reason = f"it has {'few' if is_hurried else 'many'} tasks left"
+                    self._context.actions.append(Hurry(step.name, share.runner.id, is_hurried, reason))
 
     def _should_yield(self, step: StepTasks, runner: Runner) -> bool:
         """Whether to let the step's tasks run out here, so that another step gets its turn."""
@@ -224,6 +227,13 @@ class Assignment:
             serving = [share for share in step.shares.values() if share.runner.is_serving]
             self._rates[step] = sum(rate_of(share, self._context.now) for share in serving)
         return self._rates[step]
+
+
+def _nearly_done(steps: Collection[StepTasks], cores: int) -> set[str]:
+    """Those that stream to another, and of which, as of every step before them, a turn of the cores is left to give."""
+    far_off = {step.name for step in steps if step.backlog.size > cores}
+    streaming = {name for step in steps for name in step.policy.upstream} - far_off
+    return {step.name for step in steps if step.name in streaming and far_off.isdisjoint(step.policy.upstream)}
 
 
 def _is_ready(runner: Runner) -> bool:

@@ -100,7 +100,7 @@ class Exchange:
             case actions.TakeBack():
                 self.post(action.runner, orders.TakeBack(action.step, action.tasks))
             case actions.Hurry():
-                self.post(action.runner, orders.Hurry(action.step))
+                self.post(action.runner, orders.Hurry(action.step, action.is_hurried))
             case actions.Close():
                 self.post(action.runner, orders.CloseStep(action.step))
             case actions.FetchFiles() | actions.SendHome() | actions.DropFiles():
