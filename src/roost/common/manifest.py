@@ -51,7 +51,7 @@ def entries_from(plain: Iterable[Sequence[Any]]) -> list[Entry]:
 
 def plain_entries(entries: Iterable[Entry]) -> list[tuple[Any, ...]]:
     """For `marshal`, which takes no named tuples."""
-    return [tuple(entry._replace(pieces=list(map(tuple, entry.pieces)))) for entry in entries]  # type: ignore[arg-type]
+    return [(*facts, list(map(tuple, pieces)), target) for *facts, pieces, target in entries]
 
 
 def blobs_in(entries: Iterable[Entry]) -> list[str]:
@@ -89,7 +89,11 @@ def read_blocks(path: str, size: int, hashes: bool = True) -> Iterator[Block]:
 
 def file_digest(path: str) -> str:
     """The digest that the file would have as an input."""
-    size = os.path.getsize(path)
+    import hashlib
+
+    with open(path, "rb", buffering=0) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= SMALL_FILE:
+            return hashlib.sha256(file.readall()).hexdigest()
     return digest_of_blocks((block.digest for block in read_blocks(path, size)), size)
 
 

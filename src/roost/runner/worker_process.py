@@ -12,7 +12,7 @@ from roost.runner.slot import FRAME, Slot
 from roost.runner.spawner import Child
 from roost.runner.worker_protocol import JoinStep, TakeTurn
 
-_HALF_A_PIPE = 32768
+_PIPE = 1 << 16  # bytes that one holds
 
 
 class WorkerProcess:
@@ -50,7 +50,7 @@ class WorkerProcess:
 
     def read(self) -> list[Result] | None:
         """None if it has died."""
-        chunk = os.read(self.child.replies, 1 << 20)
+        chunk = os.read(self.child.replies, _PIPE)
         if not chunk:
             return None
         data, start, results = self._unread + chunk, 0, []
@@ -66,7 +66,7 @@ class WorkerProcess:
                 self.has_started = self.has_joined = True
             start = end
         self._unread = data[start:]
-        self.is_gushing = len(chunk) > _HALF_A_PIPE or bool(self._unread)
+        self.is_gushing = len(chunk) > _PIPE // 2 or bool(self._unread)
         if results:
             self._reported = results[-1][0][ATTEMPT]
         return results

@@ -30,12 +30,11 @@ def hold_files(
     for path in paths:
         manifest.add(path, ".", move=config["keep_scratch"] != "always")
     outputs.close()
-    manifest.close()
     for number, entry in enumerate(manifest.entries):
         if entry.kind == FILE:
             name = held_name(config["step"], point, entry)
             manifest.entries[number] = entry._replace(target=name)
-            os.rename(f"{manifest.prefix}.{number}", f"{config['held_folder']}/{name}")
+            manifest.put(number, f"{config['held_folder']}/{name}")
     if manifest.entries:
         extra["intermediates"] = plain_entries(manifest.entries)
     if config["holds_outputs"] and any(map(is_worth_holding, outputs.entries)):

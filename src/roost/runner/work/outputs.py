@@ -57,7 +57,7 @@ def matches(pattern: str, texts: Mapping[str, str]) -> list[str]:
 
 
 def _inside_any(path: str, others: set[str]) -> bool:
-    while path := os.path.dirname(path):
+    while path := path.rpartition("/")[0]:
         if path in others:
             return True
     return False
@@ -74,18 +74,23 @@ class OutputManifest:
         self._hashes_later = hashes_later
         self.entries: list[Entry] = []
         self.taken: Container[str] = ()  # paths to pass over, as another manifest has them
-        self._moves: list[tuple[str, str]] = []
+        self._moves: dict[str, str] = {}  # the files that have yet to be moved, by their numbered names
 
     def add(self, path: str, under: str, move: bool, lenient: bool = False) -> None:
         """Links that stay inside `path` are kept, and others followed. `lenient` leaves out what can't be sent."""
-        folder = os.path.dirname(path)
+        folder = path.rpartition("/")[0]
         is_behind_link = folder != "" and os.path.realpath(folder) != os.path.abspath(folder)
         self._add(path, path, under, move and not is_behind_link, lenient, 0)
 
     def close(self) -> None:
         """Files are moved last, since links to them may have had to be followed."""
-        for source, target in self._moves:
+        for target, source in self._moves.items():
             os.rename(source, target)
+
+    def put(self, number: int, path: str) -> None:
+        """In place of `close`: move an entry's file straight to where it is to stay."""
+        name = f"{self.prefix}.{number}"
+        os.rename(self._moves.get(name, name), path)
 
     def stage(self, prefix: str) -> None:
         """On the submit side, put large files where the steward expects them. Any that can't be put there is sent."""
@@ -124,7 +129,7 @@ class OutputManifest:
     def _add_file(self, path: str, name: str, found: os.stat_result, move: bool) -> None:
         target = f"{self.prefix}.{len(self.entries)}"
         if move and found.st_nlink == 1 and found.st_mode & 0o400:
-            self._moves.append((path, target))
+            self._moves[target] = path
             digest = "" if self._hashes_later and found.st_size >= LARGE_FILE else file_digest(path)
         else:
             digest = copy_file(path, target, found.st_size)

@@ -192,7 +192,7 @@ class Scratch:
     def _with_parents(self, entries: Sequence[Entry]) -> dict[str, Entry]:
         by_path = {os.path.normpath(f"{self.folder}/{entry.path}"): entry for entry in entries}
         for path in list(by_path):
-            while len(path := os.path.dirname(path)) > len(self.folder) and path not in by_path:
+            while len(path := path.rpartition("/")[0]) > len(self.folder) and path not in by_path:
                 by_path[path] = Entry("", FOLDER, 0o755)
         return by_path
 
@@ -202,9 +202,10 @@ class Scratch:
         opened: dict[str, None] = {}
         for path in stale:
             entry = wanted.get(path)
-            parent = os.path.dirname(path)
+            parent = path.rpartition("/")[0]
             if path != self.folder and parent not in opened and parent in wanted:
-                os.chmod(parent, 0o700)
+                if wanted[parent].mode & 0o700 != 0o700:  # it is as it was sealed, or it would be stale too
+                    os.chmod(parent, 0o700)
                 opened[parent] = None
             if entry is None:
                 self._states.pop(path, None)
@@ -264,9 +265,11 @@ class Scratch:
 
     def _seal(self, path: str, entry: Entry) -> None:
         if entry.kind != LINK:
-            os.chmod(path, entry.mode)
             os.utime(path, ns=(entry.modified or self._past,) * 2)
         state = _state(path)
+        if entry.kind != LINK and state and stat.S_IMODE(state.mode) != entry.mode:
+            os.chmod(path, entry.mode)
+            state = _state(path)
         # A write sets both times to the clock's, which could leave both as they are only if they are equal.
         patience = time.monotonic() + COARSEST_TICK
         while entry.kind != LINK and state and state.modified == state.changed and time.monotonic() < patience:

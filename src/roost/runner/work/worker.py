@@ -50,6 +50,7 @@ class Worker:
         self.leaves_files = bool(config["outputs"] or config["intermediates"])
         self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
         self.always_packs = self.leaves_files or config["keep_scratch"] == "always"
+        self.paths_vary = any("$" in path for path in (*config["outputs"], *config["intermediates"]))
         self.emptied = config["emptied"]
         self.copied_mark = os.fsencode(copied_mark(self.stages.environment))
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
@@ -134,7 +135,7 @@ class Worker:
         try:
             if not task.failure:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
-                texts = self.stages.parameters.whole_environment(task)
+                texts = self.stages.parameters.whole_environment(task) if self.paths_vary else {}
                 staying = find_outputs(self.config["intermediates"], texts, self.scratch.is_untouched)
                 optional = self.config["optional_outputs"]
                 for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched, optional):
