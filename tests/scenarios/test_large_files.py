@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 import zlib
 
 import pytest
@@ -15,6 +16,15 @@ MB = 1 << 20
 # A repeated block, and a short last one.
 DATA = random.Random(0).randbytes(LARGE_FILE) + bytes(2 * BLOB_SIZE) + b"end"
 CRC = "python3 -c 'import sys, zlib; print(zlib.crc32(sys.stdin.buffer.read()))'"
+
+
+def write_sparse(lab, size):
+    """No two of its blocks are the same."""
+    with lab.write("data", b"").open("wb") as file:
+        for start in range(0, size, BLOB_SIZE):
+            file.seek(start)
+            file.write(b"%d" % start)
+        file.truncate(size)
 
 
 def test_tasks_that_alter_a_large_input_affect_nobody_and_large_outputs_come_home(lab):
@@ -107,12 +117,7 @@ def test_a_local_output_gets_the_group_of_a_shared_folder(here):
 
 def test_memory_stays_flat(lab):
     """No process of roost's, on either side, grows to the size of the file that passes through it."""
-    size = 160 * MB
-    with lab.write("data", b"").open("wb") as file:
-        for start in range(0, size, BLOB_SIZE):
-            file.seek(start)
-            file.write(b"%d" % start)
-        file.truncate(size)
+    write_sparse(lab, 160 * MB)
     lab.experiment("""
         [steps.a]
         sweep.i = [1]
@@ -141,3 +146,53 @@ def peak_of(pid):
             return sum(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
     except (FileNotFoundError, ProcessLookupError):
         return 0
+
+
+def test_a_rerun_reads_a_large_input_only_if_it_has_changed(lab):
+    def bytes_read_by_a_run():
+        script = 'roost "$@" > /dev/null && head -n 1 /proc/$$/io'
+        return int(lab.command("sh", "-c", script, "sh", *lab.start_words, "exp.toml").stdout.split()[1])
+
+    lab.experiment('[steps.a]\ninputs = ["data"]\nrun = "head -c 1 data"\ncolumns = ["first"]')
+    write_sparse(lab, size := 64 * MB)
+    assert bytes_read_by_a_run() > size > bytes_read_by_a_run()
+    before = (lab.folder / "data").stat()
+    with (lab.folder / "data").open("r+b") as file:
+        file.write(b"7")
+    os.utime(lab.folder / "data", ns=(before.st_atime_ns, before.st_mtime_ns))
+    lab.go()
+    assert lab.column("a", "first") == ["7"]
+
+
+def test_an_input_that_is_being_written_fails_its_step_by_name(lab):
+    def scribble():
+        with (lab.folder / "data").open("r+b", buffering=0) as file:
+            while not stop.wait(0.001):
+                os.pwrite(file.fileno(), os.urandom(8), 0)
+
+    lab.experiment('[steps.reader]\ninputs = ["data"]\nrun = "true"')
+    write_sparse(lab, 64 * MB)
+    stop = threading.Event()
+    (writer := threading.Thread(target=scribble)).start()
+    try:  # a run may be lucky, if the writer is kept waiting for a core
+        done = eventually(lambda: (done := lab.finish(lab.start(), expect=None)).returncode and done)
+    finally:
+        stop.set()
+        writer.join()
+    assert f"reader: its input {lab.folder}/data changed while it was being read" in done.text
+
+
+@pytest.mark.site(hosts=1, rate="100mbit")
+def test_reports_get_through_while_a_large_input_comes_by_a_line(there):
+    def fetched():
+        return there.status("a").get("traffic", {}).get("from_submit", 0)
+
+    write_sparse(there, size := 400 * MB)
+    there.experiment('[steps.a]\ninputs = ["data"]\nrun = "true"')
+    there.roost("submit", "exp.toml", env={"ROOST_PATIENCE": "0.5"})
+    eventually(lambda: any("programs.line" in each.command for each in there.pool.processes("ap")))
+    before = fetched()
+    assert eventually(lambda: (now := fetched()) > before and now) < size
+    there.roost("cancel", "exp.toml")
+    there.assert_tidy()
+    eventually(lambda: not there.pool.processes("ap"))

@@ -12,6 +12,7 @@ from roost.protocol.orders import Order, decode_orders
 from roost.protocol.reports import Report
 
 CANCELLED = "cancelled"  # a file that tells runners that their SIGTERM is no eviction
+LINE_WANTED = ".line"  # ends the name of a file among the reports, which holds the address to call
 
 
 class Files(Protocol):
@@ -85,6 +86,9 @@ class Mailbox:
         """After an OSError, post the same message again: it keeps its number."""
         deliver(self.files, f"{self.folder}/up", f"{self.runner}.{self.posted:09}", seal(report, body))
         self.posted += 1
+
+    def ask_for_line(self, address: bytes) -> None:
+        deliver(self.files, f"{self.folder}/up", self.runner + LINE_WANTED, address)
 
     def collect(self) -> list[Order]:
         folder = f"{self.folder}/down/{self.runner}"

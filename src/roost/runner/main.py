@@ -85,14 +85,22 @@ class _RingingFiles(LocalFiles):
 
 def _work(identity: Identity, mailbox: Mailbox, spawner: Spawner) -> Farewell:
     mode, _, config, allocation = identity
+    line = None
     if mode == CHIRP:
-        origin = Origin(_connect(mode, mailbox.folder), is_remote=True)  # a second link, so that mail needn't wait
+        from roost.runner.supply.line import FilesByLine, Line
+
+        line = Line(mailbox)
+        second_link = _connect(mode, mailbox.folder)  # so that mail needn't wait
+        origin = Origin(FilesByLine(second_link, line, gets=True), is_remote=True)
+        mailbox.files = FilesByLine(mailbox.files, line, gets=False)
     elif mode == WAVE:
         origin = Origin(LocalFiles(), False, f"{mailbox.folder}/blobs", f"{mailbox.folder}/up")
     else:
         origin = Origin(LocalFiles(), is_remote=False)
     workspaces = Workspaces(allocation.sandbox, mailbox.runner, config.experiment)
     fetcher = Fetcher(config, allocation.address, workspaces.main.folder, origin)
+    if line and fetcher.relay:
+        fetcher.relay.take_lines(line)
     try:
         return Supervisor(identity, mailbox, spawner, workspaces, fetcher).run()
     finally:

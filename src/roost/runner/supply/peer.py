@@ -15,8 +15,6 @@ from itertools import takewhile
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
 
-_GATHERED = 1 << 18  # bytes that the kernel collects before it wakes a reader: waking costs more than decrypting
-
 
 class Switch(Exception):
     """Stops a read from a peer that is no longer wanted."""
@@ -212,32 +210,14 @@ class Peer:
             raise PeerFailed from error
 
     def _read(self, size: int, review: Callable[[], None], arrived: Callable[[int], object] = int) -> bytes:
-        link = self._link()
-        data = memoryview(bytearray(size))
-        gathers = size > 2 * _GATHERED
-        if gathers:
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _GATHERED)
-        silence = 0.0  # summed from timeouts, so that a suspension of this process isn't blamed on the peer
-        while size:
-            review()
-            try:
-                if gathers and size <= 2 * _GATHERED:
-                    gathers = False
-                    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
-                count = link.recv_into(data[-size:])  # TLS yields one record at a time
-            except socket.timeout:
-                silence += wire.PERIOD / 4
-                if silence >= wire.SILENCE:
-                    raise PeerFailed from None
-                continue
-            except OSError as error:
-                raise PeerFailed from error
-            if not count:
-                raise PeerFailed
-            silence = 0.0
-            size -= count
+        def watch(count: int) -> None:
             arrived(count)
-        return bytes(data)
+            review()
+
+        try:
+            return wire.receive(self._link(), size, round(4 * wire.SILENCE / wire.PERIOD), watch)
+        except OSError as error:
+            raise PeerFailed from error
 
 
 class _Call:

@@ -7,12 +7,12 @@ import ssl
 from collections.abc import Iterator
 
 from roost.common.held import size_of_held
+from roost.common.manifest import BLOB_SIZE
 from roost.protocol.orders import Address
 from roost.runner.supply import wire
 from roost.runner.supply.peer import PeerFailed
 
-_CHUNK = 1 << 20
-_STALL = 20.0  # a link that is shared with other transfers can be silent for a while
+_STALL = 10.0  # a link that is shared with other transfers may be silent for twice this
 
 
 def pull(address: Address, context: ssl.SSLContext, names: list[str]) -> Iterator[tuple[str, Iterator[bytes] | None]]:
@@ -35,15 +35,9 @@ def pull(address: Address, context: ssl.SSLContext, names: list[str]) -> Iterato
 
 def _read(link: ssl.SSLSocket, size: int) -> Iterator[bytes]:
     while size:
-        chunk = memoryview(bytearray(min(size, _CHUNK)))
-        filled = 0
-        while filled < len(chunk):
-            try:
-                count = link.recv_into(chunk[filled:])
-            except OSError as error:
-                raise PeerFailed from error
-            if not count:
-                raise PeerFailed
-            filled += count
-        size -= filled
-        yield chunk  # type: ignore[misc]
+        try:
+            chunk = wire.receive(link, min(size, BLOB_SIZE))
+        except OSError as error:
+            raise PeerFailed from error
+        size -= len(chunk)
+        yield chunk

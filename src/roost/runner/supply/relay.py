@@ -16,6 +16,7 @@ from roost.common.copying import overlapped, reuse_freed_blocks
 from roost.common.manifest import BLOB_SIZE
 from roost.runner.supply import wire
 from roost.runner.supply.cache import Cache, Corrupt
+from roost.runner.supply.line import Line
 from roost.runner.supply.peer import Peer, PeerFailed, Switch
 from roost.runner.supply.server import Server
 
@@ -50,6 +51,11 @@ class Relay:
     def share_files(self, paths: Mapping[str, str]) -> None:
         """Let peers fetch whatever held files this has, by name, now or later."""
         self._server.files = paths
+
+    def take_lines(self, line: Line) -> None:
+        """Let the submit side connect."""
+        self._server.on_line = line.serve
+        line.address = (self._host, self.port)
 
     def expect(self, digests: Iterable[str]) -> None:
         """Make peers that ask for these blobs wait for them, until an `obtain` of them ends."""

@@ -8,7 +8,7 @@ import ssl
 import struct
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from roost.common.held import size_of_held
@@ -26,6 +26,7 @@ class Server:
         self._context = context
         self.caches: list[Cache] = []
         self.files: Mapping[str, str] = {}  # the paths of held files
+        self.on_line: Callable[[ssl.SSLSocket], object] = bool  # returns when it has done with the link
         self._listener = socket.create_server(
             (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET
         )
@@ -82,6 +83,9 @@ class Server:
                         for name in requests.read(count).decode(errors="replace").split():
                             self._send_file(link, name)
                         continue
+                    if kind == wire.LINE:
+                        link.settimeout(wire.LINE_SILENCE)
+                        self.on_line(link)
                     if kind not in (wire.ASK, wire.GET, wire.SHARE) or count > wire.BATCH:
                         return
                     digests = [raw.hex() for raw in struct.unpack("32s" * count, requests.read(32 * count))]
@@ -128,9 +132,7 @@ class Server:
         while True:
             coming = self._coming(digest)
             if frame := self._frame(digest, request):
-                kind, data = frame
-                link.sendall(wire.HEADER.pack(kind, len(data)))
-                link.sendall(data)
+                wire.send(link, *frame)
                 return True
             if not coming:
                 return False

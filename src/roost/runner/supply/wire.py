@@ -4,6 +4,8 @@ A request is a letter, a count and that many digests. ASK is answered by a byte 
 GET is answered for each by any number of WAIT frames and then a BLOB, or by a SORRY, which ends the reply.
 SHARE is a GET from the same host. It is answered with a PATH in place of each BLOB, so that one file serves both.
 FILES is followed by that many bytes of held files' names. Each is answered by a BLOB and the whole file, or a SORRY.
+LINE comes from the submit side, and turns the connection round: the runner then sends GET and a path, or PUT, a path
+and a BLOB. Each is answered by a BLOB or a SORRY.
 
 A WAIT says how many runners further up the chain are waiting too. The more there are, the longer its receiver is
 patient: so the runner next to a fault goes round it first, and those behind find that their own peer has recovered.
@@ -12,8 +14,10 @@ patient: so the runner next to a fault goes round it first, and those behind fin
 from __future__ import annotations
 
 import os
+import socket
 import ssl
 import struct
+from collections.abc import Callable
 
 from roost.common.manifest import BLOB_SIZE
 
@@ -21,6 +25,7 @@ PERIOD = 1.0  # a source's rate is judged this often
 SILENCE = 3.0  # a peer that says nothing for this long is dead; it also bounds connecting
 GRACE = 2.0  # how long after opening a step a runner waits for its peers to read their own orders to open it
 FAST_ENOUGH = 8e6  # bytes a second at which a peer is never left for the origin
+LINE_SILENCE = 5.0  # twice this, and a line is given up
 MAX_CONNECTIONS = 64
 
 LONG_HAUL = 15.0  # with more seconds than this to go, even a fast peer is compared with other peers
@@ -34,8 +39,50 @@ BATCH = 256
 
 HEADER = struct.Struct("!cI")
 ASK, GET, SHARE, FILES = b"?", b"G", b"H", b"F"
+LINE, PUT = b"L", b"U"
 WAIT, BLOB, PATH, SORRY = b"W", b"B", b"P", b"S"
 ABSENT, COMING, HERE = range(3)
+
+_GATHERED = 1 << 18  # bytes that the kernel collects before it wakes a reader: waking costs more than decrypting
+_LARGEST_FRAME = 32 * BLOB_SIZE
+
+
+def send(link: ssl.SSLSocket, kind: bytes, data: bytes) -> None:
+    link.sendall(HEADER.pack(kind, len(data)))
+    view = memoryview(data)
+    while view:  # the timeout of `sendall` is for the whole, which a slow link would miss
+        view = view[link.send(view[:_GATHERED]) :]
+
+
+def receive_frame(link: ssl.SSLSocket) -> tuple[bytes, bytes]:
+    kind, size = HEADER.unpack(receive(link, HEADER.size))
+    if size > _LARGEST_FRAME:
+        raise ConnectionError("the frame is too long")
+    return kind, receive(link, size)
+
+
+def receive(link: ssl.SSLSocket, size: int, patience: int = 2, watch: Callable[[int], object] = int) -> bytes:
+    """`watch` is given the bytes of each read. It fails after `patience` of the link's timeouts in a row.
+
+    Timeouts are counted, and not time, so that a suspension of this process isn't blamed on the other end.
+    """
+    data = memoryview(bytearray(size))
+    least, timeouts = 1, 0
+    while size:
+        if least != (wanted := _GATHERED if size > 2 * _GATHERED else 1):
+            least = wanted
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, least)
+        try:
+            count = link.recv_into(data[-size:])  # TLS yields one record at a time
+            if not count:
+                raise ConnectionError("the other end has gone")
+            size, timeouts = size - count, 0
+        except socket.timeout:
+            count, timeouts = 0, timeouts + 1
+            if timeouts >= patience:
+                raise
+        watch(count)
+    return bytes(data)
 
 
 def contexts(pem: str, folder: str) -> tuple[ssl.SSLContext, ssl.SSLContext]:

@@ -12,8 +12,9 @@ from roost.common.copying import reuse_freed_blocks
 from roost.files import read_json, write_json
 from roost.protocol.config import RunnerConfig
 from roost.protocol.envelope import Damaged, seal
-from roost.protocol.mailbox import CANCELLED, Heartbeat, LocalFiles, Mailbox, deliver
+from roost.protocol.mailbox import CANCELLED, LINE_WANTED, Heartbeat, LocalFiles, Mailbox, deliver
 from roost.protocol.orders import Order, encode_orders
+from roost.steward.mail.lines import Lines
 from roost.store.layout import Layout
 
 _MESSAGE_NAME = re.compile(r"(\w{1,32})\.(\d{9})", re.ASCII).fullmatch
@@ -29,6 +30,7 @@ class Mailboxes:
         self._jobs = layout.jobs
         self._up = f"{layout.mail}/up"
         self._files = LocalFiles()
+        self._lines = Lines(layout.mail)
         self._sent = 0
         self._expected: dict[str, int] = {}
         self._gaps: set[str] = set()
@@ -59,6 +61,7 @@ class Mailboxes:
 
     def close(self) -> None:
         self._closed.set()
+        self._lines.close()
 
     def announce_cancel(self) -> None:
         """Before the run's jobs are removed, so that only tasks with checkpoints are waited for."""
@@ -92,6 +95,9 @@ class Mailboxes:
             names = sorted(os.listdir(self._up))
         except FileNotFoundError:
             return
+        for name in names:
+            if self.epoch and name.endswith(LINE_WANTED) and not name.startswith("."):  # only a steward has an epoch
+                self._lines.answer(Path(self._up, name))
         budget, waiting = _BYTES_A_TURN, set()
         for found in filter(None, map(_MESSAGE_NAME, names)):
             name, runner, number = found[0], found[1], int(found[2])

@@ -38,13 +38,16 @@ def timing() -> Timing:
 
 def runner_config(run: Run, session: str) -> RunnerConfig:
     pem = None
-    if run.context.on_pool and any(
-        step.inputs or step.software or step.container or step.for_each or step.experiment for step in run.steps
-    ):
+    if run.context.on_pool and any(map(_moves_files, run.steps)):
         from roost.steward.mail.keys import make_pem
 
         pem = make_pem()
     return RunnerConfig(session, run.top.fingerprint(), timing(), pem, str(run.top.intermediates))
+
+
+def _moves_files(step: Step) -> bool:
+    brings = step.inputs or step.software or step.container or step.for_each
+    return bool(brings or step.outputs or step.checkpoint or step.experiment)
 
 
 def step_config(name: str, run: Run, plan: Plan, inputs: InputSizes, policy: Policy) -> StepConfig:
