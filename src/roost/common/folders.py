@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from contextlib import suppress
 
 COARSEST_TICK = 2.1  # seconds, of any filesystem's clock
 
@@ -17,6 +18,8 @@ def remove(path: str) -> None:
     except OSError:
         if not stat.S_ISDIR(os.lstat(path).st_mode):
             raise
+        with suppress(OSError):  # an empty one needn't be listed
+            return os.rmdir(path)
         os.chmod(path, 0o700)
         for name in os.listdir(path):
             remove(f"{path}/{name}")
