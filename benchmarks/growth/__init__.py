@@ -28,6 +28,7 @@ _COMMANDS = {  # any other is just its name and the file
     "results": f"results {FILE} {STEP} --all",
     "json": f"results {FILE} {STEP} --format json",
     "logs": f"logs {FILE} {STEP} --all",
+    "data": "data add events files.csv",
     "replay": f"replay {FILE} {STEP} i=1",
     "wipe": f"clean {FILE} --results --yes",
 }
@@ -57,8 +58,10 @@ def _numbered(text: str, i: int) -> str:
 
 
 def _play(case: Case, size: int, place: Place) -> dict[str, Sample]:
+    place.env |= {f"SECRET{i}": f"hush-{i}-hush" for i in range(1, size + 1) if "SECRET" in case.experiment}
     for folder in filter(Path.is_dir, place.folder.iterdir()):
         shutil.rmtree(folder)
+    place.env["ROOST_CATALOG"] = str(place.folder / f"catalog{size}")
     for name, template in {FILE: case.experiment, **case.files}.items():
         text = _expanded(template, size)
         numbers: Sequence[int] = range(1, size + 1) if "%i" in name else [0]

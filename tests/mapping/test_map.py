@@ -273,3 +273,18 @@ def test_a_map_on_the_pool_outlives_its_process_and_is_picked_up(there):
     assert "in f\n    return TOTAL // i\n" in said and said.endswith("[{'i': 1, 'value': 12}]\n")
     assert there.tally().count("1") == 1
     there.assert_tidy()
+
+
+def test_a_value_that_every_point_has_is_read_once():
+    from roost.mapping.bundle import Bundle
+
+    readings = []
+
+    class Large:
+        def __reduce__(self):
+            readings.append(self)
+            return list, ()
+
+    shared = Large()
+    bundle = Bundle(lambda i, model: i, "f", [{"i": i, "model": shared} for i in range(20)], ())
+    assert len(readings) == len({point.cells["map_point"] for point in bundle.points}) == 1

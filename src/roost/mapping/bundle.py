@@ -87,8 +87,12 @@ class Bundle:
         if names and not any(point.rest for point in split) and len(set(map(_texts, split))) == len(split):
             return split
         seen: Counter[tuple[str, ...]] = Counter()
+        fingerprints: dict[object, Fingerprint] = {}  # many points may have the very same large values
         for index, point in enumerate(split):
-            fingerprint = self._fingerprint_of(point.rest, f"point {index + 1}")
+            objects = tuple((name, id(thing)) for name, thing in point.rest.items())
+            if objects not in fingerprints:
+                fingerprints[objects] = self._fingerprint_of(point.rest, f"point {index + 1}")
+            fingerprint = fingerprints[objects]
             key = (*_texts(point), fingerprint.digest)
             seen[key] += 1
             point.cells[task.POINT] = f"{fingerprint.digest}-{seen[key]}"
