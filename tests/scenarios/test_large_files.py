@@ -4,6 +4,7 @@ import os
 import random
 import threading
 import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -66,32 +67,36 @@ def test_tasks_that_alter_a_large_input_affect_nobody_and_large_outputs_come_hom
 def test_there_is_a_copy_for_each_running_task_and_one_for_each_host(lab):
     width = 6 if lab.pool else 2
     lab.write("data", data := random.Random(1).randbytes(LARGE_FILE))
-    lab.experiment("""
+    lab.experiment(
+        """
         [steps.a]
         sweep.i = { from = 1, to = 12 }
         inputs = ["data"]
         run = 'stat -c %i data; @TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
         columns = ["copy"]
-    """)
+        @CACHE@
+    """.replace("@CACHE@", 'cache_dir = "/scratch"' if lab.pool else "")
+    )
     process = lab.start()
     eventually(lambda: len(lab.tally()) == width)
     for folder in map(lab.pool.execute_dir, lab.pool.hosts) if lab.pool else [lab.scratch]:
-        files = {found.st_ino: found.st_size for found in large_files_in(folder)}
-        assert sum(files.values()) == len(data) * (3 if lab.pool else 2)
+        assert bytes_in(folder) == 2 * len(data)
+    if lab.pool:
+        assert [bytes_in(lab.pool.disk(host) / "scratch") for host in lab.pool.hosts] == [len(data)] * 3
     (lab.shared / "open").touch()
     lab.finish(process)
     assert len(set(lab.column("a", "copy"))) <= width
 
 
-def large_files_in(top):
+def bytes_in(top):
+    """Of whole blobs and files made of them, however many links each has."""
+    sizes = {}
     for folder, _, names in os.walk(top):
         for name in names:
-            try:
+            with suppress(FileNotFoundError):
                 found = os.lstat(f"{folder}/{name}")
-            except FileNotFoundError:
-                continue
-            if found.st_size and found.st_size % BLOB_SIZE == 0:
-                yield found
+                sizes[found.st_ino] = found.st_size
+    return sum(size for size in sizes.values() if size % BLOB_SIZE == 0)
 
 
 def test_a_local_output_is_moved_and_not_copied(here):
