@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 import roost
 from tests.lab import eventually
 
@@ -137,6 +139,18 @@ def test_an_edit_makes_them_again_as_far_back_as_needed(here):
     assert ran(here) == ["a2", "b2", "c2"]
     assert [here.status(step)["state"] for step in ("a", "b", "side", "c")] == ["done"] * 4
     assert "made again" in here.roost("history", "exp.toml", "a").text
+
+
+@pytest.mark.parametrize(("salt", "reruns"), [("", []), ("$(date +%N)$RANDOM", ["later", "side2"])])
+def test_a_step_after_their_maker_runs_again_only_for_other_bytes(here, salt, reruns):
+    start_chain(here, salt)
+    here.experiment(CHAIN.replace("SALT", salt) + "[steps.later]\nafter = ['a']\nrun = 'echo later >> @SHARED@/ran'")
+    here.go()
+    assert ran(here) == ["later"]
+    for text in ("edited", "again"):
+        here.write("own2", text)
+        here.go()
+        assert ran(here) == ["a2", "b2", "c2", *reruns]
 
 
 def test_a_long_chain_is_planned_again_once_and_not_for_each_link(here):

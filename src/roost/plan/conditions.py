@@ -38,7 +38,7 @@ def is_awaited(run: Run, step: Step) -> bool:
 
 def successes_digest(ledger: Ledger) -> str:
     """It changes whenever a task runs to success, even with the same result, as its effects may differ."""
-    return digest_of(sorted((result.attempt, result.started) for _, result in ledger.successes()))
+    return digest_of(sorted(result.origin for _, result in ledger.successes()))
 
 
 def _awaited(run: Run, step: Step) -> dict[str, str]:

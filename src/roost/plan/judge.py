@@ -15,7 +15,7 @@ from roost.store.integrity import Integrity, integrity_of
 from roost.store.ledger import Ledger, epoch_of
 from roost.store.outputs import Outputs, folder_name
 from roost.store.records import Result, Try
-from roost.store.remakes import read_remakes
+from roost.store.remakes import Remake, read_remakes
 from roost.store.signatures import parsed
 
 NEW = "new"
@@ -154,7 +154,8 @@ class Judge:
             if not self.accept:
                 return RECOVERED
             result = result.amended({"limits": self._limits})
-        if result.get("intermediates") and result.attempt <= self._remakes.get(self.plan.points[task], -1):
+        remake = self._remakes.get(self.plan.points[task]) if result.get("intermediates") else None
+        if remake and result.attempt <= remake.attempt:
             return WANTED_AGAIN
         if result.get("overrun") and self._has_effects(result):
             return OVERRUN
@@ -218,7 +219,7 @@ class Judge:
         return by_texts
 
     @cached_property
-    def _remakes(self) -> dict[str, int]:
+    def _remakes(self) -> dict[str, Remake]:
         return read_remakes(self.run.layout.step(self.plan.step.name), self.run.id)
 
     @cached_property

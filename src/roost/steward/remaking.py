@@ -138,8 +138,8 @@ class Remaking:
         """The marks come last: a steward that found one would take the later steps' statuses for final."""
         self._steps.rewind(affected)
         for node, (ledger, tasks) in to_remake.items():
-            attempts = {ledger.points[task]: ledger.results[ledger.points[task]].attempt for task in tasks}
-            add_remakes(node.run.layout.step(node.step.name), node.run.id, attempts)
+            results = {ledger.points[task]: ledger.results[ledger.points[task]] for task in tasks}
+            add_remakes(node.run.layout.step(node.step.name), node.run.id, results)
             reason = "a later step wants its intermediates, and no host has them"
             self._session.history.add_tasks(Note("made again", reason, node.name, tasks=tasks), ledger)
         self.readers.on_rewound(affected)

@@ -39,6 +39,7 @@ from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
 from roost.store.outputs import Outputs
 from roost.store.records import Record
+from roost.store.remakes import read_remakes
 
 
 class Phase(Enum):
@@ -245,7 +246,8 @@ class TaskStep:
         self.policy = policy_of(run, step, inputs)._replace(upstream=frozenset(self.node.upstream))
         self.plan.held_inputs += outputs_to_read_in_place(run, self.plan)
         self.config = step_config(self.name, run, self.plan, inputs, self.policy)
-        self.intake = Intake(self.layout, self.journal, self._leaders.wants_outputs if self._leaders else None)
+        wants_outputs = self._leaders.wants_outputs if self._leaders else None
+        self.intake = Intake(self.layout, self.journal, wants_outputs, read_remakes(self.layout, run.id))
         self.layout.follow.mkdir(exist_ok=True)
         if step.checkpoint:
             self.layout.checkpoints.mkdir(exist_ok=True)  # which tells `cancel` to be patient

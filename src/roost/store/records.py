@@ -27,6 +27,7 @@ class Extra(TypedDict, total=False):
     folder: str  # of its outputs, within the step's
     outputs: list[list[Any]] | None  # the fields of each `Output`, as JSON gives them back
     intermediates: Sequence[Sequence[Any]]  # their manifest; hosts hold the files, or once did
+    origin: tuple[int, float]  # see `Result.origin`
     dropped: bool  # it lost under `best`, and has no outputs
     retired: bool  # format 1 has moved its outputs
     recovered: bool  # a handler recovered a stage
@@ -58,6 +59,12 @@ class Result(NamedTuple):
     @property
     def outputs(self) -> list[Output]:
         return [Output(*fields) for fields in self.get("outputs") or ()]
+
+    @property
+    def origin(self) -> tuple[int, float]:
+        """Its attempt and its start, unless it only made an earlier one's intermediates again, and changed nothing."""
+        attempt, started = self.get("origin") or (self.attempt, self.started)
+        return attempt, started
 
     def amended(self, changes: Extra) -> "Result":
         return self._replace(extra={**(self.extra or {}), **changes})

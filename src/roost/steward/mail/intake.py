@@ -1,7 +1,7 @@
 """Putting a report's logs and outputs in place, before the scheduler hears of its rows."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from roost.common import failure
@@ -15,12 +15,20 @@ from roost.store.journal import Journal, append_logs
 from roost.store.layout import StepLayout
 from roost.store.outputs import Outputs, UnusableOutput, folder_name
 from roost.store.parcels import BadParcel
+from roost.store.remakes import Remake, essence_of
 
 
 class Intake:
     """`wants_outputs` is asked of each task that succeeds, with its columns."""
 
-    def __init__(self, layout: StepLayout, journal: Journal, wants_outputs: Callable[[int, str], bool] | None) -> None:
+    def __init__(
+        self,
+        layout: StepLayout,
+        journal: Journal,
+        wants_outputs: Callable[[int, str], bool] | None,
+        remakes: Mapping[str, Remake] = {},
+    ) -> None:
+        self._remakes = remakes
         self.layout = layout
         self.ledger = journal.ledger
         self.outputs = Outputs(layout)
@@ -50,8 +58,15 @@ class Intake:
                 rows[row[ATTEMPT]] = row
                 if row[EXTRA]:
                     self._unpack(held[row[ATTEMPT]], row)
+                    if self._remakes:
+                        self._note_origin(held[row[ATTEMPT]], row)
         checkpoints.discard(held[attempt] for attempt, row in rows.items() if _is_the_tasks_doing(row))
         return list(rows.values())
+
+    def _note_origin(self, task: int, row: list[Any]) -> None:
+        remake = self._remakes.get(self.ledger.points[task])
+        if remake and remake.essence == essence_of(self.ledger.signatures[task], row[COLUMNS], row[EXTRA]):
+            row[EXTRA]["origin"] = remake.origin
 
     def _stage(self, name: str, offset: int, data: memoryview) -> None:
         with open(os.open(f"{self.layout.staging}/{name}", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
