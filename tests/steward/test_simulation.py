@@ -27,6 +27,29 @@ def test_intermediates_survive_any_faults(tmp_path):
         run_schedule(schedule, tmp_path / str(seed))
 
 
+def without_outputs(schedule):
+    for step in schedule.steps:
+        step.trip = 0
+    return schedule
+
+
+def early_readers(**keys):
+    """Each of two hosts makes an output in a second, which takes 40 to go home. Two steps follow."""
+    steps = [
+        SimulatedStep("a", 2, passes_files=True, file_size=1, trip=40, is_deterministic=False),
+        SimulatedStep("b", 2, for_each=("a",), passes_files=True, file_size=1),
+        SimulatedStep("c", 2, for_each=("b",), passes_files=True),
+    ]
+    return Schedule(1, steps, {"h0.sim": (1, 1.0), "h1.sim": (1, 1.0)}, **keys)
+
+
+@pytest.mark.parametrize("faults", [[], [(20, "crash")], [(20, "evict")]])
+def test_readers_that_ran_before_their_parents_outputs_were_home_stand_only_if_those_arrive(tmp_path, faults):
+    run_schedule(early_readers(faults=faults), tmp_path)
+    journal = (tmp_path / "results/.roost/steps/c/journal").read_text()
+    assert journal.count('"is":"plan"') == 1 + len(faults)
+
+
 def test_files_that_differ_each_time_are_not_made_again_for_ever(tmp_path):
     """In this schedule, each half of a step's files is dropped while the other half is made again."""
     run_schedule(lineage_schedule(2324), tmp_path)
@@ -37,11 +60,11 @@ def test_a_step_runs_in_waves_if_its_only_host_is_unlisted_and_lacks_chirp(tmp_p
 
 
 def test_a_step_that_is_held_back_for_its_readers_says_so(tmp_path):
-    run_schedule(lineage_schedule(7130), tmp_path)
+    run_schedule(without_outputs(lineage_schedule(7130)), tmp_path)
 
 
 def test_an_unlisted_host_is_not_given_up_while_the_queue_refuses_its_jobs(tmp_path):
-    run_schedule(lineage_schedule(8672), tmp_path)
+    run_schedule(without_outputs(lineage_schedule(8672)), tmp_path)
 
 
 def test_uneven_hosts_finish_together(tmp_path):

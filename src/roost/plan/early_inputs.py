@@ -13,15 +13,14 @@ from roost.store.records import Result
 class EarlyInputs:
     """Once such a file is home it is frozen like any input, so that its readers no longer depend on its host."""
 
-    def __init__(self, freezer: Freezer, input_sets: list[list[Entry]]) -> None:
+    def __init__(self, freezer: Freezer) -> None:
         self._freezer = freezer
-        self._input_sets = input_sets
         self._waiting: defaultdict[str, list[int]] = defaultdict(list)  # input sets, by the digest of such a file
         self._paths: dict[str, str] = {}  # of those that are home, by digest
         self._due: set[str] = set()
 
-    def add_set(self, number: int) -> None:
-        for entry in filter(is_early, self._input_sets[number]):
+    def add_set(self, number: int, entries: Iterable[Entry]) -> None:
+        for entry in filter(is_early, entries):
             self._waiting[entry.digest].append(number)
             self._due.add(entry.digest)  # a group's first members may be home already
 
@@ -32,7 +31,7 @@ class EarlyInputs:
                 self._paths[output.digest] = os.path.join(folder, output.path)
                 self._due.add(output.digest)
 
-    def freeze(self) -> None:
+    def freeze(self, input_sets: list[list[Entry]]) -> None:
         """Those that are both wanted and home."""
         store, due, self._due = self._freezer.store, self._due, set()
         pieces, numbers = {}, set()
@@ -44,9 +43,9 @@ class EarlyInputs:
                     numbers.update(self._waiting.pop(digest))
         store.flush()
         for number in numbers:
-            self._input_sets[number] = [
+            input_sets[number] = [
                 entry._replace(pieces=pieces[entry.digest], target="")
                 if is_early(entry) and entry.digest in pieces
                 else entry
-                for entry in self._input_sets[number]
+                for entry in input_sets[number]
             ]

@@ -86,7 +86,7 @@ class Plan:
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
-        self._early = EarlyInputs(self.freezer, self.input_sets)
+        self._early = EarlyInputs(self.freezer)
         self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
         self.freezer.stand_ins = run.stand_ins
         self.host_named = cache(lambda name: full_name(name, hosts()))
@@ -146,7 +146,7 @@ class Plan:
     def _take_arrivals(self, delivery: Delivery) -> None:
         for parent, news in delivery.news.items():
             self._early.add_arrivals(parent, (result for each in news for result in each.arrived))
-        self._early.freeze()
+        self._early.freeze(self.input_sets)
 
     def _add_batch(self, batch: Batch) -> None:
         self.batch, heading = batch._replace(seeds=[]), batch.heading
@@ -243,7 +243,7 @@ class Plan:
                 if seed and seed.members:
                     self.members[numbers[key]] = seed.members
                 self.input_sets.append(self.freezer.combined(groups, self._common))
-                self._early.add_set(numbers[key])
+                self._early.add_set(numbers[key], self.input_sets[-1])
             self.input_set_of.append(numbers[key])
         self.freezer.store.flush()
         self._set_digests += map(self._set_digest, range(fresh, len(self.input_sets)))
