@@ -31,11 +31,6 @@ def after_digest(run: Run, step: Step) -> str:
     return digest_of(digests) if digests else ""
 
 
-def is_awaited(run: Run, step: Step) -> bool:
-    """Whether this step, or one that encloses it, is written in an `after`."""
-    return run.context.is_awaited or step.name in run.spec.uses.awaited
-
-
 def successes_digest(ledger: Ledger) -> str:
     """It changes whenever a task runs to success, even with the same result, as its effects may differ."""
     return digest_of(sorted(result.origin for _, result in ledger.successes()))

@@ -5,7 +5,7 @@ from functools import cache, cached_property, lru_cache
 
 from roost.common.hosts import aliases, this_host
 from roost.humanize import listed
-from roost.plan.conditions import AFTER, ON, is_awaited
+from roost.plan.conditions import AFTER, ON
 from roost.plan.definition import limits_of
 from roost.plan.mentions import mentions_roost_cp
 from roost.plan.plan import Plan
@@ -185,7 +185,7 @@ class Judge:
     def _has_effects(self, result: Result) -> bool:
         """Whether what the task does elsewhere may be what it is for."""
         gives_nothing = not (result.columns or result.get("intermediates") or self.plan.step.outputs)
-        if gives_nothing or result.get("copied") or self._is_awaited:
+        if gives_nothing or result.get("copied") or self.run.is_awaited(self.plan.step):
             return True
         is_format_1 = epoch_of(result.attempt) <= self.ledger.old_epoch
         return is_format_1 and self._mentions_roost_cp
@@ -229,10 +229,6 @@ class Judge:
     @cached_property
     def _valid_before(self) -> set[str]:
         return {self.ledger.points[task] for task, _ in self.ledger.successes()}
-
-    @cached_property
-    def _is_awaited(self) -> bool:
-        return is_awaited(self.run, self.plan.step)
 
     @cached_property
     def _mentions_roost_cp(self) -> bool:

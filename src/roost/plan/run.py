@@ -144,6 +144,10 @@ class Run:
     def is_flagged(self, step: Step, names: tuple[str, ...]) -> bool:
         return step.name in names or "*" in names
 
+    def is_awaited(self, step: Step) -> bool:
+        """Whether this step, or one that encloses it, is written in an `after`."""
+        return self.context.is_awaited or step.name in self.spec.uses.awaited
+
     def _is_selected(self, step: Step) -> bool:
         only = self.options.only
         return not only or self.is_flagged(step, tuple(name.partition("/")[0] for name in only))
@@ -190,7 +194,7 @@ class Run:
             files=files,
             turnstiles=self.turnstiles,
             after=[f"../{name}" for name in (*self.context.after, *step.written_after)],
-            is_awaited=self.context.is_awaited or step.name in self.spec.uses.awaited,
+            is_awaited=self.is_awaited(step),
         )
         own = self.layout.step(step.name)
         results = own.retired_experiment if self.dry and own.retired_experiment.exists() else own.results

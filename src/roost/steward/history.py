@@ -1,7 +1,7 @@
 """Gathering the run's history, from the scheduler's actions and the steps' progress."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from roost.humanize import counted
@@ -44,3 +44,25 @@ class History:
         entries: Sequence[HistoryEntry] = [self._unwritten.pop(0) for _ in range(len(self._unwritten))]
         if entries:
             append_history(self._path, entries)
+
+
+class Reasons:
+    """Why one step's tasks are to run."""
+
+    def __init__(self, history: History, step: str, ledger: Ledger) -> None:
+        self._history = history
+        self._step = step
+        self._ledger = ledger
+        self._gathered: dict[str, list[int]] = {}
+
+    def add(self, tasks_by_reason: Mapping[str, list[int]]) -> None:
+        for reason, tasks in tasks_by_reason.items():
+            self._history.add_tasks(Note("to run", reason, self._step, tasks=tasks), self._ledger)
+
+    def gather(self, reason: str, tasks: list[int]) -> None:
+        """A stream gets one entry for each reason, however many batches it has."""
+        self._gathered.setdefault(reason, []).extend(tasks)
+
+    def add_gathered(self) -> None:
+        self.add(self._gathered)
+        self._gathered = {}

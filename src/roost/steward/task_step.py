@@ -9,14 +9,14 @@ from roost.common.folders import remove
 from roost.errors import Interrupted
 from roost.files import read_json, write_json
 from roost.plan.adoption import adopt, adopt_batch, displacement, remark
-from roost.plan.decision import Decision
-from roost.plan.judge import RERUN
+from roost.plan.judge import NEW, RERUN
 from roost.plan.plan import Plan
 from roost.plan.row_tasks import Delivery
 from roost.protocol.orders import Bunch
-from roost.scheduler.actions import Assign, Note
+from roost.scheduler.actions import Assign
 from roost.scheduler.events import StepOpened
 from roost.steward.conclusion import Conclusion
+from roost.steward.history import Reasons
 from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
@@ -77,7 +77,7 @@ class TaskStep:
         self._session = session
         self._leaders: Leaders | None = None
         self._conclusion: Conclusion | None = None
-        self._unexplained: dict[str, list[int]] = {}  # streamed tasks, by the reason why they run
+        self._reasons = Reasons(session.history, self.name, self.ledger)
         self._rounds_ending: str | None = None
         self._is_ready_to_run = False
         self._batches = self._all_batches()
@@ -119,7 +119,7 @@ class TaskStep:
     def abandon(self) -> None:
         """Leave the rows so far, unless the step got as far as its whole tables."""
         self._batches.close()
-        self._explain_stream()
+        self._reasons.add_gathered()
         try:
             if self._conclusion and self.phase in (Phase.PLANNING, Phase.RUNNING, Phase.CHOOSING):
                 self.progress.stop(self.ledger)
@@ -144,7 +144,7 @@ class TaskStep:
         if self.node.step.rounds:
             yield from self._rounds()
         while self._leaders and (recalled := self._leaders.recall_winners()):
-            self._explain(recalled, "it won best, and its outputs had been dropped")
+            self._reasons.add({"it won best, and its outputs had been dropped": recalled})
             yield recalled
 
     def _make_plan(self) -> None:
@@ -165,7 +165,7 @@ class TaskStep:
         revision = ledger.revision
         decision = adopt(run, self.plan, self.journal)
         if is_first_steward:
-            self._explain_all(decision)
+            self._reasons.add(decision.reasons)
         if step.best and step.outputs:
             self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
@@ -208,7 +208,7 @@ class TaskStep:
                 if decision := rounds.add(proposal):
                     self.progress.facts["round"] = len(self.plan.round_starts) - 1
                     self.progress.facts["reused"] += len(decision.carried)
-                    self._explain_all(decision, but="new")
+                    self._reasons.add({reason: tasks for reason, tasks in decision.reasons.items() if reason != NEW})
                     if self._leaders:
                         self._leaders.enter_all(decision.carried)
                     yield decision.pending
@@ -217,22 +217,6 @@ class TaskStep:
     def _say_proposing(self) -> None:
         if self.progress.is_due():
             self.progress.count(self.ledger, self.held_back, hosts={}, waits=["the next round is being proposed"])
-
-    def _explain_all(self, decision: Decision, but: str = "") -> None:
-        for reason, tasks in decision.reasons.items():
-            if reason != but:
-                self._explain(tasks, reason)
-
-    def _explain_stream(self) -> None:
-        """One entry for each reason, however many batches there were."""
-        run = self.node.run
-        is_rerun = run.is_flagged(self.node.step, run.options.rerun)
-        for reason, tasks in self._unexplained.items():
-            self._explain(tasks, RERUN if is_rerun else reason)
-        self._unexplained.clear()
-
-    def _explain(self, tasks: list[int], reason: str) -> None:
-        self._session.history.add_tasks(Note("to run", reason, self.name, tasks=tasks), self.ledger)
 
     def _get_ready_to_run(self) -> None:
         if self._is_ready_to_run:
@@ -269,13 +253,14 @@ class TaskStep:
         decision = adopt_batch(self.node.run, self.plan, self.journal)
         self.is_streaming = not is_last
         self.progress.facts["reused"] += len(decision.carried)
+        run = self.node.run
         for reason, tasks in decision.reasons.items():
-            self._unexplained.setdefault(reason, []).extend(tasks)
+            self._reasons.gather(RERUN if run.is_flagged(self.node.step, run.options.rerun) else reason, tasks)
         if self._leaders:
             self._leaders.enter_all(decision.carried)
         self._tell_of_tasks()
         if is_last:
-            self._explain_stream()
+            self._reasons.add_gathered()
             self.progress.write(awaits=[])
         if decision.carried and not self._is_ready_to_run:
             assert self._conclusion

@@ -9,12 +9,11 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from roost.common.folders import remove, size_of
+from roost.common.folders import size_of
 from roost.errors import RoostError
 from roost.store import superseded
 from roost.store.journal import Journal
 from roost.store.layout import KEPT, RETIRED, STATE, Layout, StepLayout
-from roost.store.outputs import Outputs
 from roost.store.provenance import withdraw_provenance
 from roost.store.states import read_run
 from roost.store.step_files import StepFiles
@@ -79,25 +78,11 @@ def every_step(layout: Layout) -> list[StepLayout]:
 
 
 def superseded_size(layout: Layout) -> int:
-    """The bytes that `free_superseded` would free, as far as a quick look tells."""
-    return sum(superseded.superseded_bytes(step) + sum(map(_size, _history(step))) for step in every_step(layout))
-
-
-def free_superseded(step: StepLayout) -> int:
-    """Returns the bytes freed."""
-    freed = superseded.free_superseded(step) if step.journal.exists() else 0
-    inner = Layout(step.retired_experiment)
-    for name in inner.step_names():
-        for folder in Outputs(inner.step(name)).displaced():  # the user's, so they outlast the experiment
-            Outputs(step).set_aside(folder)
-    return freed + sum(map(delete, [*_history(step), step.retired_experiment]))
-
-
-def delete(path: Path) -> int:
-    """Returns the bytes freed."""
-    size = _size(path)
-    remove(str(path))
-    return size
+    """The bytes that `roost clean` would free, as far as a quick look tells."""
+    return sum(
+        superseded.superseded_bytes(step) + sum(map(size_if_there, retired_history(step)))
+        for step in every_step(layout)
+    )
 
 
 def remove_if_empty(*folders: Path) -> None:
@@ -106,12 +91,12 @@ def remove_if_empty(*folders: Path) -> None:
             folder.rmdir()
 
 
-def _history(step: StepLayout) -> list[Path]:
+def retired_history(step: StepLayout) -> list[Path]:
     """What only a step that comes back would need."""
     return [step.logs, step.journal] if step.retired_mark.exists() else []
 
 
-def _size(path: Path) -> int:
+def size_if_there(path: Path) -> int:
     try:
         return size_of(str(path))
     except (FileNotFoundError, NotADirectoryError):  # a run may be moving it

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from roost.common.folders import remove, size_of
 from roost.store.archive import Archive, Past, recorded_proposals
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
@@ -53,17 +52,3 @@ def superseded_bytes(layout: StepLayout) -> int:
     with suppress(FileNotFoundError):
         size += layout.archive.stat().st_size
     return size
-
-
-def free_superseded(layout: StepLayout) -> int:
-    """Returns the bytes freed. No steward may be running."""
-    folders = Outputs(layout).retired_folders()
-    freed = sum(map(size_of, folders)) + (layout.archive.stat().st_size if layout.archive.exists() else 0)
-    with Archive(layout) as archive:
-        archive.forget_all()
-    for folder in folders:
-        remove(folder)
-    with suppress(OSError):  # it may hold displaced files
-        layout.retired.rmdir()
-    layout.retired_bytes.unlink(missing_ok=True)
-    return freed
