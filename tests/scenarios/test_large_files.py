@@ -72,12 +72,14 @@ def test_there_is_a_copy_for_each_running_task_and_one_for_each_host(lab):
         [steps.a]
         sweep.i = { from = 1, to = 12 }
         inputs = ["data"]
-        run = 'stat -c %i data; @TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
+        run = 'test -s data; stat -c %i data; @TALLY@; until [ -e @SHARED@/open ]; do sleep 0.1; done'
         columns = ["copy"]
         @CACHE@
     """.replace("@CACHE@", 'cache_dir = "/scratch"' if lab.pool else "")
     )
     process = lab.start()
+    eventually((lab.results / ".roost/run.json").exists)
+    os.truncate(lab.folder / "data", 0)  # which waits for the next run
     eventually(lambda: len(lab.tally()) == width)
     for folder in map(lab.pool.execute_dir, lab.pool.hosts) if lab.pool else [lab.scratch]:
         assert bytes_in(folder) == 2 * len(data)

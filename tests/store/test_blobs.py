@@ -12,7 +12,7 @@ from roost.common.manifest import BLOB_SIZE, FILE, LARGE_FILE, Entry, copy_file,
 from roost.errors import RoostError
 from roost.runner.work.first_copies import FirstCopies
 from roost.runner.work.scratch import AlteredBlob, Scratch
-from roost.store.blobs import Store
+from roost.store.blobs import Store, collect_garbage
 from roost.store.layout import Layout
 from testpool.system import need_packages
 
@@ -25,11 +25,11 @@ def path(tmp_path):
     return tmp_path / "data"
 
 
-def freeze(path):
+def freeze(path, step="step"):
     """As a new run does."""
     layout = Layout(path.parent / "results")
     layout.create()
-    store = Store(layout, "step", dry=False)
+    store = Store(layout, step, dry=False)
     pieces, digest = store.freeze(str(path), path.stat())
     store.save()
     return Entry(path.name, FILE, 0o644, sum(piece.length for piece in pieces), digest, pieces=pieces)
@@ -78,6 +78,19 @@ def test_it_is_read_once_however_new_it_is(path):
     assert freeze(path) == first
     assert len(DATA) <= bytes_read() - before < 1.5 * len(DATA)
     assert first.digest == file_digest(str(path))
+
+
+def test_it_is_read_once_for_all_steps_even_one_that_is_added_later(path):
+    first, layout = freeze(path), Layout(path.parent / "results")
+    collect_garbage(layout, {"step"})
+    before = bytes_read()
+    assert freeze(path, "another") == first
+    assert bytes_read() - before < BLOB_SIZE
+    (layout.blobs / first.pieces[3].blob).unlink()
+    assert freeze(path, "third") == first
+    assert contents(path) == DATA
+    collect_garbage(layout, set())
+    assert not list(layout.blobs.iterdir())
 
 
 @pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)

@@ -1,6 +1,7 @@
 """Frozen copies of input files, as blobs named by their contents.
 
 A large file is cut into blobs, and small ones share one, so that any input is a few cheap requests for a host.
+Each step has an index of its files. A large file's entry is also kept as a note beside the blobs, for other steps.
 """
 
 import hashlib
@@ -41,10 +42,10 @@ class Store:
         """A file's pieces, which are only complete after `flush`, and its digest."""
         if self._index is None:
             stored = read_json(self._index_path) or {}
-            self._index = {path: [*known[:2], list(map(Piece._make, known[2]))] for path, known in stored.items()}
+            self._index = {path: _loaded(known) for path, known in stored.items()}
         known = self._index.get(path)
         if not (known and (path in self._seen or (known[0] == stamp_of(found) and self._has(known[2])))):
-            known = self._index[path] = list(self._read(path, found))
+            known = self._index[path] = self._noted(path, found) or list(self._read(path, found))
         self._seen.add(path)
         return known[2], known[1]
 
@@ -90,6 +91,11 @@ class Store:
                 self._present.add(blob)
         return True
 
+    def _noted(self, path: str, found: os.stat_result) -> list[Any] | None:
+        if found.st_size >= LARGE_FILE and (note := read_json(self.folder / _note_name(path, stamp_of(found)))):
+            return _loaded(note) if self._has(note[2]) else None
+        return None
+
     def _read(self, path: str, found: os.stat_result) -> tuple[list[int] | None, str, Pieces]:
         """Also gives the file's stamp, if any later change is sure to show in it."""
         stamp = stamp_of(found) if is_settled(found) else None
@@ -111,6 +117,8 @@ class Store:
             raise RoostError(
                 f"{self._step}: its input {path} changed while it was being read. Run again when nothing writes to it."
             )
+        if before.st_size >= LARGE_FILE and not self.dry:
+            write_json(self.folder / _note_name(path, stamp), [stamp, digest, pieces])
         return stamp, digest, pieces
 
     def _cut(self, file: int, before: os.stat_result) -> Pieces:
@@ -141,6 +149,14 @@ class Store:
         return blob
 
 
+def _loaded(known: list[Any]) -> list[Any]:
+    return [*known[:2], list(map(Piece._make, known[2]))]
+
+
+def _note_name(path: str, stamp: list[int] | None) -> str:
+    return hashlib.sha256(os.fsencode(f"{path} {stamp}")).hexdigest() + ".json"
+
+
 def collect_garbage(layout: Layout, steps: Set[str], since: int = 0) -> None:
     """Delete the blobs written `since` a time that none of these steps has in its index. No step may be running."""
     if not layout.blobs.exists():
@@ -150,5 +166,6 @@ def collect_garbage(layout: Layout, steps: Set[str], since: int = 0) -> None:
     }:
         indexes = [read_json(layout.step(step).input_index) or {} for step in steps]
         needed = {piece[0] for index in indexes for known in index.values() for piece in known[2]}
+        needed |= {_note_name(path, known[0]) for index in indexes for path, known in index.items() if known[2][1:]}
         for blob in blobs - needed:
             Path(layout.blobs, blob).unlink()
