@@ -210,12 +210,8 @@ class Peer:
             raise PeerFailed from error
 
     def _read(self, size: int, review: Callable[[], None], arrived: Callable[[int], object] = int) -> bytes:
-        def watch(count: int) -> None:
-            arrived(count)
-            review()
-
         try:
-            return wire.receive(self._link(), size, round(4 * wire.SILENCE / wire.PERIOD), watch)
+            return wire.receive(self._link(), size, round(4 * wire.SILENCE / wire.PERIOD), review, arrived)
         except OSError as error:
             raise PeerFailed from error
 

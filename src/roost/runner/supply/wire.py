@@ -61,14 +61,21 @@ def receive_frame(link: ssl.SSLSocket) -> tuple[bytes, bytes]:
     return kind, receive(link, size)
 
 
-def receive(link: ssl.SSLSocket, size: int, patience: int = 2, watch: Callable[[int], object] = int) -> bytes:
-    """`watch` is given the bytes of each read. It fails after `patience` of the link's timeouts in a row.
+def receive(
+    link: ssl.SSLSocket,
+    size: int,
+    patience: int = 2,
+    review: Callable[[], object] = int,
+    arrived: Callable[[int], object] = int,
+) -> bytes:
+    """Calls `review` before each read, and `arrived` after. It fails after `patience` of the link's timeouts in a row.
 
     Timeouts are counted, and not time, so that a suspension of this process isn't blamed on the other end.
     """
     data = memoryview(bytearray(size))
     least, timeouts = 1, 0
     while size:
+        review()
         if least != (wanted := _GATHERED if size > 2 * _GATHERED else 1):
             least = wanted
             link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, least)
@@ -77,11 +84,11 @@ def receive(link: ssl.SSLSocket, size: int, patience: int = 2, watch: Callable[[
             if not count:
                 raise ConnectionError("the other end has gone")
             size, timeouts = size - count, 0
+            arrived(count)
         except socket.timeout:
-            count, timeouts = 0, timeouts + 1
+            timeouts += 1
             if timeouts >= patience:
                 raise
-        watch(count)
     return bytes(data)
 
 
