@@ -58,7 +58,6 @@ def _numbered(text: str, i: int) -> str:
 
 
 def _play(case: Case, size: int, place: Place) -> dict[str, Sample]:
-    place.env |= {f"SECRET{i}": f"hush-{i}-hush" for i in range(1, size + 1) if "SECRET" in case.experiment}
     for folder in filter(Path.is_dir, place.folder.iterdir()):
         shutil.rmtree(folder)
     place.env["ROOST_CATALOG"] = str(place.folder / f"catalog{size}")

@@ -34,10 +34,12 @@ def submit_commands(given: dict[str, Any], path: KeyPath) -> dict[str, str]:
         else:
             entries.append(((*path, key), re.sub(r"(?i)^my\.", "+", key), value))
     commands: dict[str, str] = {}
+    seen = set()
     for place, key, value in entries:
         try:
-            if key.lower() in map(str.lower, commands):
+            if key.lower() in seen:
                 raise ValueError("this is given twice, since HTCondor ignores case. Remove one.")
+            seen.add(key.lower())
             name = _command(key)
             commands[name] = _text(name, value)
         except ValueError as error:
