@@ -63,6 +63,17 @@ def test_cores_are_saved_up_for_a_wide_task(start, gates):
     assert sorted(gates.started(5)[3:]) == ["a3", "a4"]
 
 
+def test_results_that_gather_behind_a_long_task_are_sent_before_it_ends(start, gates):
+    steward = start(cpus=1)
+    # Every tenth prints more than its worker's pipe holds.
+    command = f"case $i in 41) {gates.command('a')};; *0) head -c 200000 /dev/zero;; esac"
+    steward.send(steward.opening("a", command), steward.bunch("a", 99))
+    steward.finish(a=40)
+    assert (gates.started(1), len(steward.rows["a"])) == (["a41"], 40)
+    gates.open("all")
+    steward.finish(a=99)
+
+
 def test_no_two_tasks_share_a_gpu(start, gates):
     steward = start(cpus=4, gpus=["x", "y", "z"])
     gates.open("all")
