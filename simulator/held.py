@@ -57,7 +57,7 @@ class SimulatedFiles:
     def obey(self, order: orders.FetchFiles | orders.SendHome | orders.DropFiles) -> list[str]:
         """Returns the files that are no longer to be waited for."""
         if isinstance(order, orders.DropFiles):
-            self.names.difference_update(order.names)
+            self.names.difference_update(() if order.spares_arrivals else order.names)
             return list(order.names)
         if isinstance(order, orders.SendHome):
             self.send_home(order.names)

@@ -1,5 +1,7 @@
 """Outputs are read where they were made, while they are still on their way home."""
 
+import pytest
+
 from tests.lab import eventually
 
 SIZE = 150_000_000
@@ -58,6 +60,7 @@ def test_readers_start_first_and_their_results_stand(there):
     check_results(there, times=1)
 
 
+@pytest.mark.on_demand
 def test_what_was_read_from_outputs_that_never_came_home_is_redone(there):
     process, host = read_before_they_are_home(there)
     there.pool.crash(host)

@@ -67,7 +67,8 @@ def test_a_move_is_called_off_when_the_holder_comes_free():
     rig.wait(10)
     assert rig.tasks("b") == [1] and [each.names for each in rig.take(DropFiles)] == [[rig.files["b"]]]
     rig.finish("a")
-    assert [(each.runner, each.names) for each in rig.take(DropFiles)] == [("b", [rig.files["a"]])]
+    (drop,) = rig.take(DropFiles)
+    assert (drop.runner, drop.names, drop.spares_arrivals) == ("b", [rig.files["a"]], True)
     rig.give_back("b", 1)
     assert (rig.tasks("a"), rig.tasks("b")) == ([1], [])
 

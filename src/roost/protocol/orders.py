@@ -102,6 +102,7 @@ class DropFiles(NamedTuple):
     """Tasks that wait for any of them are given back."""
 
     names: Sequence[str]
+    spares_arrivals: bool = False  # any that has just come stays, as tasks may already count on it
 
 
 class Stop(NamedTuple):

@@ -56,6 +56,8 @@ class HeldSupply:
         elif isinstance(order, FetchFiles):
             waiters = self._awaited.waiters(order.names[0])
             self.files.fetch(order, waiters[0][0].workspace.held if waiters else self._folder)
+        elif order.spares_arrivals:
+            self._give_back(order.names)
         else:
             self.files.drop(order.names)
             self._ahead.drop(order.names)

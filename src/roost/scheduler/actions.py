@@ -72,6 +72,7 @@ class DropFiles(NamedTuple):
     runner: str  # or HOME
     names: list[str]
     reason: str
+    spares_arrivals: bool = False
 
 
 class CallRoll(NamedTuple):

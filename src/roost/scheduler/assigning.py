@@ -212,7 +212,7 @@ class Assignment:
                 hosts, place = step.reading.hosts_with_all(task) - {share.runner.host}, step.place_of(task)
                 there = [runner for runner in idle if runner.host in hosts] if hosts else []
                 if any(self._has_room(step, each) and _may_run(step, each, each.is_busy(), place) for each in there):
-                    step.reading.call_off(task, share.runner.host)
+                    self._context.actions += step.reading.call_off(task, share.runner.host)
 
     def _has_room(self, step: StepTasks, runner: Runner) -> bool:
         return step.may_use(runner) and self._room_for(step, runner, runner.free(), 0) > 0

@@ -178,11 +178,12 @@ class Holdings:
             self.holders[holder].awaited[name] = None
             self._unrouted[name] = None
 
-    def call_off(self, name: str, host: str) -> None:
-        """The runners there that await it give back the tasks that wait for it."""
-        for runner in [each for each in self.files[name].awaited if self.holders[each].host == host]:
+    def call_off(self, name: str, host: str) -> list[str]:
+        """Returns the runners there that awaited it."""
+        runners = [each for each in self.files[name].awaited if self.holders[each].host == host]
+        for runner in runners:
             self._await_no_longer(runner, name)
-            self._drops[runner].append(name)
+        return runners
 
     def hand_on(self, runner: str, heir: str) -> None:
         """Start to copy what only this runner has."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from roost.common.held import size_of_held
+from roost.scheduler.actions import DropFiles
 from roost.scheduler.holdings import Holdings
 from roost.scheduler.model import HOME, TaskPlaces
 
@@ -86,9 +87,11 @@ class Reading:
         waiting = [task for task in tasks if not holder.awaited.keys().isdisjoint(self._names.get(task, ()))]
         return [task for task in waiting if holder.host not in self.hosts_with_all(task)]
 
-    def call_off(self, task: int, host: str) -> None:
-        for name in self._names[task]:
-            self._holdings.call_off(name, host)
+    def call_off(self, task: int, host: str) -> list[DropFiles]:
+        """The runners there then give back the tasks that wait for its files."""
+        awaited = [(runner, name) for name in self._names[task] for runner in self._holdings.call_off(name, host)]
+        reason = "their host has come free"
+        return [DropFiles(runner, [name], reason, spares_arrivals=True) for runner, name in awaited]
 
     def seconds_to_fetch(self, task: int, host: str) -> float:
         files, hosts_with = self._holdings.files, self._holdings.hosts_with

@@ -30,7 +30,7 @@ class HeldMail:
         if isinstance(action, actions.FetchFiles):
             return orders.FetchFiles(action.names, None if action.source == HOME else self._source(action))
         if action.runner != HOME:
-            return orders.DropFiles(action.names)
+            return orders.DropFiles(action.names, action.spares_arrivals)
         remove_at_home(self._home, action.names)
         return None
 
