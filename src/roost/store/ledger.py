@@ -220,13 +220,16 @@ class Ledger:
             for row in record["rows"]:
                 self.on_their_way.pop(held.get(row[0], -1), None)
         results, points, signatures, new = self.results, self.points, self.signatures, tuple.__new__
-        peaks: dict[int, int] = {}  # most are alike, and can share one object
+        # Where there are millions of tasks, many are alike in these, and can share one object for each.
+        peaks: dict[int, int] = {}
+        times: dict[float, float] = {}
         for attempt, started, micros, peak, columns, out, err, extra, log_at in record["rows"]:
             task = held.pop(attempt, None)
             if task is not None:
                 if extra and "recovered" in extra:
                     extra = {**extra, "limits": self.notes.get("limits")}
                 start, seconds, size = started / 1e3 + skew, micros / 1e6, peaks.setdefault(peak, peak << 10)
+                start, seconds = times.setdefault(start, start), times.setdefault(seconds, seconds)
                 fields = (signatures[task], host, attempt, start, seconds, size, columns, log_at, out, err, extra)
                 results[points[task]] = new(Result, fields)
                 if extra and "error" in extra:
