@@ -105,7 +105,7 @@ class Nearness:
     def _bond(self, step: StepTasks) -> float:
         """How long one task's files would take to follow a streamed reader, in the times that a report may wait."""
         each = self._bytes_a_task(step)
-        if not (each and self._context.holdings.is_streamed(step.name)):
+        if step.profile.is_local or not (each and self._context.holdings.is_streamed(step.name)):
             return 0
         return each / LINK_RATE / gathering_time(len(self._runners))
 
