@@ -139,7 +139,8 @@ class Inspector:
             return False
         with Archive(self._layout.step(step.name)) as archive:
             return any(
-                past.result and past.signature == ledger.results[point].signature for past in archive.past_of(point)
+                past.result and past.signature == ledger.results[point].signature
+                for past in archive.past_of(point, ledger.results[point].signature)
             )
 
     def _check_results(

@@ -14,6 +14,7 @@ from roost.plan.plan import Plan
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.store import archive, journal
 from roost.store.layout import Layout
+from roost.store.records import Result
 from roost.store.superseded import superseded_bytes
 
 FILE = """
@@ -189,3 +190,14 @@ def test_an_undo_may_be_killed_at_any_write(here, monkeypatch, following):
         if next(writes) <= last:
             break
     assert last > 5
+
+
+def test_a_long_past_is_not_read_to_judge_a_task(tmp_path):
+    step = Layout(tmp_path).step("a")
+    step.state.mkdir(parents=True)
+    versions = [archive.Past("i=i1", f"edit{n:03}", n, Result(f"edit{n:03}", *[0] * 9, None)) for n in range(100)]
+    failure = archive.Past("i=i1", "typo", 100, None)
+    with archive.Archive(step) as kept:
+        kept.keep([*versions, failure], {})
+        found = kept.past_of("i=i1", "edit007::|on=node1")
+    assert sorted(found) == [versions[7], versions[99], failure]

@@ -60,7 +60,7 @@ class Judge:
             if not isinstance(verdict, str):
                 return verdict
             reason = verdict
-        past = self._past_of(point)
+        past = self._past_of(point, signature)
         successes = [each for each in past if each.result and (each.point == point or self._is_shell)]
         successes.sort(key=lambda each: each.last_attempt, reverse=True)
         for candidate in self._candidates(task, successes):
@@ -85,9 +85,9 @@ class Judge:
         points = self.plan.points[tasks.start : tasks.stop]
         return ledger.results.keys().isdisjoint(points) and ledger.tried.keys().isdisjoint(points)
 
-    def _past_of(self, point: str) -> list[Past]:
-        """All that the archive and the ledger know of points with these texts."""
-        past, points = self.archive.past_of(point), {point}
+    def _past_of(self, point: str, signature: str) -> list[Past]:
+        """What the archive and the ledger know of points with these texts, as far as it bears on this signature."""
+        past, points = self.archive.past_of(point, signature), {point}
         if self._unplanned:
             points.update(self._unplanned.get(untyped(point), ()))
         for each in points:

@@ -41,6 +41,11 @@ _KEEP = """
 INSERT INTO past VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (texts, point, signature, limits) DO UPDATE
 SET last_attempt = max(last_attempt, excluded.last_attempt), result = coalesce(excluded.result, result)
 """
+# With max(), SQLite takes the other columns from the row that has it.
+_PAST = """
+SELECT point, signature, max(last_attempt), result FROM past WHERE texts = ?
+GROUP BY point, CASE WHEN instr(signature, ?) = 1 THEN signature || ' ' || limits ELSE result IS NULL END
+"""
 _PATIENCE = 600.0  # seconds to wait for another process's transaction
 _TAG = re.compile(r"=.([^\0]*)", re.DOTALL)
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -90,14 +95,14 @@ class Archive:
                 mend = "If it is damaged, `roost clean` deletes it, and with it only the superseded results."
                 raise StepFailed(f"{self._path} can't be used: {error}. {mend}") from None
 
-    def past_of(self, point: str) -> list[Past]:
-        """Of all points with the same texts."""
+    def past_of(self, point: str, signature: str) -> list[Past]:
+        """Of all points with the same texts: all that has the signature's digests, and the latest of the rest."""
         if not self.exists:
             return []
-        query = "SELECT point, signature, last_attempt, result FROM past WHERE texts = ?"
+        digests = signature.partition("|")[0].rstrip(":")
         return [
             Past(_text(found), signature, attempt, result and Result._make(json.loads(result)))
-            for found, signature, attempt, result in self._open().execute(query, [_bytes(untyped(point))])
+            for found, signature, attempt, result in self._open().execute(_PAST, [_bytes(untyped(point)), digests])
         ]
 
     def definition(self, digest: str) -> dict[str, str]:
