@@ -99,6 +99,16 @@ def test_a_maker_of_large_files_leaves_its_core_for_their_readers():
     assert rig.tasks("a") == [1]
 
 
+def test_a_maker_of_files_for_groups_gets_its_tasks_in_a_row():
+    rig = Rig(a=1)
+    rig.tell(events.ReadersExpected("s", frozenset(["read"]), is_streamed=True, is_grouped=True))
+    rig.open(9)
+    rig.join("a")
+    name = held_name("s", "", Entry("x", FILE, size=100 << 20, digest="0" * 64))
+    rig.finish("a", files=[(HELD, name)], free_disk=9 * GB)
+    assert rig.tasks("a") == list(range(1, 9))
+
+
 def test_a_small_file_is_not_waited_for():
     rig = HoldingRig(size=100)
     rig.read("aa")

@@ -47,6 +47,7 @@ class ReadersExpected(NamedTuple):
     maker: str
     readers: frozenset[str]
     is_streamed: bool  # whether any of them can start before it ends
+    is_grouped: bool = False  # whether any takes its rows in groups
 
 
 class FilesClaimed(NamedTuple):

@@ -141,8 +141,8 @@ class Holdings:
         expected = self._expected.get(step_mark(step))
         return expected.readers if expected else frozenset()
 
-    def is_streamed(self, step: str) -> bool:
-        return self._expected[step_mark(step)].is_streamed
+    def expected_of(self, step: str) -> ReadersExpected:
+        return self._expected[step_mark(step)]
 
     def runners_with(self, name: str) -> list[str]:
         """Counting those that it is on its way to."""

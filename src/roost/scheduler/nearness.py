@@ -84,7 +84,9 @@ class Nearness:
             return min(room, max(0, share.capacity + in_hand - holding - self._expects_readers(step, share)))
         if room > 0:
             return room
-        is_streamed = holdings.is_streamed(step.name) and self._context.now < share.finished_at + _READERS_ARRIVE_IN
+        is_streamed = (
+            holdings.expected_of(step.name).is_streamed and self._context.now < share.finished_at + _READERS_ARRIVE_IN
+        )
         if holder.bytes and (is_streamed or any(other.name in readers and other.can_run() for other in self._steps)):
             return 0
         return max(0, share.capacity - holding)
@@ -105,7 +107,10 @@ class Nearness:
     def _bond(self, step: StepTasks) -> float:
         """How long one task's files would take to follow a streamed reader, in the times that a report may wait."""
         each = self._bytes_a_task(step)
-        if step.profile.is_local or not (each and self._context.holdings.is_streamed(step.name)):
+        if step.profile.is_local or not each:
+            return 0
+        readers = self._context.holdings.expected_of(step.name)
+        if readers.is_grouped or not readers.is_streamed:  # long bunches keep a group's members on one host
             return 0
         return each / LINK_RATE / gathering_time(len(self._runners))
 

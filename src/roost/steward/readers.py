@@ -35,7 +35,8 @@ class Readers:
                 names = {each.name for each in readers}
                 if self._replans[node] >= _REPLANS_BEFORE_KEEPING:
                     names.add(_THE_RUN)
-                self._tell(events.ReadersExpected(node.name, frozenset(names), is_streamed))
+                is_grouped = any(reader.step.group_by for reader in node.readers)
+                self._tell(events.ReadersExpected(node.name, frozenset(names), is_streamed, is_grouped))
                 if node.step.intermediates:
                     node.run.top.intermediates.mkdir(exist_ok=True)
 
