@@ -1,7 +1,7 @@
 """Whether one task has a result that stands, and if not, why."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 from roost.common.hosts import aliases, this_host
 from roost.humanize import listed
@@ -46,7 +46,7 @@ class Judge:
         self._is_shell = not any(stage.call for stage in plan.step.stages)
         self.is_upgrade = bool(ledger.old_epoch) and "upgraded" not in ledger.notes
         self._parsed = lru_cache(1024)(parsed)
-        self._changed_parts = cache(self._parts_changed_since)
+        self._changed_parts: dict[str, list[str]] = {plan.digest: []}  # since each earlier definition
 
     def verdict(self, task: int) -> Result | str:
         """A result that stands just as it is comes back as the ledger's own object."""
@@ -192,7 +192,7 @@ class Judge:
 
     def _change(self, before: str, now: str) -> str:
         old, new = self._parsed(before), self._parsed(now)
-        changed = set(self._changed_parts(old.definition))
+        changed = set(self._parts_changed_since(old.definition))
         if old.own_inputs != new.own_inputs:
             changed.add("their own inputs")
         if old.dataset_files != new.dataset_files:
@@ -203,10 +203,10 @@ class Judge:
         return f"{listed(changed)} changed"
 
     def _parts_changed_since(self, digest: str) -> list[str]:
-        if digest == self.plan.digest:
-            return []
-        old, new = self.ledger.definitions.get(digest) or self.archive.definition(digest), self.plan.definition
-        return [part for part in {*old, *new} if old.get(part) != new.get(part)]
+        if digest not in self._changed_parts:
+            old, new = self.ledger.definitions.get(digest) or self.archive.definition(digest), self.plan.definition
+            self._changed_parts[digest] = [part for part in {*old, *new} if old.get(part) != new.get(part)]
+        return self._changed_parts[digest]
 
     @cached_property
     def _unplanned(self) -> dict[str, list[str]]:

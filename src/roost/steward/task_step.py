@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, closing
 from enum import Enum
+from functools import partial
 
 from roost.common.folders import remove
 from roost.errors import Interrupted
@@ -37,6 +38,7 @@ from roost.steward.streams import Outlet
 from roost.store import states
 from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
+from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
 from roost.store.records import Record
 from roost.store.remakes import read_remakes
@@ -152,7 +154,8 @@ class TaskStep:
         is_first_steward = ledger.session != self._session.id
         ready = run.ready_plans.pop(step.name, None)
         earlier = ledger.points if run.options.limit is None else ()  # --limit takes the first in the sweep
-        self.plan: Plan = ready or Plan(run, step, self._hosts, delivery=self.delivery, earlier=earlier)
+        hosts = partial(_hosts, self.node, ledger, self._session)
+        self.plan: Plan = ready or Plan(run, step, hosts, delivery=self.delivery, earlier=earlier)
         self.is_streaming, self.delivery = not self.delivery.is_last, Delivery()
         self.layout.results.mkdir(exist_ok=True)
         if is_first_steward:
@@ -180,12 +183,6 @@ class TaskStep:
         if self.outlet:
             batch = self.plan.batch
             self.outlet.add_tasks(batch.promised if batch else (), batch.kept if batch else ())
-
-    def _hosts(self) -> Collection[str]:
-        run, step, notes = self.node.run, self.node.step, self.ledger.notes
-        if notes.get("hosts", [""])[0] != run.id:  # a steward that is started again finds the same
-            notes["hosts"] = [run.id, host_names(self._session.pool_for(profile_of(run, step)), run, step)]
-        return list(notes["hosts"][1])
 
     def _rounds(self) -> Iterator[list[int]]:
         from roost.plan.proposed import Rounds
@@ -293,3 +290,11 @@ class TaskStep:
             self._leaders.drop_losers()
         if self.outlet:
             self.outlet.add_results()
+
+
+def _hosts(node: Node, ledger: Ledger, session: Session) -> Collection[str]:
+    """Not a method: its plan would then refer to its step, and that cycle would keep an ended step in memory."""
+    run, step, notes = node.run, node.step, ledger.notes
+    if notes.get("hosts", [""])[0] != run.id:  # a steward that is started again finds the same
+        notes["hosts"] = [run.id, host_names(session.pool_for(profile_of(run, step)), run, step)]
+    return list(notes["hosts"][1])
