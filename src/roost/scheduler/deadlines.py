@@ -68,8 +68,11 @@ def _give_up_on_absent_hosts(step: StepTasks) -> None:
 def _give_up_on_what_is_too_large(step: StepTasks) -> None:
     now, earlier = step.context.now, step.too_large
     step.too_large = {}
+    places = list(step.backlog.queues if step.policy.chosen or step.outgrown else step.backlog.retries())
+    if not places:
+        return
     why = cache(partial(_why_too_large, step))
-    for place in list(step.backlog.queues) if step.policy.chosen or step.outgrown else step.backlog.retries():
+    for place in places:
         if cause := why(Place(place.hosts, memory=max(place.memory, step.request.memory), need=place.need)):
             since, _ = step.too_large[place] = earlier.get(place, (now, cause))
             if now >= since + step.policy.host_wait:
