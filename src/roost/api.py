@@ -17,7 +17,7 @@ from roost.view.status import read_status
 from roost.view.summary import Status, Watcher
 
 if TYPE_CHECKING:
-    from roost.plan.forecast import Forecast
+    from roost.plan.reruns.forecast import Forecast
     from roost.plan.run import Options, Origin, Run
     from roost.results.rows import Rows
     from roost.store.tables import Table
@@ -109,7 +109,7 @@ class Experiment:
     @seldom_collected()
     def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
         """What a run would do in each step, and why. Nothing is written."""
-        from roost.plan.forecast import forecast
+        from roost.plan.reruns.forecast import forecast
 
         check_owner(self._layout, self._path())
         return list(forecast(self._dry_run(options)))

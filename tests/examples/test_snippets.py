@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 import roost
-from roost.spec.keys import json_schema
+from roost.spec.keys.schema import json_schema
 from tests.examples.test_manual import PAGES, ROOT, blocks
 
 # These need a pool, a server, an image or a site's software. The recipes' page says how far each is tested.

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import pytest
 
 import roost
-from roost.plan.adoption import adopt
 from roost.plan.plan import Plan
+from roost.plan.reruns.adoption import adopt
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.store import archive, journal
 from roost.store.layout import Layout

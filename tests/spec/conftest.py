@@ -6,8 +6,8 @@ import pytest
 from roost.common.values import texts_in
 from roost.errors import RoostError
 from roost.spec.load import load_file
+from roost.spec.points.sweep import sweep_points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import sweep_points
 
 
 class Folder:

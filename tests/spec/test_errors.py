@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.errors import RoostError
-from roost.spec.amounts import parse_duration, parse_size
-from roost.spec.keys import STAGE_KEYS, STEP_KEYS
+from roost.spec.keys.amounts import parse_duration, parse_size
+from roost.spec.keys.schema import STAGE_KEYS, STEP_KEYS
 from roost.spec.lines import key_lines
 from roost.spec.load import load_dict
 from roost.spec.snapshot import Snapshot

@@ -10,8 +10,8 @@ from roost.errors import RoostError
 from roost.spec.document import storable
 from roost.spec.load import load_dict, load_file
 from roost.spec.model import Allowance, Best, ForEach, Merge, Rounds, Stage
+from roost.spec.points.sweep import sweep_points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import sweep_points
 
 
 def test_every_setting_reaches_the_model(folder):
@@ -215,7 +215,7 @@ def test_a_plain_file_loads_only_what_it_needs(folder):
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "roost.spec.load" in loaded
-    assert not {"csv", "decimal", "difflib", "roost.spec.lines", "roost.spec.lint"} & set(loaded)
+    assert not {"csv", "decimal", "difflib", "roost.spec.lines", "roost.spec.lint.steps"} & set(loaded)
 
 
 def test_a_nested_file_may_use_the_outer_turnstiles(folder):

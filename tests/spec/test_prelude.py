@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from roost.spec.load import load_file
+from roost.spec.points.sweep import sweep_points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import sweep_points
 
 EXPERIMENT = """
     prelude = '''

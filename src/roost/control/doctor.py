@@ -19,8 +19,8 @@ from roost.control.launch import submit
 from roost.files import read_json
 from roost.humanize import counted, duration, listed
 from roost.plan.run import Options
+from roost.spec.keys.user_config import config_path, user_defaults
 from roost.spec.snapshot import Snapshot
-from roost.spec.user_config import config_path, user_defaults
 from roost.store.journal import replay
 from roost.store.layout import Layout, StepLayout
 from roost.store.tables import stored_table

@@ -118,7 +118,7 @@ def _check_intermediates(run: Run) -> None:
     """Refuse before any result is touched, if --only leaves out a step that would have to run again."""
     sources = [run.spec.steps[name] for step in run.steps for name in step.sources]
     if run.options.only and any(step.intermediates or step.experiment for step in sources):
-        from roost.plan.forecast import forecast
+        from roost.plan.reruns.forecast import forecast
 
         list(forecast(Run(run.origin, run.layout.results, run.options, run.context, dry=True)))
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from roost.plan.inputs.software import blaming, drop_unused, request_of
 from roost.plan.run import Run
-from roost.plan.software import blaming, drop_unused, request_of
 from roost.software.lock import Locked, LockFile, versions_in
 from roost.software.request import Request
 from roost.software.store import SoftwareStore

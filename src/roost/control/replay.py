@@ -12,11 +12,11 @@ from roost.control.launch import conduct
 from roost.errors import RoostError
 from roost.files import read_json
 from roost.humanize import task_name
-from roost.plan.lineage import makers_among, read_by, steps_that_made
 from roost.plan.plan import Plan
+from roost.plan.reruns.remakes import makers_among, read_by, steps_that_made
 from roost.plan.run import Options, Origin, Run, new_context
 from roost.spec.model import Step
-from roost.spec.sweep import Points
+from roost.spec.points.sweep import Points
 from roost.store.intermediates import entries_of
 from roost.store.journal import replay
 from roost.store.layout import Layout

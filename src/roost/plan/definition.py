@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from roost.plan.inputs import digest_of
+from roost.plan.inputs.freezer import digest_of
 from roost.spec.model import Spec, Step
 
 SECRETS_READ = "pass_env "  # how their keys in a snapshot start

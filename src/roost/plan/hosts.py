@@ -12,7 +12,7 @@ from roost.common.values import point_of, values_in
 from roost.errors import RoostError, StepFailed
 from roost.humanize import listed
 from roost.spec.model import Spec, Step
-from roost.spec.sweep import Points
+from roost.spec.points.sweep import Points
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger

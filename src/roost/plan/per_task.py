@@ -6,7 +6,7 @@ from typing import NamedTuple
 from roost.common.values import names_used, texts_in, values_in
 from roost.errors import suggestion
 from roost.humanize import task_name
-from roost.spec.amounts import amount
+from roost.spec.keys.amounts import amount
 from roost.spec.model import Spec, Step
 from roost.spec.source import Invalid
 

@@ -11,18 +11,18 @@ from roost.common.held import is_held
 from roost.common.manifest import Entry, blobs_in
 from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
-from roost.plan import mentions
 from roost.plan.definition import definition_of, secrets_of
-from roost.plan.early_inputs import EarlyInputs
 from roost.plan.hosts import HostPoints, file_points, full_name, host_points
-from roost.plan.inputs import Freezer, digest_of, entries_digest
+from roost.plan.inputs import mentions
+from roost.plan.inputs.early import EarlyInputs
+from roost.plan.inputs.freezer import Freezer, digest_of, entries_digest
+from roost.plan.inputs.step_software import StepSoftware
 from roost.plan.per_task import Needs, check_keys, needs_of
-from roost.plan.result_tables import result_table
-from roost.plan.row_sources import Members, Seed
-from roost.plan.row_tasks import Batch, Delivery, RowTasks, seed_entries
-from roost.plan.step_software import StepSoftware
+from roost.plan.rows.result_tables import result_table
+from roost.plan.rows.sources import Members, Seed
+from roost.plan.rows.tasks import Batch, Delivery, RowTasks, seed_entries
 from roost.spec.model import Spec, Step
-from roost.spec.sweep import Points, check_size, sweep_points
+from roost.spec.points.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger

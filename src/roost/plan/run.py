@@ -23,8 +23,8 @@ from roost.spec.document import storable
 from roost.spec.limits import MAX_NESTING
 from roost.spec.load import load_dict, load_file
 from roost.spec.model import Spec, Step
+from roost.spec.points.sweep import Points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import Points
 from roost.store.blobs import collect_garbage
 from roost.store.layout import RUN_FORMAT, Layout
 from roost.store.retirement import open_nested, refuse_foreign_folder, retire_absent, with_nested

@@ -4,7 +4,7 @@ from roost.common.manifest import URL
 from roost.common.urls import Version, digest_of_url, url_in
 from roost.humanize import listed
 from roost.plan.plan import Plan
-from roost.spec.lint import SAMPLE, lint
+from roost.spec.lint.steps import SAMPLE, lint
 
 
 def warnings_about(plan: Plan) -> list[str]:

@@ -49,7 +49,7 @@ def _planned(run: Run, prefix: str) -> Iterator[Node]:
 
 
 def _work(run: Run, step: Step) -> str:
-    from roost.spec.sweep import sweep_points
+    from roost.spec.points.sweep import sweep_points
 
     if step.skip:
         return "skipped"

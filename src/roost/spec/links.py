@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from roost.spec.model import Step
-from roost.spec.offers import prefixed
+from roost.spec.points.offers import prefixed
 from roost.spec.source import Source
 
 

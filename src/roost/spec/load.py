@@ -8,14 +8,15 @@ from typing import Any
 from roost.common.values import expand, names_used
 from roost.errors import RoostError
 from roost.spec import document
-from roost.spec.amounts import amount
 from roost.spec.document import read_text
-from roost.spec.keys import FILE
+from roost.spec.keys.amounts import amount
+from roost.spec.keys.schema import FILE
+from roost.spec.keys.user_config import under, user_defaults
 from roost.spec.limits import MAX_FILE_BYTES, MAX_STEPS
 from roost.spec.links import linked
 from roost.spec.model import Spec, Step, Uses
-from roost.spec.offers import Offer, seeds_offered
-from roost.spec.parameters import (
+from roost.spec.points.offers import Offer, seeds_offered
+from roost.spec.points.parameters import (
     check_clashes,
     check_columns,
     check_key,
@@ -25,12 +26,11 @@ from roost.spec.parameters import (
     origins,
     seed_key,
 )
+from roost.spec.points.sweep import check_size, resolved
 from roost.spec.prelude import PROCESS_LOCK, Prelude
 from roost.spec.snapshot import Snapshot
 from roost.spec.source import Invalid, Source
 from roost.spec.steps import StepBuilder
-from roost.spec.sweep import check_size, resolved
-from roost.spec.user_config import under, user_defaults
 from roost.spec.variables import Computer, like, overridden, passed_down
 
 
@@ -184,7 +184,7 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, Offer]) -> Offer:
     if step.table and (step.skip or step.table.startswith("@")):
         swept, complete = None, False
     elif step.table:
-        from roost.spec.step_table import load_table, table_names
+        from roost.spec.points.table import load_table, table_names
 
         table = table_names(spec, step)
         if step.reads or seed_key(step):  # its points can't be made yet, and a bad row shouldn't wait until they can
@@ -201,7 +201,7 @@ def _check_tasks(spec: Spec, step: Step, offered: Mapping[str, Offer]) -> Offer:
         check_templates(spec, step, names)
         check_key(spec, step, names)
         if step.only_if:
-            from roost.spec.condition import check_condition
+            from roost.spec.points.condition import check_condition
 
             check_condition(spec, step, names)
     swept = None if swept is None or step.rounds else swept + names[len(seeds) :]

@@ -8,8 +8,8 @@ from typing import Any
 
 from roost.common.values import names_used
 from roost.errors import RoostError, suggestion
-from roost.spec.amounts import LEAST, Chosen
 from roost.spec.calls import package_of
+from roost.spec.keys.amounts import LEAST, Chosen
 from roost.spec.literals import shown
 from roost.spec.model import RESULT_FILES, Stage, Step
 from roost.spec.snapshot import Snapshot
@@ -94,7 +94,7 @@ class StepBuilder:
         if "env" in own:
             keys["env"] = defaults.get("env", {}) | own["env"]
         if "condor" in own:
-            from roost.spec.submit import merged_commands
+            from roost.spec.keys.condor import merged_commands
 
             keys["condor"] = merged_commands(defaults.get("condor", {}), own["condor"])
         for (first, second), reason in _CONFLICTS.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from roost.errors import Interrupted, RoostError
 from roost.files import read_json
-from roost.plan.conditions import after_digest
+from roost.plan.reruns.conditions import after_digest
 from roost.steward.order import Node
 from roost.steward.session import Session
 from roost.store import states

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from roost.plan.rows import RowNews
+from roost.plan.rows.news import RowNews
 from roost.plan.run import Run
 from roost.scheduler.model import Profile
 from roost.spec.model import Step

@@ -8,7 +8,7 @@ from roost.common.held import is_early, is_held, is_worth_holding
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.errors import StepFailed
-from roost.plan.inputs import digest_of
+from roost.plan.inputs.freezer import digest_of
 from roost.plan.per_task import Needs
 from roost.plan.plan import Plan
 from roost.plan.run import Run

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from roost.common.held import maker_of, step_mark
 from roost.errors import RoostError
-from roost.plan.lineage import makers_among, read_by, steps_that_made, why_not_made
 from roost.plan.plan import Plan
+from roost.plan.reruns.remakes import makers_among, read_by, steps_that_made, why_not_made
 from roost.scheduler import events
 from roost.scheduler.actions import Note
 from roost.scheduler.scheduler import Scheduler

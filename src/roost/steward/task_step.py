@@ -9,19 +9,20 @@ from functools import partial
 from roost.common.folders import remove
 from roost.errors import Interrupted
 from roost.files import read_json, write_json
-from roost.plan.adoption import adopt, adopt_batch, displacement, remark
-from roost.plan.judge import NEW, RERUN
 from roost.plan.plan import Plan
-from roost.plan.row_tasks import Delivery
+from roost.plan.reruns.adoption import adopt, adopt_batch, displacement, remark
+from roost.plan.reruns.judge import NEW, RERUN
+from roost.plan.rows.tasks import Delivery
 from roost.protocol.orders import Bunch
 from roost.scheduler.actions import Assign
 from roost.scheduler.events import StepOpened
-from roost.steward.conclusion import Conclusion
 from roost.steward.history import Reasons
-from roost.steward.leaders import Leaders
 from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
+from roost.steward.phases.conclusion import Conclusion
+from roost.steward.phases.leaders import Leaders
+from roost.steward.phases.provenance import note_maker
 from roost.steward.policy import (
     InputSizes,
     PlanPlaces,
@@ -32,7 +33,6 @@ from roost.steward.policy import (
     profile_of,
 )
 from roost.steward.progress import Traffic
-from roost.steward.provenance import note_maker
 from roost.steward.session import Session
 from roost.steward.streams import Outlet
 from roost.store import states
@@ -185,8 +185,8 @@ class TaskStep:
             self.outlet.add_tasks(batch.promised if batch else (), batch.kept if batch else ())
 
     def _rounds(self) -> Iterator[list[int]]:
-        from roost.plan.proposed import Rounds
-        from roost.steward.proposer import Proposer
+        from roost.plan.reruns.rounds import Rounds
+        from roost.steward.phases.proposer import Proposer
 
         assert self._conclusion
         run, stop = self.node.run, self._session.stop

@@ -18,8 +18,8 @@ from roost.common.values import objects_in, values_in
 from roost.spec.document import storable
 from roost.spec.limits import MAX_WORKBOOK_BYTES
 from roost.spec.load import load_dict
+from roost.spec.points.sweep import sweep_points
 from roost.spec.snapshot import Snapshot
-from roost.spec.sweep import sweep_points
 
 
 def points_of(table):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roost.common.values import values_in
-from roost.spec.sweep import sweep_points
+from roost.spec.points.sweep import sweep_points
 from roost.spec.tables.model import Reading
 from roost.spec.tables.options import TableOptions
 from roost.spec.tables.reader import sheet_of, texts_in

@@ -14,7 +14,7 @@ from roost.backends.condor.machines import Collector
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.backends.condor.run_queue import RunQueue
 from roost.errors import RoostError
-from roost.plan.decision import foresee
+from roost.plan.reruns.decision import foresee
 from roost.plan.run import Run
 from roost.scheduler import events
 from roost.scheduler.actions import ListHosts, Submit

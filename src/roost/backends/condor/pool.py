@@ -21,8 +21,8 @@ from roost.backends.last_words import last_words
 from roost.common.folders import remove
 from roost.common.resources import Resources
 from roost.files import replacing
+from roost.plan.inputs.step_software import runner_python
 from roost.plan.run import Run
-from roost.plan.step_software import runner_python
 from roost.protocol.config import CHIRP, WAVE
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import InputDisk, JobNews, JobRequest, JobState, PoolSnapshot, Profile

@@ -3,8 +3,8 @@
 import re
 
 from roost.plan.run import Run
-from roost.spec.submit import merged_commands
-from roost.spec.user_config import user_defaults
+from roost.spec.keys.condor import merged_commands
+from roost.spec.keys.user_config import user_defaults
 
 _IDENTITY = re.compile(r"accounting_group(_user)?|(use_)?x509userproxy|\+.*", re.IGNORECASE)
 # These attributes describe a task's job. A site's policy could end a steward for them.

@@ -18,8 +18,8 @@ from roost.scheduler.actions import Submit
 from roost.scheduler.hosts import StepHosts, hosts_for
 from roost.scheduler.model import JobRequest, PoolSnapshot
 from roost.scheduler.sizing import job_need, width_of
+from roost.spec.keys.user_config import config_path
 from roost.spec.model import Step
-from roost.spec.user_config import config_path
 from roost.steward.policy import needs_chirp, profile_of
 from roost.steward.pool import BRIEFLY
 from roost.store.layout import Layout

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from roost.spec.keys import json_schema
+from roost.spec.keys.schema import json_schema
 
 
 def main(options: Namespace) -> int:

@@ -10,7 +10,7 @@ from roost.common.hosts import aliases
 from roost.common.ranking import Rank
 from roost.common.values import record_of
 from roost.errors import RoostError
-from roost.plan.inputs import scratch_path
+from roost.plan.inputs.freezer import scratch_path
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing

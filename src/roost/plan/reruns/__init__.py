@@ -1,0 +1,1 @@
+"""Which tasks must run and why, given what earlier runs have left."""

@@ -1,0 +1,1 @@
+"""What each key of an experiment file may hold."""

@@ -1,0 +1,1 @@
+"""Warnings about files that load. Nothing that runs depends on them."""

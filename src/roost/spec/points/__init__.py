@@ -1,0 +1,1 @@
+"""A step's parameters, and the points that its keys give."""

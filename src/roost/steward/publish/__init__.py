@@ -1,0 +1,1 @@
+"""`publish`: making a folder or a URL show a step's results."""
