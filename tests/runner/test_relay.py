@@ -69,8 +69,8 @@ def runner(tmp_path, stack):
 
 @pytest.fixture
 def hasty(monkeypatch):
-    monkeypatch.setattr(module, "PERIOD", 0.2)
-    monkeypatch.setattr(module, "SILENCE", 1.0)
+    monkeypatch.setattr(module, "PERIOD", 0.4)
+    monkeypatch.setattr(module, "SILENCE", 2.0)
 
 
 @pytest.fixture
@@ -286,7 +286,7 @@ def test_a_blob_altered_on_a_peer_is_the_only_one_lost(runner):
     assert runner(holder).obtain().fetched == [DIGESTS[4]]
 
 
-@pytest.mark.parametrize("fault", [{"rate": 200_000}, {"stall_after": 400_000}], ids=["slow", "stalled"])
+@pytest.mark.parametrize("fault", [{"rate": 100_000}, {"stall_after": 400_000}], ids=["slow", "stalled"])
 @pytest.mark.parametrize("spare", [True, False])
 def test_only_the_runner_next_to_a_bad_peer_goes_round_it(runner, cable, hasty, fault, spare):
     bad = cable(runner().obtain(), **fault)
@@ -317,7 +317,7 @@ def test_peers_waiting_on_a_slow_origin_are_kept(runner, hasty):
 
     def slowly(_):
         with link:
-            time.sleep(0.15)
+            time.sleep(0.3)
 
     head, second, *behind = together(chain(runner, runner(), 4), before=slowly)
     assert head == 12
