@@ -89,8 +89,7 @@ def _undefined_names(
     open_setup = step.software or step.container or any(command[0].text != "export" for command in setup.commands)
     earlier: set[str] = set()
     for key, script in commands:
-        texts = [[word.text for word in command] for command in script.commands]
-        if not any(words[0] in ("source", ".", "eval", "module") or words[:2] == ["set", "+u"] for words in texts):
+        if _shows_its_variables(script):
             excused = script.assigned | script.optional
             for name in dict.fromkeys(script.used):
                 if name in known or name in excused or name.startswith(_SET_ELSEWHERE):
@@ -172,6 +171,12 @@ def _disguised_cells(step: Step, samples: Mapping[str, list[str]]) -> Iterator[F
             yield "table", f"{problem} If it holds numbers, write them like -1234.5, and gaps as NA."
 
 
+def _shows_its_variables(script: Script) -> bool:
+    """False if code from elsewhere may set some, or if it allows unset ones."""
+    texts = [[word.text for word in command] for command in script.commands]
+    return not any(words[0] in ("source", ".", "eval", "module") or words[:2] == ["set", "+u"] for words in texts)
+
+
 def _value_taken_for_header(
     spec: Spec, step: Step, commands: Sequence[Command], names: Sequence[str]
 ) -> Iterator[Finding]:
@@ -189,7 +194,8 @@ def _value_taken_for_header(
     if arguments is None or columns[0] in {*arguments, *used_outside_calls(step)}:
         return
     known = {*names, *spec.vars_of(step), *step.env, *step.pass_env, *step.secrets}
-    read = [name for _, script in commands for name in script.used if name not in script.assigned]
+    scripts = [script for _, script in commands if _shows_its_variables(script)]
+    read = [name for script in scripts for name in script.used if name not in script.assigned]
     unset = [name for name in read if name.islower() and name not in known]
     if wanted := [*unset, *unfilled_arguments(spec, step, arguments, names)]:
         problem = f"the first line is taken as a header, but nothing uses the name {columns[0]}."
