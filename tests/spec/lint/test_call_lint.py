@@ -40,6 +40,7 @@ def test_a_parameter_that_no_call_takes(folder, function, keys, words):
         ("liver", CALL + 'table = { file = "t.txt", names = ["sample"] }', False),
         ("liver", CALL + 'table = { file = "t.txt", header = 1 }', False),
         ("organ", 'run = "./reads-its-environment"\ntable = "t.txt"', False),
+        ("organ", 'run = ". ./find-sample.sh; echo $sample"\ntable = "t.txt"', False),
     ],
 )
 def test_a_list_of_words_does_not_lose_its_first_in_silence(folder, first_line, keys, is_doubtful):
