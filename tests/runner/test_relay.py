@@ -196,6 +196,17 @@ def test_a_peer_is_given_time_to_learn_what_it_needs(runner):
         assert early.result().fetched == []
 
 
+def test_a_neighbour_that_learns_late_is_still_preferred_to_another_host(runner):
+    afar = runner().obtain()
+    first = runner(afar)
+    second = runner(first, afar, beside=first)
+    with ThreadPoolExecutor(1) as pool:
+        early = pool.submit(second.obtain, grace=30)
+        time.sleep(0.3)
+        first.obtain()
+        assert inodes(early.result()) == inodes(first)
+
+
 def test_a_peer_that_never_learns_is_not_waited_for_beyond_that_time(runner):
     assert runner(runner()).obtain(grace=0.1).fetched == DIGESTS
 

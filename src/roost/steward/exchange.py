@@ -148,5 +148,7 @@ class Exchange:
     def _opening(self, action: actions.Open) -> orders.OpenStep:
         config, peers = self._steps[action.step].config, []
         if config["relays"] and action.runner in self._relays:
-            peers = self._chains.join(Link(action.step, action.runner, *self._relays[action.runner]), self._job_of)
+            link = Link(action.step, action.runner, *self._relays[action.runner])
+            software = "".join(each["digest"] for each in (config["software"], config["container"]) if each)
+            peers = self._chains.join_with_software(link, software, self._job_of)
         return orders.OpenStep(config, action.slots, peers)

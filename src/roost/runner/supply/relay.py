@@ -99,7 +99,7 @@ class Relay:
             while order.missing:
                 self._server.hops = 1  # the delay of connecting is no reason to leave this runner
                 peer = self._choose(order)
-                if peer is None and self._peers_may_be_behind(order):
+                if self._peers_may_be_behind(order, peer):
                     time.sleep(wire.PERIOD / 20)
                     continue
                 while peer is not None:
@@ -112,8 +112,11 @@ class Relay:
         finally:
             self._server.hops = 0
 
-    def _peers_may_be_behind(self, order: _Order) -> bool:
-        return time.monotonic() < order.request.peers_know_by and any(peer.connected for peer in self._listed())
+    def _peers_may_be_behind(self, order: _Order, chosen: Peer | None) -> bool:
+        """Whether a nearer source may have yet to read its orders: any peer, or one on this host."""
+        if time.monotonic() >= order.request.peers_know_by or (chosen and chosen.shares_files):
+            return False
+        return any(peer.connected and (chosen is None or peer.shares_files) for peer in self._listed())
 
     def _listed(self) -> list[Peer]:
         addresses = self._addresses

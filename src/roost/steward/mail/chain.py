@@ -32,6 +32,15 @@ class Chains:
                     step, runner, host, address, site = json.loads(line)
                     self._links.setdefault(step, {})[runner] = Link(step, runner, host, tuple(address), site)
 
+    def join_with_software(self, link: Link, software: str, is_live: Callable[[str], object]) -> list[Address]:
+        """Steps may share their software, so the first runner of one fetches that from the runners of the others."""
+        peers = self.join(link, is_live)
+        shared = link._replace(step=f"software {software}")
+        if not software or link.runner in self._links.get(shared.step, ()):
+            return peers
+        others = self.join(shared, is_live)
+        return peers or others
+
     def join(self, link: Link, is_live: Callable[[str], object]) -> list[Address]:
         """The runner's peers, nearest first. Each joined before it, so that none waits for it in turn."""
         chain = self._links.setdefault(link.step, {})
