@@ -25,7 +25,8 @@ LIMITED = """
     condor.allowed_job_duration = 6
     [steps.removed]
     env.NAME = "removed"
-    condor.periodic_remove = "JobStatus == 2 && time() - EnteredCurrentStatus > 6"
+    # Not EnteredCurrentStatus: a shadow's copy of that may still count the wait in the queue.
+    condor.periodic_remove = "JobStatus == 2 && time() - JobCurrentStartDate > 6"
     [steps.vacated]
     env.NAME = "vacated"
     condor."+Vacated" = "true"
