@@ -1,7 +1,7 @@
 """One step's dealings with held files: which its tasks read, where those tasks had best run, and room for new ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from roost.common.held import size_of_held
 from roost.scheduler.actions import DropFiles
@@ -54,19 +54,19 @@ class Reading:
 
     def best_hosts(self, task: int) -> list[str]:
         """Those that have most of its bytes."""
-        amounts = self._bytes_by_host(task)
+        amounts = self._bytes_by(self._holdings.hosts_with, task)
         most = max(amounts.values(), default=0)
         return sorted(host for host, amount in amounts.items() if amount == most)
 
     def best_runner(self, task: int, host: str) -> str:
         """The one on such a host that has most of them."""
-        amounts, holders = self._bytes_by_runner(task), self._holdings.holders
+        amounts, holders = self._bytes_by(self._holdings.runners_with, task), self._holdings.holders
         there = sorted(runner for runner in amounts if holders[runner].host == host)
         return max(there, key=amounts.__getitem__)
 
     def is_as_near(self, task: int, runner: str) -> bool:
         """Whether it has as many of them as any other runner."""
-        amounts = self._bytes_by_runner(task)
+        amounts = self._bytes_by(self._holdings.runners_with, task)
         return amounts.get(runner, 0) == max(amounts.values(), default=0)
 
     def hosts_with_all(self, task: int) -> set[str]:
@@ -131,16 +131,10 @@ class Reading:
             return False
         return self._places.is_early(task) or bool(self.lost(task))
 
-    def _bytes_by_runner(self, task: int) -> dict[str, int]:
+    def _bytes_by(self, holders_of: Callable[[str], Iterable[str]], task: int) -> dict[str, int]:
+        """How much of the task's files each runner or host has."""
         amounts: dict[str, int] = {}
         for name in self._names.get(task, ()):
-            for runner in self._holdings.runners_with(name):
-                amounts[runner] = amounts.get(runner, 0) + size_of_held(name)
-        return amounts
-
-    def _bytes_by_host(self, task: int) -> dict[str, int]:
-        amounts: dict[str, int] = {}
-        for name in self._names.get(task, ()):
-            for host in self._holdings.hosts_with(name):
-                amounts[host] = amounts.get(host, 0) + size_of_held(name)
+            for holder in holders_of(name):
+                amounts[holder] = amounts.get(holder, 0) + size_of_held(name)
         return amounts
