@@ -19,7 +19,7 @@ from roost.runner.held_supply import HeldSupply, TaskCalls
 from roost.runner.job_folders import JobFolders
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note
-from roost.runner.preparation import preparation, why_it_died
+from roost.runner.preparation import mark_fetched, preparation, why_it_died
 from roost.runner.served_step import ServedStep, StepState
 from roost.runner.spawner import Spawner
 from roost.runner.supply.inputs import Done, Fetcher
@@ -85,7 +85,12 @@ class OpenSteps:
         self._outboxes[name] = Outbox(name, f"{step.folder}/outbox", step.describe, dispose)
         self._outboxes[name].checkpoints = step.checkpoints
         self._mail.add_outbox(self._outboxes[name], self._fetcher.advertise())
-        step.inputs.hold_common(step.folder, self._when_fetched(step, partial(self._set_up, step)))
+        go_on = partial(self._set_up, step)
+        if (software := order.config["software"]) and not software["path"]:  # it is unpacked as it arrives
+            with self.guard(step):
+                go_on()
+            go_on = partial(mark_fetched, step)
+        step.inputs.hold_common(step.folder, self._when_fetched(step, go_on))
 
     def close(self, name: str) -> None:
         if name in self.by_name:

@@ -1,4 +1,4 @@
-"""What happens between the arrival of a step's inputs and its first task: its software, its container, its `setup`."""
+"""What happens between the opening of a step and its first task: its software, its container, its `setup`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from roost.runner.served_step import ServedStep
 from roost.runner.setup import variables_after_setup
 from roost.runner.worker_protocol import Install, RunSetup, SaveEnvironment
 from roost.runner.workspace import Workspace, install_roost_cp
+
+_FETCHED = "fetched"
 
 
 def preparation(step: ServedStep, main: Workspace) -> Iterator[Install | SaveEnvironment | RunSetup]:
@@ -29,6 +31,11 @@ def preparation(step: ServedStep, main: Workspace) -> Iterator[Install | SaveEnv
         step.environment.inherit(variables_after_setup(step.folder))
 
 
+def mark_fetched(step: ServedStep) -> None:
+    """Lets the process that unpacks its software end."""
+    os.mkdir(f"{step.folder}/{_FETCHED}")
+
+
 def _install(step: ServedStep, is_image: bool) -> Generator[Install, None, str]:
     """Returns its path on this host, or nothing if the step has none."""
     from roost.runner.software.preparing import IMAGE, plan_install
@@ -37,6 +44,7 @@ def _install(step: ServedStep, is_image: bool) -> Generator[Install, None, str]:
     if not shipped or shipped["path"]:
         return shipped["path"] if shipped else ""
     command = plan_install(shipped, is_image, step.config, step.workspace, step.inputs.folder)
+    command = command if is_image else command._replace(fetched=f"{step.folder}/{_FETCHED}")
     yield command
     return f"{command.path}/{IMAGE}" if is_image else command.path
 

@@ -65,6 +65,7 @@ class Install(NamedTuple):
     is_image: bool
     blobs: str
     files: Manifest
+    fetched: str  # a file that is made once all the step's inputs are in `blobs`; nothing if they are there already
     others: str  # a glob for other runners' copies
     limit: Optional[int]  # on the size of all that is unpacked beside it
 

@@ -85,7 +85,7 @@ def unpack(archive: IO[bytes], prefix: str, skip_shareable: bool = False) -> Non
         elif skip_shareable:
             return
         else:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, member.mode), "wb", _CHUNK) as file:
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, member.mode), "wb") as file:
                 for start in range(0, member.size, _CHUNK):
                     file.write(contents.read(min(_CHUNK, member.size - start)))
             os.utime(path, (member.modified, member.modified))

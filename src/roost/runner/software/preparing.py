@@ -1,4 +1,4 @@
-"""What a runner does for a step's `software` and `container`, between fetching its inputs and its `setup`."""
+"""What a runner does for a step's `software` and `container`, before its `setup`."""
 
 from __future__ import annotations
 
@@ -6,19 +6,21 @@ import glob
 import io
 import os
 import re
-from collections.abc import Iterator
+import time
+from contextlib import suppress
 from functools import partial
 
-from roost.common.manifest import Entry, entries_from
+from roost.common.manifest import entries_from
 from roost.protocol.config import Shipped, StepConfig
 from roost.runner.software import installs
 from roost.runner.software.archive import Chunks, unpack
-from roost.runner.work.scratch import Scratch, read_blob
+from roost.runner.work.scratch import AlteredBlob, Scratch, read_blob
 from roost.runner.work.shell import quote
 from roost.runner.worker_protocol import Install
 from roost.runner.workspace import SOFTWARE, Workspace, user_folder
 
 IMAGE = "image"  # the name of an image's file or folder in its manifest
+_POLL = 0.02  # seconds
 
 _used: dict[str, int] = {}  # held until the runner ends, as its workers keep libraries from step to step
 
@@ -45,14 +47,14 @@ def plan_install(shipped: Shipped, is_image: bool, config: StepConfig, workspace
     if path not in _used:
         _used[path] = installs.use(path)
     limit = config["cache_size"] if config["cache_dir"] else None
-    return Install(path, is_image, blobs, shipped["files"], others, limit)
+    return Install(path, is_image, blobs, shipped["files"], "", others, limit)
 
 
 def run_install(command: Install) -> None:
-    """In a process of its own."""
+    """In a process of its own. It ends only when all the step's inputs have come, as what follows needs them."""
     fill = _place_image if command.is_image else _unpack_environment
     try:
-        installs.install(command.path, partial(fill, command.blobs, entries_from(command.files)), command.others)
+        installs.install(command.path, partial(fill, command), command.others)
     except OSError as error:
         what = "container image" if command.is_image else "software"
         raise OSError(
@@ -60,16 +62,27 @@ def run_install(command: Install) -> None:
         ) from None
     if command.limit is not None:
         installs.evict(os.path.dirname(command.path), command.limit)
+    while not _is_fetched(command):
+        time.sleep(_POLL)
 
 
-def _place_image(blobs: str, entries: list[Entry], path: str, is_shared: bool) -> None:
-    Scratch(path, blobs, [] if is_shared else entries).prepare()
+def _is_fetched(command: Install) -> bool:
+    return not command.fetched or os.path.exists(command.fetched)
 
 
-def _unpack_environment(blobs: str, entries: list[Entry], path: str, is_shared: bool) -> None:
-    unpack(io.BufferedReader(Chunks(_contents(blobs, entries[0]))), path, skip_shareable=is_shared)
+def _place_image(command: Install, path: str, is_shared: bool) -> None:
+    Scratch(path, command.blobs, [] if is_shared else entries_from(command.files)).prepare()
 
 
-def _contents(blobs: str, entry: Entry) -> Iterator[bytes]:
-    for blob, offset, length in entry.pieces:
-        yield read_blob(blobs, blob)[offset : offset + length]
+def _unpack_environment(command: Install, path: str, is_shared: bool) -> None:
+    pieces = entries_from(command.files)[0].pieces
+    contents = (_await_blob(command, blob)[offset : offset + length] for blob, offset, length in pieces)
+    unpack(io.BufferedReader(Chunks(contents)), path, skip_shareable=is_shared)
+
+
+def _await_blob(command: Install, name: str) -> bytes:
+    while not _is_fetched(command):
+        with suppress(FileNotFoundError, AlteredBlob):  # the runner replaces one that it finds altered in its cache
+            return read_blob(command.blobs, name)
+        time.sleep(_POLL)
+    return read_blob(command.blobs, name)
