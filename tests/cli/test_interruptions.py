@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from roost.runner.processes import children
+from roost.runner.host.processes import children
 from tests.lab import eventually
 from tests.scenarios.test_stopping import resume, start_gated
 

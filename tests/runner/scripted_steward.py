@@ -19,8 +19,8 @@ from roost.protocol.mailbox import LocalFiles, deliver
 from roost.protocol.orders import Bunch, OpenStep, RollCall, encode_orders
 from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import ATTEMPT, EXTRA, STDERR, STDOUT
-from roost.runner.allocation import Allocation
 from roost.runner.entry import python_arguments
+from roost.runner.host.allocation import Allocation
 
 PATIENCE = 30
 

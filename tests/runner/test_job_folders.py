@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from roost.runner.job_folders import JobFolders, remove_litter
+from roost.runner.host.job_folders import JobFolders, remove_litter
 
 
 @pytest.fixture

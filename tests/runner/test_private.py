@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from roost.runner.private import private_folder
+from roost.runner.host.private import private_folder
 
 NAME = f"roost-{os.geteuid()}"
 

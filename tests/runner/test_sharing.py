@@ -1,5 +1,5 @@
 from roost.common.resources import Resources
-from roost.runner.sharing import Demand, share_out
+from roost.runner.serving.sharing import Demand, share_out
 
 
 def demand(step, cpus=1, gpus=0, memory=0, tasks=99, cores=0, last_start=0):

@@ -15,7 +15,7 @@ ENVIRONMENT = {"PATH": "/usr/bin:/bin", "HOME": "/nowhere", "LANG": "C.UTF-8"}
 # The shell takes over its process's children, so it gets a process of its own.
 SERVER = """
 import json, os, sys
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.runner.work import shell
 from roost.runner.work.children import Children
 from roost.runner.work.logs import Log

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from roost.protocol.orders import CloseStep, Follow, Grants, Stop, TakeBack
-from roost.runner.processes import family
+from roost.runner.host.processes import family
 from roost.steward.mail.keys import make_pem
 from tests.runner.scripted_steward import is_alive, parent_of, stage, until
 

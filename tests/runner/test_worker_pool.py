@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from roost.protocol.orders import CloseStep
-from roost.runner.processes import children
+from roost.runner.host.processes import children
 from tests.runner.scripted_steward import parent_of, stage, until
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from roost.common.held import is_held
 from roost.common.manifest import Entry
 from roost.protocol.config import Manifest
-from roost.runner.served_step import ServedStep
+from roost.runner.serving.served_step import ServedStep
 
 Waiter = tuple[ServedStep, int]  # and the attempt
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from roost.common.held import is_held
 from roost.common.manifest import SMALL_FILE, Entry
 from roost.runner.background import BackgroundThread
-from roost.runner.served_step import ServedStep
+from roost.runner.ipc.commands import QueuedTask
+from roost.runner.serving.served_step import ServedStep
 from roost.runner.work.first_copies import drop_first_copy, make_first_copy
-from roost.runner.worker_protocol import QueuedTask
 
 
 class _Copy(NamedTuple):

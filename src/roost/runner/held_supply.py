@@ -15,10 +15,10 @@ from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result
 from roost.runner.awaiting import AwaitedFiles
 from roost.runner.background import Callbacks
 from roost.runner.copies_ahead import CopiesAhead
-from roost.runner.served_step import ServedStep
+from roost.runner.ipc.commands import QueuedTask
+from roost.runner.serving.served_step import ServedStep
 from roost.runner.supply.held_files import HeldFiles
 from roost.runner.supply.inputs import Fetcher
-from roost.runner.worker_protocol import QueuedTask
 
 
 class TaskCalls(NamedTuple):

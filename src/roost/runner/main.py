@@ -10,12 +10,12 @@ from contextlib import suppress
 from roost.common.folders import remove
 from roost.protocol.config import CHIRP, LOCAL, NO_CHIRP, WAVE
 from roost.protocol.mailbox import Files, LocalFiles, Mailbox
-from roost.runner import processes
-from roost.runner.allocation import Allocation, condor_allocation
+from roost.runner.host import processes
+from roost.runner.host.allocation import Allocation, condor_allocation
+from roost.runner.host.workspace import SOFTWARE, Workspaces
 from roost.runner.spawner import Spawner
 from roost.runner.supervisor import Farewell, Identity, Supervisor
 from roost.runner.supply.inputs import Fetcher, Origin
-from roost.runner.workspace import SOFTWARE, Workspaces
 
 
 def main() -> None:

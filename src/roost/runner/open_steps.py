@@ -11,22 +11,22 @@ from roost.common.redaction import Redactor
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
 from roost.protocol.rows import Result
-from roost.runner.allocation import Allocation
 from roost.runner.background import Callbacks
 from roost.runner.checkpoints import CheckpointCarrier
-from roost.runner.environment import StepFault
 from roost.runner.held_supply import HeldSupply, TaskCalls
-from roost.runner.job_folders import JobFolders
+from roost.runner.host.allocation import Allocation
+from roost.runner.host.job_folders import JobFolders
+from roost.runner.host.workspace import Workspaces
+from roost.runner.ipc.commands import QueuedTask, read_frame
+from roost.runner.ipc.tickets import Tickets
 from roost.runner.mail.outbox import Outbox
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.preparation import mark_fetched, preparation, why_it_died
-from roost.runner.served_step import ServedStep, StepState
+from roost.runner.serving.environment import StepFault
+from roost.runner.serving.served_step import ServedStep, StepState
+from roost.runner.serving.worker_pool import WorkerPool
 from roost.runner.spawner import Spawner
 from roost.runner.supply.inputs import Done, Fetcher
-from roost.runner.tickets import Tickets
-from roost.runner.worker_pool import WorkerPool
-from roost.runner.worker_protocol import QueuedTask, read_frame
-from roost.runner.workspace import Workspaces
 
 
 class OpenSteps:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterator
 
-from roost.runner.served_step import ServedStep
+from roost.runner.host.workspace import Workspace, install_roost_cp
+from roost.runner.ipc.commands import Install, RunSetup, SaveEnvironment
+from roost.runner.serving.served_step import ServedStep
 from roost.runner.setup import variables_after_setup
-from roost.runner.worker_protocol import Install, RunSetup, SaveEnvironment
-from roost.runner.workspace import Workspace, install_roost_cp
 
 _FETCHED = "fetched"
 

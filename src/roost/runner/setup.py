@@ -8,11 +8,10 @@ from contextlib import suppress
 
 from roost.common.manifest import entries_from
 from roost.common.redaction import Redactor
-from roost.runner import processes
-from roost.runner.work.direct import find_program
+from roost.runner.host import processes
+from roost.runner.host.bash import find_bash, find_program, quote
+from roost.runner.ipc.commands import Preparation, RunSetup, SaveEnvironment, write_frame
 from roost.runner.work.scratch import Scratch
-from roost.runner.work.shell import quote
-from roost.runner.worker_protocol import Preparation, RunSetup, SaveEnvironment, write_frame
 
 _LOG_TAIL = 1000
 # A container image may have nothing but bash.
@@ -66,7 +65,7 @@ def _run_script(command: RunSetup) -> bytes:
     script = f"trap {save} EXIT; eval -- {quote(command.script)}; eval {save}"
     with open(f"{command.folder}/setup.log", "w+b") as log:
         pid = os.posix_spawn(
-            find_program("bash", command.environment.get("PATH", "")) or "/bin/bash",
+            find_bash(command.environment.get("PATH", "")),
             # Not `set -u`: the scripts that activate conda or a software release rarely survive it.
             ["bash", "-e", "-o", "pipefail", "-c", script],
             command.environment,

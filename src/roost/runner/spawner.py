@@ -11,11 +11,8 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from roost.runner import processes
-from roost.runner.setup import prepare
-from roost.runner.slot import Slot
-from roost.runner.work import service
-from roost.runner.worker_protocol import (
+from roost.runner.host import processes
+from roost.runner.ipc.commands import (
     BecomeWorker,
     Command,
     EnterContainer,
@@ -26,6 +23,9 @@ from roost.runner.worker_protocol import (
     read_command,
     write_command,
 )
+from roost.runner.ipc.slot import Slot
+from roost.runner.setup import prepare
+from roost.runner.work import service
 
 _NUMBER = struct.Struct("i")
 _START = 0  # a request is this, with two pipes, or else the id of a process to reap

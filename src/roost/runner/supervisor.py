@@ -30,18 +30,18 @@ from roost.protocol.orders import (
 )
 from roost.protocol.reports import Report, StepReport
 from roost.protocol.rows import EXTRA
-from roost.runner import processes
-from roost.runner.allocation import Allocation, host_is_closing
 from roost.runner.background import Callbacks
-from roost.runner.limits import Limits
+from roost.runner.host import processes
+from roost.runner.host.allocation import Allocation, host_is_closing
+from roost.runner.host.workspace import Workspaces
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.open_steps import OpenSteps
-from roost.runner.served_step import ServedStep, StepState
+from roost.runner.serving.limits import Limits
+from roost.runner.serving.served_step import ServedStep, StepState
+from roost.runner.serving.stopping import StoppingTasks
+from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Spawner, SpawnerLost
-from roost.runner.stopping import StoppingTasks
 from roost.runner.supply.inputs import Fetcher
-from roost.runner.worker_process import WorkerProcess
-from roost.runner.workspace import Workspaces
 
 _WAVE_SECONDS = 600  # a wave brings nothing home until it ends
 _HAND_ON_SECONDS = 5.0  # for a runner that has been told to stop; its job may be killed soon after

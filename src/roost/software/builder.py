@@ -16,7 +16,7 @@ from rattler import exceptions
 from uv import find_uv_bin
 
 from roost.common.folders import remove
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.software.lock import CondaPackage, Locked, PipPackage
 from roost.software.packing import pack, pack_python
 from roost.software.request import Request, SoftwareError, without_credentials

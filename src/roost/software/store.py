@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from roost.common.folders import remove
 from roost.humanize import counted, listed
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.runner.software import installs
 from roost.runner.software.archive import unpack
 from roost.runner.software.container import find_apptainer

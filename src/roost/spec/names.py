@@ -1,6 +1,6 @@
 """Which names are allowed. Each function returns what is wrong with a name, or None."""
 
-from roost.runner.allocation import THREAD_VARIABLES
+from roost.runner.host.allocation import THREAD_VARIABLES
 from roost.spec.limits import MAX_NAME_LENGTH
 from roost.spec.literals import shown
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost.runner.environment import THREAD_VARIABLES
+from roost.runner.serving.environment import THREAD_VARIABLES
 from roost.spec.lint.shellscan import Script
 from roost.spec.lint.steps import lint
 from roost.spec.names import TASK_VARIABLES

@@ -15,7 +15,7 @@ from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.common.resources import Resources
 from roost.plan.run import Run
-from roost.runner.allocation import Allocation
+from roost.runner.host.allocation import Allocation
 from roost.scheduler.actions import Submit
 from roost.scheduler.model import JobNews, JobState, Machine, PoolSnapshot, Profile, Slot
 from roost.steward.pool import JobSettings

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from roost.common.folders import remove, size_of
+from roost.runner.host.workspace import CACHE, KEPT, RUNNERS, SOFTWARE, expanded, remove_abandoned, user_folder
 from roost.runner.software.installs import evict
 from roost.runner.supply.cache import empty_cache
-from roost.runner.workspace import CACHE, KEPT, RUNNERS, SOFTWARE, expanded, remove_abandoned, user_folder
 
 
 def clean_host(experiment: str, settings: Sequence[str]) -> int:

@@ -15,7 +15,7 @@ import sys
 from contextlib import suppress
 
 from roost.protocol.config import LOCAL
-from roost.runner.allocation import Allocation
+from roost.runner.host.allocation import Allocation
 from roost.runner.main import serve
 
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from roost.common.copying import reuse_freed_blocks
 from roost.common.folders import remove
 from roost.protocol.mailbox import LocalFiles, Mailbox
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.runner.supply import wire
 
 _IS_BLOB = re.compile("[0-9a-f]{64}").fullmatch

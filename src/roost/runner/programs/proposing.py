@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from roost.common.frozen_code import FrozenFinder, Sources, loaded_digest, path_for_record
 from roost.common.values import json_form
-from roost.runner.work.modules import load_module
+from roost.runner.work.calls.modules import load_module
 
 
 class Setup(NamedTuple):

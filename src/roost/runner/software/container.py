@@ -11,9 +11,9 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
-from roost.runner import processes
 from roost.runner.entry import python_arguments, shipped_code
-from roost.runner.work.direct import find_program
+from roost.runner.host import processes
+from roost.runner.host.bash import find_program
 
 _HOST = "/.roost-host"  # where the host's Python and its libraries are, inside
 _PROGRAMS = ("apptainer", "singularity")

@@ -12,12 +12,12 @@ from functools import partial
 
 from roost.common.manifest import entries_from
 from roost.protocol.config import Shipped, StepConfig
+from roost.runner.host.bash import quote
+from roost.runner.host.workspace import SOFTWARE, Workspace, user_folder
+from roost.runner.ipc.commands import Install
 from roost.runner.software import installs
 from roost.runner.software.archive import Chunks, unpack
 from roost.runner.work.scratch import AlteredBlob, Scratch, read_blob
-from roost.runner.work.shell import quote
-from roost.runner.worker_protocol import Install
-from roost.runner.workspace import SOFTWARE, Workspace, user_folder
 
 IMAGE = "image"  # the name of an image's file or folder in its manifest
 _POLL = 0.02  # seconds

@@ -15,9 +15,9 @@ from roost.protocol.config import Manifest, RunnerConfig
 from roost.protocol.mailbox import Files
 from roost.protocol.orders import Address, OpenStep
 from roost.runner.background import BackgroundThread
+from roost.runner.host.workspace import CACHE, user_folder
 from roost.runner.supply.home import Home
 from roost.runner.work.first_copies import FirstCopies
-from roost.runner.workspace import CACHE, user_folder
 
 if TYPE_CHECKING:
     from roost.runner.supply.cache import Cache

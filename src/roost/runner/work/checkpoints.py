@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from roost.common.failure import EXIT, Failure
 from roost.common.folders import remove
 from roost.protocol.config import CheckpointConfig
-from roost.runner import processes
 from roost.runner.checkpoints import FOLDER
-from roost.runner.full_disk import was_full_since
-from roost.runner.slot import Slot
+from roost.runner.host import processes
+from roost.runner.host.descriptors import files_being_written
+from roost.runner.host.full_disk import was_full_since
+from roost.runner.ipc.slot import Slot
 from roost.runner.work import archive
-from roost.runner.work.descriptors import files_being_written
 from roost.runner.work.eviction import Stopped
 from roost.runner.work.outputs import is_output, matches
 from roost.runner.work.task import Task

@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.runner.work.logs import Log
 
 _PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from roost.common.failure import EXIT, MISSING_FILE, Failure
-from roost.runner.worker_protocol import WorkerDetails
+from roost.runner.ipc.commands import WorkerDetails
 
 
 def locate_files(details: WorkerDetails, downloads: str) -> None:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from roost.runner.host.bash import find_program
+
 _PLAIN = r"[A-Za-z0-9_@%+=:,./-]+"
 _VARIABLE = r"\$[A-Za-z_]\w*(?!\w)|\$\{[A-Za-z_]\w*\}"
 _PIECE = re.compile(rf"""({_PLAIN})|'([^']*)'|({_VARIABLE})|"((?:[^"$`\\]|{_VARIABLE})*)"|([ \t]+)""", re.ASCII)
@@ -99,17 +101,6 @@ def _program(tokens: list[tuple[str, Word]], environment: Mapping[str, str]) -> 
         if operator
     ]
     return Program(name, path, words[1:], redirections)
-
-
-def find_program(name: str, search_path: str) -> str | None:
-    """None too if a relative folder comes first, since its contents differ from task to task."""
-    for folder in search_path.split(":"):
-        if not folder.startswith("/"):
-            return None
-        path = os.path.join(folder, name)
-        if os.access(path, os.X_OK) and os.path.isfile(path):
-            return path
-    return None
 
 
 def _tokens(command: str) -> list[tuple[str, Word]] | None:

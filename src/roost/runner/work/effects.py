@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from roost.runner.tickets import FOLDER_VARIABLE
+from roost.runner.ipc.tickets import FOLDER_VARIABLE
 
 
 def copied_mark(environment: Mapping[str, str]) -> str:

@@ -7,8 +7,8 @@ import signal
 import time
 from typing import NoReturn, Protocol
 
-from roost.runner import processes
-from roost.runner.slot import Slot
+from roost.runner.host import processes
+from roost.runner.ipc.slot import Slot
 from roost.runner.work.children import Children
 from roost.runner.work.task import Task
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from roost.common.held import held_name, is_worth_holding, name_of_copy
 from roost.common.manifest import FILE, FOLDER, Entry, copy_file, plain_entries
 from roost.protocol.rows import RowExtra
+from roost.runner.ipc.commands import WorkerConfig
 from roost.runner.work.outputs import OutputManifest
-from roost.runner.worker_protocol import WorkerConfig
 
 
 class SpoiltFile(OSError):

@@ -14,9 +14,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from roost.common.failure import OUTPUTS, Failure
-from roost.runner import processes
+from roost.runner.host import processes
+from roost.runner.host.descriptors import OpenFile, open_files
 from roost.runner.work.children import Children
-from roost.runner.work.descriptors import OpenFile, open_files
 from roost.runner.work.logs import Log
 
 _GRACE = 5.0  # seconds for a helper that is busy, or is writing a file that matters

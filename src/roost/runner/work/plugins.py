@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from glob import glob
 
-from roost.runner.work.direct import find_program
+from roost.runner.host.bash import find_program
 
 _ASKING = 30.0  # seconds for a program to say what it is
 

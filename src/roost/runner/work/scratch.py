@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from roost.common.copying import copy_block, overlapped
 from roost.common.folders import COARSEST_TICK, remove, size_of
 from roost.common.manifest import BLOB_SIZE, FILE, FOLDER, LINK, SMALL_FILE, URL, Entry, file_digest
-from roost.runner.work.changes import Changes
+from roost.runner.host.changes import Changes
 from roost.runner.work.first_copies import take_first_copy
 from roost.runner.work.holding import copy_held
 

@@ -9,13 +9,13 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from roost.runner import processes
-from roost.runner.slot import Slot
+from roost.runner.host import processes
+from roost.runner.ipc.commands import Contention, JoinStep, TakeTurn, read_command, write_frame
+from roost.runner.ipc.slot import Slot
 from roost.runner.work.children import Children
 from roost.runner.work.eviction import Stopped
 from roost.runner.work.stages import Toolkit
 from roost.runner.work.worker import Worker, read_config
-from roost.runner.worker_protocol import Contention, JoinStep, TakeTurn, read_command, write_frame
 
 if TYPE_CHECKING:
     from roost.runner.work.calls.fresh import FreshCalls

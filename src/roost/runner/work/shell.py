@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from roost.runner.processes import exit_code
+from roost.runner.host.bash import find_bash, quote
+from roost.runner.host.processes import exit_code
 from roost.runner.work.children import Children, Moves, high_pipe
-from roost.runner.work.direct import Program, direct_pipeline, expanded, find_program
+from roost.runner.work.direct import Program, direct_pipeline, expanded
 from roost.runner.work.logs import Log
 
 _STRICT = ("-e", "-u", "-o", "pipefail")
@@ -32,17 +33,13 @@ class _WarmBash(NamedTuple):
     statuses: int  # and one from it
 
 
-def quote(text: str) -> str:
-    return "'" + text.replace("'", "'\\''") + "'"
-
-
 class Shell:
     """Runs commands one at a time in the current folder. What they leave running is the caller's to deal with."""
 
     def __init__(self, environment: Mapping[str, str], children: Children) -> None:
         self.environment = environment
         self.peak = 0  # of the last command, in bytes, where the kernel tells
-        self._bash = find_program("bash", environment.get("PATH", "")) or "/bin/bash"
+        self._bash = find_bash(environment.get("PATH", ""))
         self._children = children
         self._shortcuts = _ALTERS_BASH.isdisjoint(environment)
         self._direct: dict[str, list[Program] | None] = {}

@@ -13,9 +13,10 @@ from roost.common import failure
 from roost.common.failure import Failure
 from roost.common.redaction import Redactor
 from roost.protocol.config import StageConfig
-from roost.runner import processes
-from roost.runner.slot import Slot
-from roost.runner.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
+from roost.runner.host import processes
+from roost.runner.ipc.commands import JoinStep, WorkerConfig
+from roost.runner.ipc.slot import Slot
+from roost.runner.ipc.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
 from roost.runner.work.children import Children
 from roost.runner.work.columns import OutputReader, returned_columns
 from roost.runner.work.eviction import Eviction, Stopped
@@ -24,7 +25,6 @@ from roost.runner.work.parameters import Parameters
 from roost.runner.work.scratch import Scratch
 from roost.runner.work.shell import Shell
 from roost.runner.work.task import Task
-from roost.runner.worker_protocol import JoinStep, WorkerConfig
 
 if TYPE_CHECKING:
     from roost.runner.work.calls.fresh import FreshCalls

@@ -8,9 +8,9 @@ import time
 
 from roost.common.failure import Failure
 from roost.common.redaction import Redactor
-from roost.runner.slot import Slot
+from roost.runner.ipc.commands import WorkerDetails, marshalled
+from roost.runner.ipc.slot import Slot
 from roost.runner.work.logs import Log
-from roost.runner.worker_protocol import WorkerDetails, marshalled
 
 _NO_DETAILS: WorkerDetails = {}
 

@@ -14,15 +14,15 @@ from roost.common.folders import remove
 from roost.common.manifest import Entry, entries_from, plain_entries
 from roost.common.values import record_of
 from roost.protocol.rows import RowExtra
-from roost.runner.full_disk import was_full_since
-from roost.runner.job_folders import remove_litter
+from roost.runner.host.full_disk import was_full_since
+from roost.runner.host.job_folders import remove_litter
+from roost.runner.ipc.commands import JoinStep, WorkerConfig, marshalled, write_frame
 from roost.runner.work.effects import copied_mark
 from roost.runner.work.holding import SpoiltFile, hold_files
 from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
 from roost.runner.work.stages import Stages, Toolkit
 from roost.runner.work.task import Task
-from roost.runner.worker_protocol import JoinStep, WorkerConfig, marshalled, write_frame
 
 _KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 

@@ -15,7 +15,7 @@ from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.protocol.config import CheckpointConfig, RunnerConfig, StageConfig, StepConfig, Timing
 from roost.protocol.orders import Bunch, TaskDetails
-from roost.runner.allocation import THREAD_VARIABLES
+from roost.runner.host.allocation import THREAD_VARIABLES
 from roost.scheduler.actions import Assign
 from roost.scheduler.model import Policy
 from roost.spec.model import Stage, Step

@@ -19,7 +19,7 @@ from roost.common.values import expand, names_used
 from roost.errors import Interrupted, StepFailed
 from roost.plan.plan import Plan
 from roost.plan.run import Run
-from roost.runner import processes
+from roost.runner.host import processes
 from roost.runner.work.scratch import Scratch
 
 # The command ends when its lifeline does, so that it can't outlive a steward that is killed outright.

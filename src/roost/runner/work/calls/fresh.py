@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from roost.common.failure import CRASH, Failure
-from roost.runner import processes
 from roost.runner.entry import python_arguments
-from roost.runner.slot import MOST_SERVERS, Slot
+from roost.runner.host import processes
+from roost.runner.ipc.slot import MOST_SERVERS, Slot
 from roost.runner.work.calls import exchange
 from roost.runner.work.calls.exchange import Outcome, Preload, Request
+from roost.runner.work.calls.modules import importable, locate
 from roost.runner.work.children import Children, high_descriptor, high_pipe
 from roost.runner.work.logs import Log
-from roost.runner.work.modules import importable, locate
 
 
 class Call(NamedTuple):

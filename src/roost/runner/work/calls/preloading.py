@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from roost.runner import processes
+from roost.runner.host import processes
+from roost.runner.host.changes import Openings
+from roost.runner.host.descriptors import open_files
 from roost.runner.work.calls.exchange import Variables
 from roost.runner.work.calls.recorder import Installed, module_paths
-from roost.runner.work.changes import Openings
-from roost.runner.work.descriptors import open_files
 
 _HARMLESS_THREADS = (b"jemalloc_bg_thd\n",)  # Arrow's allocator, which is prepared for a fork
 _LEAST_ENTROPY = 1 << 64  # NumPy seeds itself with 128 random bits

@@ -14,13 +14,13 @@ from functools import cached_property
 from importlib import invalidate_caches
 from typing import Any
 
-from roost.runner import processes
+from roost.runner.host import processes
+from roost.runner.host.changes import Openings
+from roost.runner.host.descriptors import open_files
 from roost.runner.work.calls.exiting import finish_writing
 from roost.runner.work.calls.function import Function, failure_for
-from roost.runner.work.changes import Openings
-from roost.runner.work.descriptors import open_files
+from roost.runner.work.calls.modules import SharedModules, load, locate
 from roost.runner.work.logs import HEAD, TAIL, Log
-from roost.runner.work.modules import SharedModules, load, locate
 
 _MEMORY_KEYS = (b"VmHWM:", b"VmRSS:")  # the peak, and what is held now
 

@@ -15,9 +15,9 @@ from roost.common.failure import Failure, TaskError
 from roost.runner.work.calls import exchange, exiting
 from roost.runner.work.calls.exchange import EXCHANGE, ORDERS, REPLIES, REPLY, Preload
 from roost.runner.work.calls.function import Function, failure_for
+from roost.runner.work.calls.modules import extend_path, load, locate, remove_modules, run_module
 from roost.runner.work.calls.recorder import Installed, Recorder
 from roost.runner.work.columns import returned_columns
-from roost.runner.work.modules import extend_path, load, locate, remove_modules, run_module
 
 
 class ForkServer:

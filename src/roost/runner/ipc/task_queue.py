@@ -7,8 +7,8 @@ import select
 from collections.abc import Sequence
 from contextlib import suppress
 
-from roost.runner.slot import TOKEN
-from roost.runner.worker_protocol import QueuedTask, marshalled
+from roost.runner.ipc.commands import QueuedTask, marshalled
+from roost.runner.ipc.slot import TOKEN
 
 _ATOMIC_WRITE = select.PIPE_BUF // TOKEN.size * TOKEN.size
 

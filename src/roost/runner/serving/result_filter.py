@@ -9,7 +9,7 @@ from roost.common.manifest import DROPPED, Entry, entries_from
 from roost.common.ranking import Rank, TopK, rank_of
 from roost.protocol.config import StepConfig
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, RowExtra, has_failed
-from roost.runner.worker_protocol import WorkerDetails
+from roost.runner.ipc.commands import WorkerDetails
 
 
 class ResultFilter:

@@ -16,16 +16,16 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from roost.common import failure
 from roost.common.resources import Resources
 from roost.protocol.rows import Result
-from roost.runner import processes
-from roost.runner.allocation import Allocation
-from roost.runner.environment import StepFault, kind_without_calls
-from roost.runner.served_step import ServedStep
-from roost.runner.sharing import share_out
-from roost.runner.slot import Slot
+from roost.runner.host import processes
+from roost.runner.host.allocation import Allocation
+from roost.runner.host.workspace import Workspaces
+from roost.runner.ipc.commands import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
+from roost.runner.ipc.slot import Slot
+from roost.runner.serving.environment import StepFault, kind_without_calls
+from roost.runner.serving.served_step import ServedStep
+from roost.runner.serving.sharing import share_out
+from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Spawner
-from roost.runner.worker_process import WorkerProcess
-from roost.runner.worker_protocol import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
-from roost.runner.workspace import Workspaces
 
 _TURN = 0.01  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
 _GPU_TURN = 60.0  # the same, for one that may have to load its model again after another has had its GPU

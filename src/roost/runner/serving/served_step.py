@@ -13,21 +13,21 @@ from roost.common.resources import Resources, tasks_fitting
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
 from roost.protocol.rows import ATTEMPT, Result
-from roost.runner.allocation import Allocation
 from roost.runner.checkpoints import CheckpointCarrier
-from roost.runner.environment import TaskEnvironment
-from roost.runner.job_folders import JobFolders
-from roost.runner.result_filter import ResultFilter
-from roost.runner.sharing import Demand
-from roost.runner.slot import Slot
+from roost.runner.host.allocation import Allocation
+from roost.runner.host.job_folders import JobFolders
+from roost.runner.host.workspace import Workspace
+from roost.runner.ipc.commands import Preparation, QueuedTask, WorkerConfig, WorkerDetails, marshalled
+from roost.runner.ipc.slot import Slot
+from roost.runner.ipc.task_queue import TaskQueue
+from roost.runner.ipc.tickets import Tickets
+from roost.runner.serving.environment import TaskEnvironment
+from roost.runner.serving.result_filter import ResultFilter
+from roost.runner.serving.sharing import Demand
+from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Child
 from roost.runner.supply.inputs import StepInputs
-from roost.runner.task_queue import TaskQueue
-from roost.runner.tickets import Tickets
 from roost.runner.work.task import live_logs
-from roost.runner.worker_process import WorkerProcess
-from roost.runner.worker_protocol import Preparation, QueuedTask, WorkerConfig, WorkerDetails, marshalled
-from roost.runner.workspace import Workspace
 
 
 class StepState(Enum):

@@ -7,7 +7,7 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
-from roost.runner.processes import read_proc
+from roost.runner.host.processes import read_proc
 
 
 class OpenFile(NamedTuple):

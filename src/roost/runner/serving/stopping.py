@@ -7,8 +7,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterable
 
-from roost.runner import processes
-from roost.runner.served_step import ServedStep
+from roost.runner.host import processes
+from roost.runner.serving.served_step import ServedStep
 
 
 class StoppingTasks:

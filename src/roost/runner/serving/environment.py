@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from roost.common.values import expand, names_used, texts_in
 from roost.protocol.config import StepConfig
-from roost.runner.allocation import THREAD_VARIABLES, Allocation
 from roost.runner.entry import python_arguments
-from roost.runner.slot import Slot
-from roost.runner.tickets import FOLDER_VARIABLE
-from roost.runner.work.direct import find_program
-from roost.runner.worker_protocol import EnterContainer
-from roost.runner.workspace import Workspace
+from roost.runner.host.allocation import THREAD_VARIABLES, Allocation
+from roost.runner.host.bash import find_program
+from roost.runner.host.workspace import Workspace
+from roost.runner.ipc.commands import EnterContainer
+from roost.runner.ipc.slot import Slot
+from roost.runner.ipc.tickets import FOLDER_VARIABLE
 
 if TYPE_CHECKING:
     from roost.runner.software.container import Container

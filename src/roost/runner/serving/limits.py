@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from roost.common import failure
-from roost.runner import processes
-from roost.runner.full_disk import note_if_full
-from roost.runner.served_step import ServedStep
-from roost.runner.tickets import Tickets
-from roost.runner.worker_process import WorkerProcess
+from roost.runner.host import processes
+from roost.runner.host.full_disk import note_if_full
+from roost.runner.ipc.tickets import Tickets
+from roost.runner.serving.served_step import ServedStep
+from roost.runner.serving.worker_process import WorkerProcess
 
 _LONGEST_GAP = 2.0  # a longer one between two checks means that the whole job was suspended
 _YOUNGEST_WEIGHED = 0.05  # seconds

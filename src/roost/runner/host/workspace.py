@@ -12,9 +12,9 @@ from functools import partial
 from roost.common.folders import remove
 from roost.runner.background import BackgroundThread
 from roost.runner.entry import python_arguments
-from roost.runner.full_disk import create_mark
-from roost.runner.private import private_folder
-from roost.runner.work.shell import quote
+from roost.runner.host.bash import quote
+from roost.runner.host.full_disk import create_mark
+from roost.runner.host.private import private_folder
 
 RUNNERS, KEPT, CACHE, SOFTWARE = "runners", "kept", "cache", "software"
 

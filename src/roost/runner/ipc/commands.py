@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Optional, TypedDict, Union, get_args
 
 from roost.protocol.config import Manifest, StepConfig
-from roost.runner.slot import FRAME
+from roost.runner.ipc.slot import FRAME
 
 # A task's `TaskDetails`, with its input set in place of that set's number. The worker adds the last two.
 WorkerDetails = TypedDict(

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from roost.common import failure
-from roost.runner import processes
+from roost.runner.host import processes
 
 TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task in the spool
 FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe
