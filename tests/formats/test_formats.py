@@ -1,6 +1,7 @@
 """What users stored with each format version still opens. The numbered folders never change."""
 
 import json
+import platform
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,65 @@ def test_superseded_results_of_format_2(here):
     here.write("f.sh", 'echo "$i"\n')
     assert ran(here) == {}
     assert (here.results / "edited/i=2/out").read_text() == "2\n"
+
+
+@pytest.fixture
+def pipeline(here):
+    """Its last run was interrupted in `train`, which has a checkpoint and still wants the intermediate of `draw`."""
+    open_sample(here, "2-pipeline")
+    here.env.update(SITE="north", TOKEN="another-token")
+    return here
+
+
+def test_a_pipeline_of_format_2_opens_whole(pipeline):
+    assert pipeline.rows("map") == [
+        {"sample": "a", "lane": 1, "dose": 0.5, "depth": 2},
+        {"sample": "a", "lane": 2, "dose": None, "depth": 4},
+        {"sample": "b", "lane": 1, "dose": 2, "depth": 2},
+    ]
+    assert [(row["weight"], row["score"]) for row in pipeline.rows("compare")] == [(145.5, 4), (147.0, 2)]
+    assert "note 2" in pipeline.roost("logs", "exp.toml", "map", "lane=2").stdout
+    states = {step["name"]: step["state"] for step in pipeline.status()["steps"]}
+    assert states.pop("train") == "interrupted" and set(states.values()) == {"done"}
+
+    history = json.loads(pipeline.roost("history", "exp.toml", "map", "lane=2", "--json").stdout)
+    assert [entry["reason"] for entry in history if entry["what"] == "to run"] == ["new", "vars changed"]
+    pipeline.roost("report", "exp.toml")
+    assert "genome/g" in (pipeline.results / "report.html").read_text(), "it shows the provenance"
+
+    [dataset] = json.loads(pipeline.roost("data", "ls", "--json", "--catalog", "catalog.db").stdout)
+    assert (dataset["name"], dataset["files"], dataset["bytes"], dataset["hosts"]) == ("muons", 2, 10, 1)
+
+
+def provenance_in(path):
+    """Less what describes the file itself, which is written again since git keeps no dates."""
+    return {key: value for key, value in json.loads(path.read_text()).items() if key not in ("written", "roost")}
+
+
+def test_an_interrupted_run_of_format_2_goes_on_from_its_checkpoint_and_intermediate(pipeline):
+    [drawn] = [path.read_text() for path in (pipeline.results / ".roost/intermediates").iterdir()]
+    provenance = {path: provenance_in(path) for path in pipeline.results.glob("*/provenance.json")}
+    before = pipeline.tree()
+    del before["train/results.partial.csv"]
+    assert ran(pipeline) == {"train": 1}
+    assert (pipeline.results / "train/model").read_text() == f"halfway\n{drawn}"
+    assert before.items() <= pipeline.tree().items()
+    assert {path: provenance_in(path) for path in provenance} == provenance
+    assert ran(pipeline) == {}
+
+
+def test_a_pipelines_archives_of_format_2(pipeline):
+    steps = ["map", "combine", "weigh", "compare", "count"]
+    assert ran(pipeline, "--set", "scale=3", *(f"--only={step}" for step in steps)).keys().isdisjoint(steps)
+    assert pipeline.column("map", "depth") == ["3", "6", "3"]
+    assert (pipeline.results / "combine/sample=b/all").read_text() == "genome\nTTGA\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the lock is for x86_64")
+def test_a_lock_of_format_1(pipeline):
+    (pipeline.folder / "software-results").rename(pipeline.folder / "software.results")
+    assert pipeline.rows("locked", file="software.toml") == [{"bits": 63}]
+    experiment = roost.load(pipeline.folder / "software.toml")
+    assert [each.to_run for each in experiment.check()] == [0]
+    (pipeline.folder / "software.lock").unlink()
+    assert [each.to_run for each in experiment.check()] == [1]

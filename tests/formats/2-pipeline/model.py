@@ -1,0 +1,2 @@
+def weigh(sample, unit):
+    return {"weight": unit * ord(sample)}
