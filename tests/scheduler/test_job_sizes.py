@@ -2,7 +2,7 @@
 
 from roost.common.resources import Resources
 from roost.scheduler.actions import Dismiss, Note, Open, Submit, TakeBack
-from roost.scheduler.job_sizes import sizes_for
+from roost.scheduler.hosts.job_sizes import sizes_for
 from roost.scheduler.model import JobRequest, Slot
 from tests.scheduler.rig import GB, Rig, profile
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from roost.common.resources import Resources
 
+NO_LIMIT = 10**9
 NOWHERE: frozenset[str] = frozenset()
 LOCAL_KIND = "local"
 HOME = "(home)"  # the submit side, among the runners that hold a file

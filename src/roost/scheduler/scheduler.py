@@ -3,16 +3,17 @@
 from roost.protocol.reports import StepReport
 from roost.scheduler import events
 from roost.scheduler.actions import Action, CallRoll, Close, Settled
-from roost.scheduler.assigning import Assignment
-from roost.scheduler.deadlines import check_deadlines
-from roost.scheduler.fleet import Fleet
-from roost.scheduler.listings import Listings
+from roost.scheduler.jobs.fleet import Fleet
+from roost.scheduler.jobs.listings import Listings
+from roost.scheduler.jobs.provisioning import Provisioning
+from roost.scheduler.jobs.timeouts import Timeouts
 from roost.scheduler.model import HOME
-from roost.scheduler.outcomes import Loss, on_rows, requeue_lost
-from roost.scheduler.provisioning import Provisioning
-from roost.scheduler.runner import Runner, RunnerState, Share
-from roost.scheduler.step import Context, StepTasks
-from roost.scheduler.timeouts import Timeouts
+from roost.scheduler.outcomes.attempts import Loss, on_rows, requeue_lost
+from roost.scheduler.outcomes.deadlines import check_deadlines
+from roost.scheduler.placing.assigning import Assignment
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, RunnerState, Share
+from roost.scheduler.state.step import StepTasks
 from roost.scheduler.views import StepView, view_of
 
 _CHECK_EVERY, _PROVISION_EVERY = 0.5, 0.25
@@ -248,7 +249,7 @@ class Scheduler:
             self._check_at = now + _CHECK_EVERY
             self._timeouts.check()
             for step in active:
-                check_deadlines(step, fleet)
+                check_deadlines(step, fleet.runners.values())
                 self._listings.ask_if_due(step)
         self._place_readers_again()
         if now >= self._assign_at:

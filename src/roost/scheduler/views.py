@@ -7,10 +7,10 @@ from typing import NamedTuple
 from roost.common.hosts import aliases
 from roost.humanize import counted, duration, listed
 from roost.protocol.config import NO_CHIRP
-from roost.scheduler.fleet import Fleet, QueuedJob
-from roost.scheduler.runner import RunnerState
-from roost.scheduler.step import StepTasks
-from roost.scheduler.waves import expected_slots
+from roost.scheduler.jobs.fleet import Fleet, QueuedJob
+from roost.scheduler.jobs.waves import expected_slots
+from roost.scheduler.state.runner import RunnerState
+from roost.scheduler.state.step import StepTasks
 
 
 class StepView(NamedTuple):

@@ -13,7 +13,7 @@ from roost.plan.per_task import Needs
 from roost.plan.plan import Plan
 from roost.plan.run import Run
 from roost.plan.task_files import copy_name, entries_of_task
-from roost.scheduler.hosts import hosts_for
+from roost.scheduler.hosts.known import hosts_for
 from roost.scheduler.model import LOCAL_KIND, InputDisk, JobRequest, Policy, Profile
 from roost.spec.model import Step
 from roost.steward.pool import BRIEFLY, JobSettings, Pool, Refused

@@ -15,9 +15,9 @@ from roost.backends.local.pool import usable_cores
 from roost.plan.hosts import full_name
 from roost.plan.run import Run
 from roost.scheduler.actions import Submit
-from roost.scheduler.hosts import StepHosts, hosts_for
+from roost.scheduler.hosts.known import StepHosts, hosts_for
+from roost.scheduler.hosts.sizing import job_need, width_of
 from roost.scheduler.model import JobRequest, PoolSnapshot
-from roost.scheduler.sizing import job_need, width_of
 from roost.spec.keys.user_config import config_path
 from roost.spec.model import Step
 from roost.steward.policy import needs_chirp, profile_of

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roost.protocol.orders import Address
-from roost.scheduler.reach import may_reach
+from roost.scheduler.held.reach import may_reach
 
 _PEERS = 4
 

@@ -7,16 +7,14 @@ from roost.common import failure
 from roost.common.failure import Failure
 from roost.humanize import counted, size
 from roost.protocol.rows import ATTEMPT, EXTRA, MICROS, PEAK, has_failed
-from roost.scheduler import waves
 from roost.scheduler.actions import Note
-from roost.scheduler.allowance import raise_allowance
-from roost.scheduler.backlog import Place
-from roost.scheduler.bad_hosts import Streak
-from roost.scheduler.evictions import on_evicted
-from roost.scheduler.pacing import note_finished
-from roost.scheduler.retries import after_death, after_error
-from roost.scheduler.runner import RunnerState, Share
-from roost.scheduler.step import StepTasks
+from roost.scheduler.outcomes.allowance import raise_allowance
+from roost.scheduler.outcomes.evictions import on_evicted
+from roost.scheduler.outcomes.retries import after_death, after_error
+from roost.scheduler.state.backlog import Place
+from roost.scheduler.state.bad_hosts import Streak
+from roost.scheduler.state.runner import RunnerState, Share
+from roost.scheduler.state.step import FIRST_WAVE_TURNS, StepTasks
 from roost.store.records import FIRST_TRY, RetryState
 
 _MAY_BE_THE_HOSTS_FAULT = (
@@ -46,7 +44,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
     if not rows:
         return
     seconds = sum([row[MICROS] for row in rows]) / 1e6
-    note_finished(share, len(rows), seconds, step.context.now)
+    share.note_finished(len(rows), seconds, step.context.now)
     step.finished, step.task_seconds = step.finished + len(rows), step.task_seconds + seconds
     step.core_seconds += seconds * step.profile.need.cpus
     if runner.state is RunnerState.WAVE:
@@ -169,10 +167,20 @@ def _ban_bad_host(step: StepTasks, streak: Streak) -> None:
 
 def _suspects(step: StepTasks, share: Share) -> list[int]:
     if share.runner.state is RunnerState.WAVE:
-        return waves.suspects(step, share)
+        return _suspects_in_wave(step, share)
     # The runner's last report may be out of date, so the attempts next in line are suspects too.
     next_in_line = list(share.held)[: 2 * share.capacity]
     return [attempt for attempt in dict.fromkeys([*share.running, *next_in_line]) if attempt in share.held]
+
+
+def _suspects_in_wave(step: StepTasks, share: Share) -> list[int]:
+    """A wave that dies says nothing of how far it got, so waves shrink until one has few enough to suspect."""
+    held = list(share.held)
+    if len(held) <= FIRST_WAVE_TURNS * max(1, share.capacity):
+        step.largest_wave = None
+        return held
+    step.largest_wave = len(held) // 4
+    return []
 
 
 def _blame(step: StepTasks, share: Share, attempt: int, loss: Loss) -> None:

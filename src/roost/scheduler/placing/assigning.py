@@ -8,11 +8,12 @@ from roost.common.hosts import aliases
 from roost.common.resources import Resources, tasks_fitting
 from roost.common.streams import giving_way
 from roost.scheduler.actions import Hurry, Open
-from roost.scheduler.backlog import Place
-from roost.scheduler.nearness import Nearness, Scope
-from roost.scheduler.pacing import rate_of, sits_out, top_up
-from roost.scheduler.runner import Runner, Share
-from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.placing.nearness import Nearness, Scope
+from roost.scheduler.placing.pacing import rate_of, sits_out, top_up
+from roost.scheduler.state.backlog import Place
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, Share
+from roost.scheduler.state.step import StepTasks
 
 _TURN = 5.0  # core-seconds that a step may get ahead of one that has no core at all
 _SLOW_START = 1.0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from roost.common.held import size_of_held
 from roost.scheduler.actions import DropFiles
-from roost.scheduler.holdings import Holdings
+from roost.scheduler.held.holdings import Holdings
 from roost.scheduler.model import HOME, TaskPlaces
 
 LINK_RATE = 25e6  # bytes a second that are assumed between hosts

@@ -1,14 +1,12 @@
 """Where Chirp is off, each job carries one bunch of one step with it: a wave."""
 
 from roost.common.hosts import aliases
-from roost.scheduler.backlog import Place
+from roost.scheduler.hosts.sizing import width_of
 from roost.scheduler.model import JobRequest
-from roost.scheduler.runner import Share
-from roost.scheduler.sizing import width_of
-from roost.scheduler.step import StepTasks
+from roost.scheduler.state.backlog import Place
+from roost.scheduler.state.step import FIRST_WAVE_TURNS, StepTasks
 
 _WAVE_SECONDS = 300.0
-_FIRST_TURNS = 4  # tasks for each slot, before their pace is known
 
 
 def expected_slots(step: StepTasks, request: JobRequest) -> int:
@@ -17,7 +15,7 @@ def expected_slots(step: StepTasks, request: JobRequest) -> int:
 
 def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
     """Take one wave's tasks from the backlog."""
-    turns = _FIRST_TURNS if step.wave_pace is None else max(1, int(_WAVE_SECONDS / step.wave_pace))
+    turns = FIRST_WAVE_TURNS if step.wave_pace is None else max(1, int(_WAVE_SECONDS / step.wave_pace))
     count = 1 if request.alone else min(most, step.largest_wave or most, expected_slots(step, request) * turns)
 
     def fits(place: Place) -> bool:
@@ -34,13 +32,3 @@ def take_tasks(step: StepTasks, request: JobRequest, most: int) -> list[int]:
     if unready := step.reading.call_home(tasks):  # a wave takes its files with it
         step.queue(sorted(unready), first=True)
     return [task for task in tasks if task not in unready]
-
-
-def suspects(step: StepTasks, share: Share) -> list[int]:
-    """A wave that dies says nothing of how far it got, so waves shrink until one has few enough to suspect."""
-    held = list(share.held)
-    if len(held) <= _FIRST_TURNS * max(1, share.capacity):
-        step.largest_wave = None
-        return held
-    step.largest_wave = len(held) // 4
-    return []

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from roost.common.resources import Resources
 from roost.humanize import counted, size
-from roost.scheduler import waves
 from roost.scheduler.actions import Submit
-from roost.scheduler.backlog import Demand
-from roost.scheduler.fleet import Fleet
-from roost.scheduler.handing_on import is_kept_for_files
-from roost.scheduler.hosts import HostRoom
-from roost.scheduler.job_sizes import sizes_for
-from roost.scheduler.model import LOCAL_KIND, JobRequest, Profile
-from roost.scheduler.pacing import sits_out_until
-from roost.scheduler.runner import Runner, RunnerState
-from roost.scheduler.sizing import jobs_in, may_serve
-from roost.scheduler.step import NO_LIMIT, Context, StepTasks
+from roost.scheduler.hosts.job_sizes import sizes_for
+from roost.scheduler.hosts.known import HostRoom
+from roost.scheduler.hosts.sizing import jobs_in, may_serve
+from roost.scheduler.jobs import waves
+from roost.scheduler.jobs.dismissal import is_kept_for_files
+from roost.scheduler.jobs.fleet import Fleet
+from roost.scheduler.model import LOCAL_KIND, NO_LIMIT, JobRequest, Profile
+from roost.scheduler.placing.pacing import sits_out_until
+from roost.scheduler.state.backlog import Demand
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, RunnerState
+from roost.scheduler.state.step import StepTasks
 
 LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
 

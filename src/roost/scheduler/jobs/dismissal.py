@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
+from roost.scheduler.held.reading import LINK_RATE
 from roost.scheduler.model import HOME
-from roost.scheduler.reading import LINK_RATE
-from roost.scheduler.runner import Runner
-from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner
+from roost.scheduler.state.step import StepTasks
 
 _HOLDS_FOR = 60.0  # besides a few times what it would take to move them
 

@@ -2,9 +2,9 @@
 
 from roost.humanize import size
 from roost.scheduler.actions import Note, Open
-from roost.scheduler.job_sizes import usual_share
-from roost.scheduler.runner import Share
-from roost.scheduler.step import StepTasks
+from roost.scheduler.hosts.job_sizes import usual_share
+from roost.scheduler.state.runner import Share
+from roost.scheduler.state.step import StepTasks
 from roost.store.records import FIRST_TRY, RetryState
 
 _RARE = 10  # if fewer than one task in so many outgrows the allowance, the others keep it

@@ -8,68 +8,23 @@ from roost.common.failure import Failure
 from roost.common.hosts import aliases
 from roost.common.resources import Resources
 from roost.protocol.config import NO_CHIRP
-from roost.scheduler.actions import Action, Assign, Note, TakeBack, Write
-from roost.scheduler.backlog import Backlog, Place
-from roost.scheduler.bad_hosts import BadHostDetector
-from roost.scheduler.chirp_hosts import ChirpHosts
+from roost.scheduler.actions import Assign, Note, TakeBack, Write
 from roost.scheduler.events import StepOpened
-from roost.scheduler.holdings import Holdings
-from roost.scheduler.hosts import SharedHosts, StepHosts
-from roost.scheduler.model import JobRequest, Profile
-from roost.scheduler.reading import Reading
-from roost.scheduler.refusals import Refusals
-from roost.scheduler.runner import Runner, Share
-from roost.scheduler.sizing import runner_slots
-from roost.scheduler.time_limits import TimeLimit
+from roost.scheduler.held.reading import Reading
+from roost.scheduler.hosts.known import StepHosts
+from roost.scheduler.hosts.sizing import runner_slots
+from roost.scheduler.model import NO_LIMIT, JobRequest, Profile
+from roost.scheduler.state.backlog import Backlog, Place
+from roost.scheduler.state.bad_hosts import BadHostDetector
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.job_troubles import FruitlessJobs, Refusals
+from roost.scheduler.state.runner import Runner, Share
 from roost.store.records import FIRST_TRY, FailRecord, Record, ReleaseRecord, RetryState
 
-NO_LIMIT = 10**9
+FIRST_WAVE_TURNS = 4  # tasks for each slot, before their pace is known
 _ANYWHERE = Place()
-_MOST_FRUITLESS, _MOST_BAD_HOSTS = 10, 100
-_SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
 _MOST_FILES_NAMED = 20
 _LEEWAY = 2.0  # seconds by which news of a task may be late
-
-
-class Context:
-    """What all parts of the scheduler share."""
-
-    def __init__(self, now: float, silence: float) -> None:
-        self.now = now
-        self.silence = silence  # after which a runner is taken for lost
-        self.actions: list[Action] = []
-        self.hosts = SharedHosts()
-        self.time_limits: dict[str, TimeLimit] = {}  # by kind of job
-        self.holdings = Holdings()
-        self.chirp = ChirpHosts(patience=2 * silence)
-
-
-class FruitlessJobs:
-    """Counts the times that a step's jobs were lost since one of its tasks last finished."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.last_cause = ""
-        self.bad_hosts: set[str] = set()  # met since a runner was last ready for the step's tasks
-        self.retry_at = 0.0  # when more jobs may be asked for
-        self._counted_at = -_SAME_TROUBLE
-
-    def add(self, cause: str, now: float) -> None:
-        if now >= self._counted_at + _SAME_TROUBLE:
-            self.count, self._counted_at = self.count + 1, now
-        self.last_cause, self.retry_at = cause, now + 0.25
-
-    def add_bad_host(self, host: str, cause: str, now: float) -> None:
-        """Such a host is soon avoided, so the next job has a better chance."""
-        self.bad_hosts.add(host)
-        self.last_cause, self.retry_at = f"on {host}, {cause}", now + 0.25
-
-    def reason_to_give_up(self) -> str | None:
-        if len(self.bad_hosts) >= _MOST_BAD_HOSTS:
-            return f"{len(self.bad_hosts)} hosts in a row couldn't start a task. The last: {self.last_cause}"
-        if self.count < _MOST_FRUITLESS:
-            return None
-        return f"{self.count} times in a row, jobs ended before any task did. The last: {self.last_cause}"
 
 
 class StepTasks:

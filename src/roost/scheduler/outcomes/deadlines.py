@@ -1,16 +1,17 @@
 """Ending a step's waits that have gone on too long."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 
-from roost.scheduler.backlog import Place
-from roost.scheduler.fleet import Fleet
-from roost.scheduler.sizing import jobs_in, shortfall
-from roost.scheduler.step import StepTasks
+from roost.scheduler.hosts.sizing import jobs_in, shortfall
+from roost.scheduler.state.backlog import Place
+from roost.scheduler.state.runner import Runner
+from roost.scheduler.state.step import StepTasks
 
 _WAIT_FOR_ANOTHER_HOST = 60.0
 
 
-def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
+def check_deadlines(step: StepTasks, runners: Iterable[Runner]) -> None:
     if step.hosts.banned or step.bad_hosts.trials:
         _take_back_from_bad_hosts(step)
     if step.profile.kind in step.context.time_limits:
@@ -20,7 +21,7 @@ def check_deadlines(step: StepTasks, fleet: Fleet) -> None:
         _give_up_on_absent_hosts(step)
     if not step.hosts.unlisted:
         _give_up_on_what_is_too_large(step)
-    if cause := _why_hopeless(step, fleet):
+    if cause := _why_hopeless(step, runners):
         for place in list(step.backlog.queues):
             step.fail(step.backlog.take(place), cause)
 
@@ -91,12 +92,12 @@ def _why_too_large(step: StepTasks, place: Place) -> str | None:
     return f"no machine can run it: {shortfall(max(totals), request)}"
 
 
-def _why_hopeless(step: StepTasks, fleet: Fleet) -> str | None:
+def _why_hopeless(step: StepTasks, runners: Iterable[Runner]) -> str | None:
     given_up, hosts = step.fruitless.reason_to_give_up() or step.refusals.reason_to_give_up(), step.hosts
     has_no_host = hosts.are_listed and not hosts.usable and step.backlog.may_run_anywhere()
     if not step.backlog.size or step.ledger.held or not (given_up or has_no_host):
         return None
-    if any(step.may_use(runner) for runner in fleet.runners.values()):
+    if any(step.may_use(runner) for runner in runners):
         return None
     if given_up:
         return given_up

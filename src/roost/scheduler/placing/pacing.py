@@ -3,21 +3,13 @@
 import math
 
 from roost.protocol.polling import gathering_time
-from roost.scheduler.runner import Share
+from roost.scheduler.state.runner import Share
 
 _REPORTS_A_BUNCH = 6
 _REPORTING_LAG = 0.5
 _LARGEST_BUNCH = 20_000
 _GROWTH = 16  # a bunch is at most this many times what the runner has done, in case later tasks are longer
 _LONGEST_SITTING_OUT = 10.0
-
-
-def note_finished(share: Share, tasks: int, seconds: float, now: float) -> None:
-    mean = max(seconds / tasks, 1e-5)
-    weight = max(0.3, tasks / (tasks + share.capacity * 2))
-    share.pace = mean if share.pace is None else share.pace + weight * (mean - share.pace)
-    share.finished += tasks
-    share.finished_at = now
 
 
 def rate_of(share: Share, now: float) -> float:

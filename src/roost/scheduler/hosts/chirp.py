@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from roost.common.hosts import aliases
-from roost.scheduler.hosts import StepHosts
+from roost.scheduler.hosts.known import StepHosts
 from roost.scheduler.model import JobRequest
 
 _ENOUGH_TO_JUDGE = 3  # hosts without Chirp, while none is known to have it

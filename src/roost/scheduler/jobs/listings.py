@@ -5,8 +5,9 @@ from collections.abc import Collection
 from roost.scheduler.actions import ListHosts
 from roost.scheduler.events import HostsListed
 from roost.scheduler.model import NO_LIST, PoolSnapshot, Profile
-from roost.scheduler.runner import RunnerState
-from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import RunnerState
+from roost.scheduler.state.step import StepTasks
 
 _WHEN_WAITING, _OTHERWISE, _LONGEST_PAUSE = 5.0, 60.0, 600.0  # seconds between two listings
 _PAUSE_FOR_EACH_SECOND = 10  # that a listing took

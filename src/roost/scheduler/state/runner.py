@@ -119,3 +119,10 @@ class Share:
     def active(self) -> int:
         """Tasks that it holds and has a slot for."""
         return min(self.unfinished, self.slots)
+
+    def note_finished(self, tasks: int, seconds: float, now: float) -> None:
+        mean = max(seconds / tasks, 1e-5)
+        weight = max(0.3, tasks / (tasks + self.capacity * 2))
+        self.pace = mean if self.pace is None else self.pace + weight * (mean - self.pace)
+        self.finished += tasks
+        self.finished_at = now

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from roost.common.hosts import aliases
 from roost.humanize import duration, listed
+from roost.scheduler.hosts.sizing import jobs_in, shortfall
 from roost.scheduler.model import NO_LIST, JobRequest, PoolSnapshot, Slot
-from roost.scheduler.sizing import jobs_in, shortfall
 
 _STRIKES_TO_BAN = 3
 

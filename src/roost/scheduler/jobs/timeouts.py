@@ -1,11 +1,12 @@
 """Giving up on runners and jobs that have been quiet for too long."""
 
 from roost.humanize import duration
-from roost.scheduler.evictions import bear_silence, unsaved_work
-from roost.scheduler.fleet import Fleet
-from roost.scheduler.outcomes import Loss
-from roost.scheduler.runner import Runner, RunnerState
-from roost.scheduler.step import Context, StepTasks
+from roost.scheduler.jobs.fleet import Fleet
+from roost.scheduler.outcomes.attempts import Loss
+from roost.scheduler.outcomes.evictions import bear_silence, unsaved_work
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, RunnerState
+from roost.scheduler.state.step import StepTasks
 
 _MUTE_FOR = 900.0  # a job may take this long from starting to speaking, say to pull a container
 _NEWS_OF_JOB = 5.0  # the least that a stopped runner's tasks wait to hear why it was stopped

@@ -8,11 +8,12 @@ from roost.protocol.config import NO_CHIRP
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Dismiss, Note, Remove
 from roost.scheduler.events import JobsSubmitted
+from roost.scheduler.hosts.time_limits import TimeLimit
 from roost.scheduler.model import JobNews, JobRequest, JobState
-from roost.scheduler.outcomes import Loss, requeue_lost
-from roost.scheduler.runner import Runner, RunnerState
-from roost.scheduler.step import Context, StepTasks
-from roost.scheduler.time_limits import TimeLimit
+from roost.scheduler.outcomes.attempts import Loss, requeue_lost
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, RunnerState
+from roost.scheduler.state.step import StepTasks
 
 _STALL = 5.0
 

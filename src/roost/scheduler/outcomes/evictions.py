@@ -5,8 +5,8 @@ from collections import defaultdict
 from roost.common import failure
 from roost.common.failure import Failure
 from roost.humanize import duration
-from roost.scheduler.runner import Runner, RunnerState, Share
-from roost.scheduler.step import StepTasks
+from roost.scheduler.state.runner import Runner, RunnerState, Share
+from roost.scheduler.state.step import StepTasks
 from roost.store.records import FIRST_TRY, RetryState
 
 _MOST_OVERRUNS = 3

@@ -9,9 +9,9 @@ from roost.protocol import reports
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Action, DropFiles, FetchFiles, SendHome
 from roost.scheduler.events import ReadersExpected
-from roost.scheduler.held_file import HeldFile, Holder
+from roost.scheduler.held.held_file import HeldFile, Holder
+from roost.scheduler.held.reach import may_reach
 from roost.scheduler.model import HOME
-from roost.scheduler.reach import may_reach
 
 _COPIES_AT_ONCE = 2  # that one runner sends of one file, so that a popular one spreads as a tree
 _UNREACHED_FOR = 300.0

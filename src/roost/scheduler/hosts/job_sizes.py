@@ -4,8 +4,8 @@ has to say what will fit."""
 from collections.abc import Sequence
 
 from roost.common.resources import Resources, tasks_fitting
+from roost.scheduler.hosts.sizing import AMPLE_DISK, AMPLE_MEMORY, LEAST_MEMORY, job_need
 from roost.scheduler.model import JobRequest, Slot
-from roost.scheduler.sizing import AMPLE_DISK, AMPLE_MEMORY, LEAST_MEMORY, job_need
 
 _UNLISTED = Resources(1, memory=1 << 30, disk=2 << 30)  # what a core is taken to come with on an unknown machine
 _DISK_GRAIN = 1 << 20  # a host rounds requests up to this, and memory to LEAST_MEMORY

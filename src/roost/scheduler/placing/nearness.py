@@ -7,10 +7,12 @@ from enum import Enum, auto
 from functools import cached_property
 
 from roost.protocol.polling import gathering_time
-from roost.scheduler.backlog import Place
-from roost.scheduler.reading import LINK_RATE
-from roost.scheduler.runner import Runner, Share
-from roost.scheduler.step import NO_LIMIT, Context, StepTasks
+from roost.scheduler.held.reading import LINK_RATE
+from roost.scheduler.model import NO_LIMIT
+from roost.scheduler.state.backlog import Place
+from roost.scheduler.state.context import Context
+from roost.scheduler.state.runner import Runner, Share
+from roost.scheduler.state.step import StepTasks
 
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
 _READERS_USUALLY_ARRIVE_IN = 0.1

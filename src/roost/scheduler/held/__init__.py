@@ -1,0 +1,1 @@
+"""The files that runners hold for later steps."""

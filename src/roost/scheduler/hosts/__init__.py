@@ -1,0 +1,1 @@
+"""What the pool's hosts can run, and how large a job should be."""

@@ -1,0 +1,1 @@
+"""What becomes of tasks that end, are cut short, or can't start."""

@@ -1,0 +1,1 @@
+"""Which runner gets which tasks."""

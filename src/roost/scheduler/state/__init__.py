@@ -1,0 +1,1 @@
+"""Where each step, task and runner stands."""
