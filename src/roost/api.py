@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
+from roost.control.options import RunOptions, checked, texts_of
 from roost.errors import RoostError
 from roost.gc_tuning import seldom_collected
 from roost.store.layout import Layout
@@ -18,28 +19,13 @@ from roost.view.summary import Status, Watcher
 
 if TYPE_CHECKING:
     from roost.plan.reruns.forecast import Forecast
-    from roost.plan.run import Options, Origin, Run
+    from roost.plan.run import Origin, Run
     from roost.results.rows import Rows
     from roost.store.tables import Table
     from roost.view.history import Happening
     from roost.view.logs import TaskLog
 
 StrPath = str | os.PathLike[str]
-
-
-class RunOptions(TypedDict, total=False):
-    """The command line's flags of the same names."""
-
-    set: Mapping[str, Any]
-    only: str | Iterable[str]
-    rerun: str | Iterable[str]
-    accept: str | Iterable[str]
-    limit: int | None
-    keep_scratch: bool
-
-
-class Untyped(str):
-    """A value for `set` as typed on a command line: it is a number if it looks like one, and the var isn't text."""
 
 
 def load(file: StrPath, dir: StrPath | None = None) -> Experiment:
@@ -82,7 +68,7 @@ class Experiment:
         with ForkServer(plain_environment()) as fork_server:  # first, so that it starts up while the rest loads
             from roost.control.launch import run_here
 
-            return run_here(self._origin_to_run(), self._layout, _options(options), jobs, fork_server, progress, _warn)
+            return run_here(self._origin_to_run(), self._layout, checked(options), jobs, fork_server, progress, _warn)
 
     @seldom_collected()
     def submit(
@@ -95,8 +81,8 @@ class Experiment:
         if attached:
             from roost.control.attached import submit_attached
 
-            return submit_attached(self._origin_to_run(), self._layout, _options(options), progress, _warn)
-        submit(self._origin_to_run(), self._layout, _options(options), _warn)
+            return submit_attached(self._origin_to_run(), self._layout, checked(options), progress, _warn)
+        submit(self._origin_to_run(), self._layout, checked(options), _warn)
         return wait_for(self._layout, progress) if wait else self.status()
 
     @seldom_collected()
@@ -104,7 +90,7 @@ class Experiment:
         """Write the DAG, and return its path for condor_submit_dag."""
         from roost.control.launch import compile_dag
 
-        return compile_dag(self._origin_to_run(), self._layout, _options(options), _warn)
+        return compile_dag(self._origin_to_run(), self._layout, checked(options), _warn)
 
     @seldom_collected()
     def check(self, **options: Unpack[RunOptions]) -> list[Forecast]:
@@ -152,26 +138,26 @@ class Experiment:
         """Of the tasks with these parameters; by default of the failed ones."""
         from roost.view.logs import task_logs
 
-        return task_logs(self._existing(step), step, _texts(where))
+        return task_logs(self._existing(step), step, texts_of(where))
 
     def history(self, step: str | None = None, where: Mapping[str, Any] | None = None) -> list[Happening]:
         """What has happened and why, oldest first: to the run, to one step, or to its tasks with these parameters."""
         from roost.view.history import history
 
-        return list(history(self._existing(), step, _texts(where)))
+        return list(history(self._existing(), step, texts_of(where)))
 
     def follow(self, step: str, where: Mapping[str, Any] | None = None) -> Iterator[TaskLog]:
         """One task's log so far, each time that it grows."""
         from roost.view.logs import follow
 
-        return follow(self._existing(step), step, _texts(where) or {})
+        return follow(self._existing(step), step, texts_of(where) or {})
 
     @seldom_collected()
     def replay(self, step: str, where: Mapping[str, Any] | None = None) -> TaskLog:
         """Run one task here, by default the first that failed, and keep its scratch folder. No result changes."""
         from roost.control.replay import replay_task
 
-        return replay_task(self._origin(), self._existing(step), step, _texts(where))
+        return replay_task(self._origin(), self._existing(step), step, texts_of(where))
 
     @seldom_collected()
     def cancel(self) -> bool:
@@ -223,7 +209,7 @@ class Experiment:
     def _dry_run(self, options: RunOptions) -> Run:
         from roost.plan.run import Run, new_context
 
-        return Run(self._origin(), self.folder, _options(options), new_context(self.folder, False), dry=True)
+        return Run(self._origin(), self.folder, checked(options), new_context(self.folder, False), dry=True)
 
     def _origin(self) -> Origin:
         from roost.plan.run import Origin
@@ -264,33 +250,3 @@ def _warn(text: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("roost", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, stacklevel=level)
-
-
-def _options(given: RunOptions) -> Options:
-    from roost.plan.run import Options
-
-    if unknown := given.keys() - RunOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    limit = given.get("limit")
-    if limit is not None and limit < 1:
-        raise RoostError("--limit must be at least 1.")
-    overrides = {name: _value(name, thing) for name, thing in given.get("set", {}).items()}
-    only, rerun, accept = (_names(given.get(key, ())) for key in ("only", "rerun", "accept"))
-    return Options(overrides, only, rerun, accept, limit, given.get("keep_scratch", False))
-
-
-def _names(given: Any) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _value(name: str, thing: Any) -> str:
-    from roost.spec.literals import tagged
-
-    try:
-        return f"?{thing}" if isinstance(thing, Untyped) else tagged(thing)
-    except ValueError as error:
-        raise RoostError(f"{name}: {error}") from None
-
-
-def _texts(where: Mapping[str, Any] | None) -> dict[str, str] | None:
-    return None if where is None else {name: _value(name, thing)[1:] for name, thing in where.items()}

@@ -1,11 +1,11 @@
 """From parsed arguments to what `roost.api` takes."""
 
-import shlex
 from argparse import Namespace
 from collections.abc import Collection
 from pathlib import Path
 
-from roost.api import Experiment, RunOptions, Untyped
+from roost.api import Experiment
+from roost.control.options import RunOptions, Untyped
 from roost.errors import RoostError
 
 
@@ -26,6 +26,8 @@ def run_options(options: Namespace) -> RunOptions:
 
 
 def command_line(verb: str, options: Namespace) -> str:
+    import shlex
+
     return shlex.join(["roost", verb, options.file, *(["--dir", options.dir] if options.dir else [])])
 
 

@@ -12,15 +12,11 @@ from roost.common.manifest import Entry, blobs_in
 from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
 from roost.plan.definition import definition_of, secrets_of
-from roost.plan.hosts import HostPoints, file_points, full_name, host_points
 from roost.plan.inputs import mentions
-from roost.plan.inputs.early import EarlyInputs
 from roost.plan.inputs.freezer import Freezer, digest_of, entries_digest
 from roost.plan.inputs.step_software import StepSoftware
 from roost.plan.per_task import Needs, check_keys, needs_of
-from roost.plan.rows.result_tables import result_table
-from roost.plan.rows.sources import Members, Seed
-from roost.plan.rows.tasks import Batch, Delivery, RowTasks, seed_entries
+from roost.plan.rows.news import Delivery
 from roost.spec.model import Spec, Step
 from roost.spec.points.sweep import Points, check_size, sweep_points
 from roost.store.blobs import Store
@@ -30,6 +26,9 @@ from roost.store.records import Tasks
 from roost.store.signatures import suffix_for
 
 if TYPE_CHECKING:
+    from roost.plan.hosts import HostPoints
+    from roost.plan.rows.sources import Members, Seed
+    from roost.plan.rows.tasks import Batch, RowTasks
     from roost.store.catalog import DataFile
 
 
@@ -86,10 +85,10 @@ class Plan:
         self.files: list[list[DataFile]] = []
         self.secrets = secrets_of(run.spec, step)
         self.freezer = Freezer(run.spec, step, run.layout.results, Store(run.layout, step.name, run.dry))
-        self._early = EarlyInputs(self.freezer)
         self.software = StepSoftware(run.spec, step, self.freezer.store, run.runs_here(step))
         self.freezer.stand_ins = run.stand_ins
-        self.host_named = cache(lambda name: full_name(name, hosts()))
+        self._hosts = hosts
+        self._full_names: dict[str, str] = {}
         self._vars = {name: value[1:] for name, value in run.spec.vars_of(step).items()}
         self._set_numbers: dict[object, int] = {}
         self._by_key: dict[tuple[str, ...], str] = {}
@@ -118,16 +117,9 @@ class Plan:
         self.rows: RowTasks | None = None
         self.batch: Batch | None = None  # the last
         if self.has_points and step.for_each:
-            self.rows, self.round_starts = RowTasks(run.spec, step, run.layout), [0]
-            batch = self.rows.batch_of(run.picked) if run.picked else self.rows.next_batch(delivery)
-            self._has_sets |= any(seed.brought for seed in batch.seeds)  # a skipped parent's, say
-            self._add_batch(batch.starting_with(earlier))
-            self._take_arrivals(delivery)
+            self._start_from_rows(run, delivery, earlier)
         elif self.has_points:
-            self.seeds = self._seed(run, hosts)
-            seeds = self.seeds.points if self.seeds else None
-            rows = None if run.picked else result_table(run.spec, step, run.layout)
-            self.add(run.picked or sweep_points(run.spec, step, run.layout.results, seeds, rows))
+            self._start_from_sweep(run)
 
     def add(self, points: Points, is_proposal: bool = False) -> None:
         """Append a round. Its points must be new."""
@@ -137,16 +129,41 @@ class Plan:
         self.labels = list(self.step.key or self.names)
         self._add_tasks(points, [])
 
+    def host_named(self, name: str) -> str:
+        """The full name of the host that a name in the file or the catalogue means."""
+        if name not in self._full_names:
+            from roost.plan.hosts import full_name
+
+            self._full_names[name] = full_name(name, self._hosts())
+        return self._full_names[name]
+
     def take(self, delivery: Delivery) -> None:
         """Append the tasks that more of the parents' rows give."""
         assert self.rows
         self._add_batch(self.rows.next_batch(delivery))
-        self._take_arrivals(delivery)
+        self.rows.early.take_arrivals(delivery, self.input_sets)
 
-    def _take_arrivals(self, delivery: Delivery) -> None:
-        for parent, news in delivery.news.items():
-            self._early.add_arrivals(parent, (result for each in news for result in each.arrived))
-        self._early.freeze(self.input_sets)
+    def _start_from_sweep(self, run: RunFacts) -> None:
+        spec, step, rows = self.spec, self.step, None
+        if step.dataset or step.each_host:
+            from roost.plan.hosts import file_points, host_points
+
+            self.seeds = file_points(spec, step, run.layout) if step.dataset else host_points(self._hosts())
+        if step.table and not run.picked:
+            from roost.plan.rows.result_tables import result_table
+
+            rows = result_table(spec, step, run.layout)
+        seeds = self.seeds.points if self.seeds else None
+        self.add(run.picked or sweep_points(spec, step, run.layout.results, seeds, rows))
+
+    def _start_from_rows(self, run: RunFacts, delivery: Delivery, earlier: Sequence[str]) -> None:
+        from roost.plan.rows.tasks import RowTasks
+
+        self.rows, self.round_starts = RowTasks(self.freezer, run.layout), [0]
+        batch = self.rows.batch_of(run.picked) if run.picked else self.rows.next_batch(delivery)
+        self._has_sets |= any(seed.brought for seed in batch.seeds)  # a skipped parent's, say
+        self._add_batch(batch.starting_with(earlier))
+        self.rows.early.take_arrivals(delivery, self.input_sets)
 
     def _add_batch(self, batch: Batch) -> None:
         self.batch, heading = batch._replace(seeds=[]), batch.heading
@@ -221,11 +238,6 @@ class Plan:
             for blob in blobs_in(entries)
         }
 
-    def _seed(self, run: RunFacts, hosts: Callable[[], Collection[str]]) -> HostPoints | None:
-        if self.step.dataset:
-            return file_points(self.spec, self.step, run.layout)
-        return host_points(hosts()) if self.step.each_host else None
-
     def _add_inputs(self, points: Points, seeds: Sequence[Seed]) -> None:
         names = sorted({name for template in self._own_inputs for name in names_used(template)})
         fresh = len(self.input_sets)
@@ -238,12 +250,11 @@ class Plan:
             if key not in numbers:
                 numbers[key] = len(self.input_sets)
                 groups = [self.freezer.entries(template, texts) for template in self._own_inputs]
-                if seed:
-                    groups.append(seed_entries(self.freezer, seed))
+                if seed and self.rows:
+                    groups.append(self.rows.entries_of(seed))
                 if seed and seed.members:
                     self.members[numbers[key]] = seed.members
                 self.input_sets.append(self.freezer.combined(groups, self._common))
-                self._early.add_set(numbers[key], self.input_sets[-1])
             self.input_set_of.append(numbers[key])
         self.freezer.store.flush()
         self._set_digests += map(self._set_digest, range(fresh, len(self.input_sets)))

@@ -1,7 +1,5 @@
 """One run of an experiment: the file and its inputs as they were when it started."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -113,7 +111,7 @@ class Run:
         self.steps = [step for step in self.spec.steps.values() if self._is_selected(step)]
 
     @classmethod
-    def stored(cls, results: Path, id: str) -> Run:
+    def stored(cls, results: Path, id: str) -> "Run":
         """As `begin` left it for a steward on a pool, with the nested experiments that were known by then."""
         stored = read_json(Layout(results).snapshot)
         if stored is None or RunContext(*stored["context"]).id != id:
@@ -124,13 +122,13 @@ class Run:
         run.nested = {name: cls.stored(results / name, id) for name in stored["nested"]}
         return run
 
-    def with_nested(self) -> Iterator[Run]:
+    def with_nested(self) -> Iterator["Run"]:
         """This run, and those of the nested experiments that are known so far."""
         yield self
         for inner in list(self.nested.values()):  # other steps may be adding to it
             yield from inner.with_nested()
 
-    def all_steps(self) -> Iterator[tuple[Run, Step]]:
+    def all_steps(self) -> Iterator[tuple["Run", Step]]:
         """In order, each with its run. A nested experiment that is known gives its own steps in its place."""
         for step in self.steps:
             if step.name in self.nested:
@@ -172,7 +170,7 @@ class Run:
                 if not (step.reads or points_come_later(step)):
                     self.ready_plans[step.name] = plan
 
-    def nest(self, step: Step) -> Run:
+    def nest(self, step: Step) -> "Run":
         assert step.experiment
         file = os.path.realpath(Path(*self.spec.locate(step.experiment, self.layout.results)))
         files = [*self.context.files, *([os.path.realpath(self.origin.file)] if self.origin.file else [])]
@@ -204,7 +202,7 @@ class Run:
         self.nested[step.name] = inner
         return inner
 
-    def open_generated(self, step: Step) -> Run:
+    def open_generated(self, step: Step) -> "Run":
         """Freeze and begin an experiment that an earlier step wrote, unless an earlier steward has."""
         layout = self.layout.nested(step.name)
         if self.context.on_pool and read_run(layout).get("id") == self.id:

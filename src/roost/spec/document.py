@@ -52,7 +52,7 @@ def read_bytes(path: Path, label: str, limit: int) -> bytes:
 
 def read_text(path: Path, label: str, limit: int) -> str:
     try:
-        return read_bytes(path, label, limit).decode("utf-8-sig")
+        return read_bytes(path, label, limit).decode().removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise not_utf8(label, line) from None

@@ -1,7 +1,5 @@
 """What a key may hold. A shape both checks a value and describes itself as JSON Schema."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -31,11 +29,11 @@ class Shape(NamedTuple):
         except ValueError as error:
             raise Invalid(path, str(error)) from None
 
-    def then(self, convert: Callable[[Any], Any]) -> Shape:
+    def then(self, convert: Callable[[Any], Any]) -> "Shape":
         """The same, passed through a function that may raise ValueError with a message."""
         return self._replace(convert=lambda value, path: convert(self.convert(value, path)))
 
-    def where(self, test: Callable[[Any], object], **schema: Any) -> Shape:
+    def where(self, test: Callable[[Any], object], **schema: Any) -> "Shape":
         def checked(value: Any) -> Any:
             if not test(value):
                 raise ValueError(f"{shown(value)} is not {self.wanted}. {self.mend}")
@@ -43,7 +41,7 @@ class Shape(NamedTuple):
 
         return self.then(checked)._replace(schema=self.schema | schema)
 
-    def about(self, description: str) -> Shape:
+    def about(self, description: str) -> "Shape":
         return self._replace(schema={"description": description, **self.schema})
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeVar
 
 from roost.errors import Interrupted, RoostError, StepFailed
-from roost.plan.rows.tasks import Delivery
+from roost.plan.rows.news import Delivery
 from roost.plan.run import Run
 from roost.scheduler import events
 from roost.steward.background import Background, Lane, reraise

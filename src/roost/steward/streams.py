@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from roost.plan.rows.news import Heading, RowNews, heading_of, rows_of
-from roost.plan.rows.tasks import Delivery
+from roost.plan.rows.news import Delivery, Heading, RowNews, heading_of, rows_of
 from roost.steward.order import Node
 from roost.store.ledger import Ledger
 from roost.store.outputs import folder_name

@@ -12,7 +12,7 @@ from roost.files import read_json, write_json
 from roost.plan.plan import Plan
 from roost.plan.reruns.adoption import adopt, adopt_batch, displacement, remark
 from roost.plan.reruns.judge import NEW, RERUN
-from roost.plan.rows.tasks import Delivery
+from roost.plan.rows.news import Delivery
 from roost.protocol.orders import Bunch
 from roost.scheduler.actions import Assign
 from roost.scheduler.events import StepOpened

@@ -5,15 +5,13 @@ rerun that has nothing to do. A proposal is kept under a key for all that its pr
 for twice.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from roost.common.values import values_in
 from roost.errors import StepFailed
@@ -83,7 +81,7 @@ class Archive:
         self._database: sqlite3.Connection | None = None
         self.exists = not is_ignored and self._path.exists()
 
-    def __enter__(self) -> Archive:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -141,14 +139,14 @@ class Archive:
         return [text for (text,) in self._open().execute(query, [key])] if self.exists else []
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self) -> "Iterator[sqlite3.Connection]":
         if not self.exists:
             self._path.touch(0o600)
             self.exists = True
         with self._open() as database:
             yield database
 
-    def _open(self) -> sqlite3.Connection:
+    def _open(self) -> "sqlite3.Connection":
         if self._database is None:
             import sqlite3
 

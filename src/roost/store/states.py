@@ -1,7 +1,5 @@
 """The last run, the states of its steps, and what one step's state means for those after it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -82,7 +80,7 @@ def last_status(layout: Layout, name: str) -> dict[str, Any]:
     return {"run": inner["id"], "state": overall(found)}
 
 
-def reason_to_postpone(layout: Layout, step: Step, run: str) -> str | None:
+def reason_to_postpone(layout: Layout, step: "Step", run: str) -> str | None:
     """A result made from part of a step would pass for whole. Rows of `for_each` are each whole in themselves."""
     for name in step.after:
         status = last_status(layout, name)
@@ -92,7 +90,7 @@ def reason_to_postpone(layout: Layout, step: Step, run: str) -> str | None:
     return None
 
 
-def inherited_state(layout: Layout, step: Step) -> str:
+def inherited_state(layout: Layout, step: "Step") -> str:
     """The best that a step can end as, once the steps in its `for_each` have ended."""
     found = {last_status(layout, name)["state"] for name in step.parents}
     if found.intersection([FAILED, BLOCKED]):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from roost.common.held import is_early
 from roost.common.manifest import Entry
 from roost.plan.inputs.freezer import Freezer
+from roost.plan.rows.news import Delivery
 from roost.store.records import Result
 
 
@@ -18,20 +19,27 @@ class EarlyInputs:
         self._waiting: defaultdict[str, list[int]] = defaultdict(list)  # input sets, by the digest of such a file
         self._paths: dict[str, str] = {}  # of those that are home, by digest
         self._due: set[str] = set()
+        self._sets_seen = 0
 
-    def add_set(self, number: int, entries: Iterable[Entry]) -> None:
-        for entry in filter(is_early, entries):
-            self._waiting[entry.digest].append(number)
-            self._due.add(entry.digest)  # a group's first members may be home already
+    def take_arrivals(self, delivery: Delivery, input_sets: list[list[Entry]]) -> None:
+        """Once the delivery's tasks have their input sets. Those that have a file that is now home are replaced."""
+        for number in range(self._sets_seen, len(input_sets)):
+            for entry in filter(is_early, input_sets[number]):
+                self._waiting[entry.digest].append(number)
+                self._due.add(entry.digest)  # a group's first members may be home already
+        self._sets_seen = len(input_sets)
+        for parent, news in delivery.news.items():
+            self._add_arrivals(parent, (result for each in news for result in each.arrived))
+        self._freeze(input_sets)
 
-    def add_arrivals(self, parent: str, results: Iterable[Result]) -> None:
+    def _add_arrivals(self, parent: str, results: Iterable[Result]) -> None:
         for result in results:
             folder = os.path.join(self._freezer.results, parent, result.get("folder"))
             for output in result.outputs:
                 self._paths[output.digest] = os.path.join(folder, output.path)
                 self._due.add(output.digest)
 
-    def freeze(self, input_sets: list[list[Entry]]) -> None:
+    def _freeze(self, input_sets: list[list[Entry]]) -> None:
         """Those that are both wanted and home."""
         store, due, self._due = self._freezer.store, self._due, set()
         pieces, numbers = {}, set()

@@ -1,6 +1,6 @@
 """What a step offers to those that take its rows through `for_each`: the rows, and word of those that it lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from roost.common.values import point_of, values_in
@@ -41,6 +41,15 @@ class RowNews(NamedTuple):
     promised: Sequence[str] = ()
     kept: Sequence[str] = ()
     arrived: Sequence[Result] = ()  # of rows that were told before their outputs were home
+
+
+class Delivery(NamedTuple):
+    news: Mapping[str, Sequence[RowNews]] = {}  # by parent. One that isn't here has ended, and its journal is read
+    is_last: bool = True  # every parent has ended
+
+    @property
+    def has_arrivals(self) -> bool:
+        return any(each.arrived for news in self.news.values() for each in news)
 
 
 class Loss(NamedTuple):

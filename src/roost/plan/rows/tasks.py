@@ -2,15 +2,16 @@
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from roost.common.manifest import FILE, FOLDER, Entry
 from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
+from roost.plan.inputs.early import EarlyInputs
 from roost.plan.inputs.freezer import Freezer
-from roost.plan.rows.news import Heading, Loss, RowNews, stored_losses, stored_news
+from roost.plan.rows.news import Delivery, Heading, Loss, stored_losses, stored_news
 from roost.plan.rows.result_tables import result_table
 from roost.plan.rows.sources import EachRow, Seed
 from roost.spec.model import Spec, Step
@@ -21,15 +22,6 @@ from roost.store.ledger import place_text
 from roost.store.outputs import top_level
 from roost.store.records import Result
 from roost.store.tables import write_rows
-
-
-class Delivery(NamedTuple):
-    news: Mapping[str, Sequence[RowNews]] = {}  # by parent. One that isn't here has ended, and its journal is read
-    is_last: bool = True  # every parent has ended
-
-    @property
-    def has_arrivals(self) -> bool:
-        return any(each.arrived for news in self.news.values() for each in news)
 
 
 class Batch(NamedTuple):
@@ -57,7 +49,10 @@ class Batch(NamedTuple):
 
 
 class RowTasks:
-    def __init__(self, spec: Spec, step: Step, layout: Layout) -> None:
+    def __init__(self, freezer: Freezer, layout: Layout) -> None:
+        spec, step = freezer.spec, freezer.step
+        self.early = EarlyInputs(freezer)
+        self._freezer = freezer
         self._spec = spec
         self._step = step
         self._layout = layout
@@ -117,6 +112,19 @@ class RowTasks:
                 return Batch(picked, [seed.place], [seed], heading)
         raise self._spec.error(self._step, "for_each", "the rows that this task was made from have gone. Run again.")
 
+    def entries_of(self, seed: Seed) -> list[Entry]:
+        """The inputs that a seed brings."""
+        entries = []
+        if seed.members:
+            parent, table = seed.brought[0].parent, io.BytesIO()
+            write_rows(seed.members.names, map(values_in, seed.members.rows), table)
+            pieces, digest = self._freezer.store.freeze_bytes(table.getvalue())
+            entries.append(Entry(parent, FOLDER, 0o755))
+            entries.append(Entry(f"{parent}/results.csv", FILE, 0o644, table.tell(), digest, pieces=pieces))
+        for parent, folder, result in seed.brought:
+            entries += [Entry(folder, FOLDER, 0o755), *_row_entries(self._freezer, parent, result, folder)]
+        return entries
+
     def _take(self, delivery: Delivery) -> None:
         source, steps, all_news = self._source, self._spec.steps, dict(delivery.news)
         for each in self._step.for_each:
@@ -162,20 +170,6 @@ class RowTasks:
         if self._step.axes or self._step.table:
             places = [place + place_text(n) for place, alike in groupby(places) for n, _ in enumerate(alike)]
         return Batch(points, places, seeds, heading)
-
-
-def seed_entries(freezer: Freezer, seed: Seed) -> list[Entry]:
-    """The inputs that a seed brings."""
-    entries = []
-    if seed.members:
-        parent, table = seed.brought[0].parent, io.BytesIO()
-        write_rows(seed.members.names, map(values_in, seed.members.rows), table)
-        pieces, digest = freezer.store.freeze_bytes(table.getvalue())
-        entries.append(Entry(parent, FOLDER, 0o755))
-        entries.append(Entry(f"{parent}/results.csv", FILE, 0o644, table.tell(), digest, pieces=pieces))
-    for parent, folder, result in seed.brought:
-        entries += [Entry(folder, FOLDER, 0o755), *_row_entries(freezer, parent, result, folder)]
-    return entries
 
 
 def _source_of(spec: Spec, step: Step) -> EachRow:
