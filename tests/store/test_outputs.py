@@ -90,3 +90,13 @@ def test_an_edited_output_is_named_even_if_its_task_was_to_run_anyway(here):
     here.go()
     here.write("exp.results/a/i=2/d/f", "mine")
     assert "the outputs of 1 task had been edited" in here.go("--set", "k=2").text
+
+
+def test_tables_and_a_merged_file_that_were_only_copied_do_not_pass_for_edited(here):
+    here.experiment(FILE + """merge = { file = "d/f", shell = 'cat "$@" > "$out"' }""")
+    here.go()
+    before = here.tree()
+    here.command("sh", "-c", "cp -r exp.results copy && rm -r exp.results && mv copy exp.results")
+    assert "moved" not in here.go().text
+    assert here.tree() == before and here.tally() == ["1", "2"]
+    assert not list(here.results.glob(".retired/a/*"))

@@ -121,12 +121,13 @@ class Outputs:
                 self._uncounted -= self._move(source, self.place_of(point, result), result.outputs)
         self._count_retired()
 
-    def set_aside(self, path: Path | str) -> None:
-        """Move something that is in roost's way. It isn't roost's, so `clean` leaves it."""
+    def set_aside(self, path: Path | str) -> Path:
+        """Move something that is in roost's way, and say where to. It isn't roost's, so `clean` leaves it."""
         folder = self.layout.retired / f"{_DISPLACED}{os.urandom(6).hex()}"
         folder.mkdir(parents=True)
-        os.rename(path, folder / os.path.basename(path))
+        moved = Path(path).rename(folder / os.path.basename(path))
         self.layout.displaced_mark.touch()
+        return moved
 
     def displaced(self) -> list[Path]:
         if not self.layout.displaced_mark.exists():  # which spares listing a long history

@@ -1,5 +1,6 @@
 """The tables and the merged file in a step's folder. Only those that roost wrote are replaced or deleted."""
 
+import filecmp
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,6 +36,7 @@ class StepFiles:
             merged = (ledger.notes.get("merged") or [])[:1]
             listed = [name for name in (*RESULT_FILES, *merged) if os.path.lexists(layout.results / name)]
         self._names = {*listed, _PARTIAL}
+        self._set_aside: dict[Path, Path] = {}  # where each file that seemed edited has gone
 
     def claim(self, name: str) -> Path:
         """The path of a file that is about to be written."""
@@ -51,6 +53,13 @@ class StepFiles:
 
     def remove_merged(self) -> int:
         return self._remove(self._names.difference(RESULT_FILES))
+
+    def discard_duplicates(self) -> None:
+        """A file that was only touched or copied seemed edited, until roost wrote the same bytes again."""
+        for path, moved in self._set_aside.items():
+            if path.is_file() and filecmp.cmp(path, moved, shallow=False):
+                remove(str(moved.parent))
+        self._set_aside.clear()
 
     def _remove(self, names: Iterable[str]) -> int:
         freed = 0
@@ -75,7 +84,7 @@ class StepFiles:
             written[merged[0]] = merged[2] and merged[2][0]
         path = self._layout.results / name
         if written.get(name) and path.exists() and state_of(path) != written[name]:
-            Outputs(self._layout).set_aside(path)
+            self._set_aside[path] = Outputs(self._layout).set_aside(path)
 
     def _save(self, names: set[str]) -> None:
         if names != self._names or not self._layout.own_files.exists():

@@ -62,6 +62,7 @@ class Conclusion:
             self._remove_merged()
         else:
             self._merge()
+        self.files.discard_duplicates()
         record_provenance(self.plan, self.journal, self.layout, self.run.censor)
         if failed:
             return states.FAILED
