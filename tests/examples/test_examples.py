@@ -184,6 +184,7 @@ def test_every_example_is_tested():
     folders = {path.parent.name for path in EXAMPLES.glob("*/exp.toml")}
     assert folders == {check.__name__ for check in CHECKS} | {"fast-queue", "packages"}
     assert folders | {"notebook"} == {path.parent.name for path in EXAMPLES.glob("*/README.md")}
+    assert [name for name in folders if f"]({name})" not in (EXAMPLES / "README.md").read_text()] == []
 
 
 @pytest.mark.parametrize("check", CHECKS)

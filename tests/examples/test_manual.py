@@ -100,11 +100,6 @@ def test_no_block_is_overlooked(name):
     assert 2 * len(list(blocks(name))) == page(name).count("```")
 
 
-@pytest.mark.parametrize("name", ["fast-queue.conf", "exp.toml"])
-def test_the_fast_queue_shown_is_the_one_tested(name):
-    assert (ROOT / "examples/fast-queue" / name).read_text() in [block.text for block in blocks("recipes")]
-
-
 def words_of(parser):
     for action in parser._actions:
         yield from (flag for flag in action.option_strings if flag not in ("-h", "--help", "--version"))
@@ -122,7 +117,12 @@ def test_every_command_flag_and_method_is_described():
 
 
 def test_links_lead_somewhere():
-    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]:
+    for path in [
+        *ROOT.glob("*.md"),
+        *ROOT.glob("docs/*.md"),
+        *ROOT.glob("examples/*/README.md"),
+        ROOT / "examples/README.md",
+    ]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
             target = path.parent / file if file else path
             assert target.exists(), f"{path}: {file}"

@@ -37,7 +37,7 @@ FILES = {
     **dict.fromkeys(["genome/g.fa", "genome.idx", "a1.fq", "a2.fq", "liver.fq", "lung.fq", "muons/1"], "data\n"),
     **dict.fromkeys(["archive/2024-03-01", "archive/2024-03-02", "nfs/raw/1.dat", "nfs/raw/2.dat"], "data\n"),
 }
-SMALLER = {"to = 1000 }": "to = 2 }", "to = 5 }": "to = 0 }"}
+SMALLER = {"to = 1000 }": "to = 2 }"}
 ABSOLUTE = ("/archive", "/nfs", "/scratch")
 
 
