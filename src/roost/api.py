@@ -75,12 +75,10 @@ class Experiment:
         self, wait: bool = False, progress: Watcher | None = None, attached: bool = False, **options: Unpack[RunOptions]
     ) -> Status:
         """Run on the pool. The run goes on without this process, unless its steward is `attached` to it."""
-        from roost.control.launch import submit
+        from roost.control.submitting import submit, submit_attached
         from roost.control.waiting import wait_for
 
         if attached:
-            from roost.control.attached import submit_attached
-
             return submit_attached(self._origin_to_run(), self._layout, checked(options), progress, _warn)
         submit(self._origin_to_run(), self._layout, checked(options), _warn)
         return wait_for(self._layout, progress) if wait else self.status()
@@ -88,7 +86,7 @@ class Experiment:
     @seldom_collected()
     def compile(self, **options: Unpack[RunOptions]) -> Path:
         """Write the DAG, and return its path for condor_submit_dag."""
-        from roost.control.launch import compile_dag
+        from roost.control.submitting import compile_dag
 
         return compile_dag(self._origin_to_run(), self._layout, checked(options), _warn)
 

@@ -12,10 +12,9 @@ from roost.backends.condor.bundle import SOURCES
 from roost.backends.condor.machines import Collector
 from roost.common.resources import Resources
 from roost.common.values import python_of
-from roost.control.attached import submit_attached
 from roost.control.cancel import cancel
 from roost.control.host_jobs import temporary_experiment
-from roost.control.launch import submit
+from roost.control.submitting import submit, submit_attached
 from roost.files import read_json
 from roost.humanize import counted, duration, listed
 from roost.plan.run import Options

@@ -10,7 +10,7 @@ from typing import Any
 
 from roost.backends.condor.tools import own_folder
 from roost.common.values import texts_in
-from roost.control.attached import submit_attached
+from roost.control.submitting import submit_attached
 from roost.errors import StepFailed
 from roost.plan.run import Options, Origin
 from roost.store.journal import replay

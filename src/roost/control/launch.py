@@ -1,15 +1,11 @@
-"""Starting a run, here or on a pool. One run at a time holds a results folder."""
-
-from __future__ import annotations
+"""Starting a run, and conducting it in this process. One run at a time holds a results folder."""
 
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from roost.backends.local.fork_server import ForkServer
 from roost.common.folders import remove
@@ -31,9 +27,6 @@ from roost.store.retirement import remove_if_empty, with_nested
 from roost.store.states import read_run
 from roost.view.status import Presence, presence_of, read_status
 from roost.view.summary import Status, Watcher
-
-if TYPE_CHECKING:
-    from roost.backends.condor.machines import Collector
 
 Warn = Callable[[str], None]
 
@@ -76,7 +69,7 @@ def _presence_once_clear(layout: Layout) -> Presence:
 
 
 @contextmanager
-def _begun(
+def begun(
     origin: Origin,
     layout: Layout,
     options: Options,
@@ -84,6 +77,7 @@ def _begun(
     warn: Warn,
     check: Callable[[Run], object] = lambda run: None,
 ) -> Iterator[Run]:
+    """Take the folder, and freeze the run in it. `check` may refuse the run before the last one is replaced."""
     run = Run(origin, layout.results, options, new_context(layout.results, on_pool))
     timing()  # refuses a bad ROOST_PATIENCE while the user is still there
     check_owner(layout, origin.path)
@@ -158,7 +152,7 @@ def run_here(
     watcher: Watcher | None,
     warn: Warn,
 ) -> Status:
-    with _begun(origin, layout, options, False, warn) as run:
+    with begun(origin, layout, options, False, warn) as run:
         conduct(run, cores, fork_server, watcher)
         return read_status(layout, Presence(False))
 
@@ -197,42 +191,3 @@ def conduct(
         finished.wait()
     if errors:
         raise errors[0]
-
-
-def compile_dag(origin: Origin, layout: Layout, options: Options, warn: Warn) -> Path:
-    from roost.backends.condor.dag import write_dag
-
-    with _begun(origin, layout, options, True, warn) as run:
-        return write_dag(run)
-
-
-def begun_on_pool(
-    origin: Origin, layout: Layout, options: Options, warn: Warn, collector: Collector
-) -> AbstractContextManager[Run]:
-    from roost.backends.condor import submission, tools
-
-    def check(run: Run) -> None:
-        tools.require()
-        for warning in submission.preflight(run, collector):
-            warn(warning)
-        if not layout.run.exists() and submission.remove_runs_of(layout):
-            warn(
-                f"{layout.results} was deleted while its last run still had jobs in the queue. They have been removed."
-            )
-
-    return _begun(origin, layout, options, True, warn, check)
-
-
-def submit(origin: Origin, layout: Layout, options: Options, warn: Warn) -> None:
-    from roost.backends.condor.dag import write_dag
-    from roost.backends.condor.first_runners import queue_first_runners
-    from roost.backends.condor.machines import Collector
-    from roost.backends.condor.run_queue import RunQueue
-    from roost.backends.condor.submission import submitting_dag
-
-    collector = Collector(keep=60)
-    with begun_on_pool(origin, layout, options, warn, collector) as run, submitting_dag(run, write_dag(run)) as dag_job:
-        queue = RunQueue(layout, run.id)
-        queue.remember_schedd()
-        if dag_job:
-            queue_first_runners(run, dag_job, queue, collector)
