@@ -6,14 +6,14 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
 from roost.errors import RoostError
 from roost.files import replacing
 from roost.store.ledger import Ledger
-from roost.store.records import Notes, Record, Result, StartRecord
+from roost.store.records import Notes, Record, Result, StartRecord, Tasks, carry_records, plan_record
+from roost.store.signatures import parsed
 
 FORMAT = 2
 
@@ -82,9 +82,9 @@ class Journal:
         """Compact the journal if most of it is past. No task may be held, or have failed in this session."""
         ledger = self.ledger
         if ledger.is_mostly_past():
-            ledger.drop_past()
+            _drop_past(ledger)
             with suppress(OSError), replacing(self._path, 0o600) as file:  # without room, it stays as it is
-                file.writelines(map(line_of, chain([start_record(ledger.epoch, ledger.session)], ledger.summary())))
+                file.writelines(map(line_of, _summary(ledger)))
                 file.flush()
                 os.fsync(file.fileno())
             self.close()
@@ -122,6 +122,33 @@ class Journal:
         torn = size and os.pread(self._file.fileno(), 1, size - 1) != b"\n"
         self._separator = b"~\n" if torn else b""  # spoils a torn line, even one that lacks only its end
         self._synced_at = time.monotonic()
+
+
+def _drop_past(ledger: Ledger) -> None:
+    """Keep only the definitions that are in use."""
+    signatures = {*ledger.signatures, *(result.signature for result in ledger.results.values())}
+    used = {parsed(signature).definition for signature in signatures}
+    ledger.definitions = {digest: parts for digest, parts in ledger.definitions.items() if digest in used}
+    ledger.weight = len(ledger.points) + len(ledger.results)
+
+
+def _summary(ledger: Ledger) -> Iterator[Record]:
+    """Records that rebuild a ledger as it is at the start of a session, when no attempt is under way."""
+    yield start_record(ledger.epoch, ledger.session)
+    signatures = ledger.signatures[0] if len(set(ledger.signatures)) == 1 else ledger.signatures
+    tasks = Tasks(
+        names=ledger.names, labels=ledger.labels, points=ledger.points, signatures=signatures, places=ledger.places
+    )
+    yield {**plan_record(ledger.planned_in, tasks, ledger.round_starts), "excluded": list(ledger.excluded.items())}
+    yield from carry_records(ledger.results)
+    yield {
+        "is": "summary",
+        "definitions": ledger.definitions,
+        "notes": ledger.notes,
+        "revision": ledger.revision,
+        "tried": ledger.tried,
+        "old_epoch": ledger.old_epoch,
+    }
 
 
 def append_logs(path: Path, data: bytes) -> int:

@@ -8,14 +8,12 @@ also has a place: hexadecimal digits, as many for every task of the step, that s
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from sys import intern
 
 from roost.store import records
 from roost.store.records import Extra, Notes, Record, Result, RetryState, Try
-from roost.store.signatures import parsed
 
-_FEW = 5_000
+_LITTLE_PAST = 5_000  # too little to be worth compacting a journal for
 _RECORD_WEIGHT = 4  # a record takes as long to replay as so many results
 _ATTEMPT_BITS = 32  # of an attempt's number, below its steward's epoch
 
@@ -51,9 +49,9 @@ class Ledger:
         self.next_attempt = 1
         self.first_attempt = 1  # of this session
         self.notes: Notes = {}
-        self._planned_in = 0
+        self.planned_in = 0  # an epoch
         self.revision = 0  # changes whenever the rows may have
-        self._entries = 0  # the weight of all that has been applied, in points and results
+        self.weight = 0  # of all that has been applied, in points and results
 
     def result(self, task: int) -> Result | None:
         result = self.results.get(self.points[task])
@@ -117,44 +115,13 @@ class Ledger:
         return Try(result.signature, result.attempt or earlier, True)
 
     def is_mostly_past(self) -> bool:
-        return self._entries > 1.7 * (len(self.points) + len(self.results)) + _FEW
-
-    def summary(self) -> Iterator[Record]:
-        """Records that rebuild it as it is at the start of a session, when no attempt is under way."""
-        signatures = self.signatures[0] if len(set(self.signatures)) == 1 else self.signatures
-        tasks: records.Tasks = {
-            "names": self.names,
-            "labels": self.labels,
-            "points": self.points,
-            "signatures": signatures,
-            "places": self.places,
-        }
-        plan = records.plan_record(self._planned_in, tasks, self.round_starts)
-        yield {**plan, "excluded": list(self.excluded.items())}
-        results = iter(self.results.items())
-        while batch := dict(islice(results, _FEW)):
-            yield {"is": "carry", "results": batch}
-        yield {
-            "is": "summary",
-            "definitions": self.definitions,
-            "notes": self.notes,
-            "revision": self.revision,
-            "tried": self.tried,
-            "old_epoch": self.old_epoch,
-        }
-
-    def drop_past(self) -> None:
-        """Keep only the definitions that are in use, as the journal is about to be compacted."""
-        signatures = {*self.signatures, *(result.signature for result in self.results.values())}
-        used = {parsed(signature).definition for signature in signatures}
-        self.definitions = {digest: parts for digest, parts in self.definitions.items() if digest in used}
-        self._entries = len(self.points) + len(self.results)
+        return self.weight > 1.7 * (len(self.points) + len(self.results)) + _LITTLE_PAST
 
     def round_of(self, task: int) -> int:
         return bisect_right(self.round_starts, task) - 1
 
     def apply(self, record: Record) -> None:
-        self._entries += _RECORD_WEIGHT
+        self.weight += _RECORD_WEIGHT
         getattr(self, f"_on_{record['is']}")(record)
 
     def _on_start(self, record: records.StartRecord) -> None:
@@ -168,7 +135,7 @@ class Ledger:
 
     def _on_plan(self, record: records.PlanRecord) -> None:
         self._start_afresh()
-        self.points, self.signatures, self.places, self._planned_in = [], [], [], record["epoch"]
+        self.points, self.signatures, self.places, self.planned_in = [], [], [], record["epoch"]
         self._extend(record)
         self.round_starts = list(record["round_starts"])
         self.excluded, self.tried = dict(record.get("excluded", ())), {}
@@ -189,7 +156,7 @@ class Ledger:
         self.names, self.labels = list(record["names"]), list(record["labels"])
         self.points += record["points"]
         self.places += record.get("places", ())
-        self._entries += len(record["points"])
+        self.weight += len(record["points"])
         self.signatures += [signatures] * len(record["points"]) if isinstance(signatures, str) else signatures
         self.revision += 1
 
@@ -210,7 +177,7 @@ class Ledger:
             )
 
     def plan_mark(self) -> list[int]:
-        return [self._planned_in, len(self.points)]
+        return [self.planned_in, len(self.points)]
 
     def _on_results(self, record: records.ResultsRecord) -> None:
         held, host, skew = self.held[record["runner"]], record["host"], record["skew"]
@@ -237,7 +204,7 @@ class Ledger:
                 elif self.failed:
                     self.failed.pop(points[task], None)
         self._tidy(record["runner"])
-        self._entries += len(record["rows"])
+        self.weight += len(record["rows"])
         self.revision += 1
 
     def _on_made(self, record: records.MadeRecord) -> None:
@@ -304,7 +271,7 @@ class Ledger:
             self.results[point] = tuple.__new__(Result, (intern(signature), intern(host), *fields))
             self.failed.pop(point, None)
         self.revision += 1
-        self._entries += len(record["results"])
+        self.weight += len(record["results"])
 
     def _on_summary(self, record: records.SummaryRecord) -> None:
         self.definitions, self.notes, self.revision = record["definitions"], record["notes"], record["revision"]

@@ -1,6 +1,7 @@
 """The records of a step's journal. The key `is` says which kind each one is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from roost.common.failure import TaskError
@@ -8,6 +9,7 @@ from roost.common.failure import TaskError
 PlanMark = list[int]  # the epoch in which the plan was made, and how many tasks it had by then
 Error = TaskError
 NO_FILE = -1  # as the size of a folder or a link
+_MOST_CARRIED = 5_000  # results in one record
 
 
 class Output(NamedTuple):
@@ -261,3 +263,9 @@ def plan_record(epoch: int, tasks: Tasks, round_starts: list[int]) -> PlanRecord
         "notes": {},
         **tasks,
     }
+
+
+def carry_records(results: Mapping[str, Result]) -> Iterator[CarryRecord]:
+    remaining = iter(results.items())
+    while batch := dict(islice(remaining, _MOST_CARRIED)):
+        yield {"is": "carry", "results": batch}

@@ -6,7 +6,6 @@ have left the step's folder before the ledger forgets it, and the ledger has it 
 
 import os
 from collections.abc import Mapping
-from itertools import islice
 
 from roost.common.folders import remove
 from roost.humanize import counted, listed
@@ -23,11 +22,9 @@ from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
-from roost.store.records import Extra, Notes, Result, plan_record
+from roost.store.records import Extra, Notes, Result, carry_records, plan_record
 from roost.store.signatures import parsed
 from roost.store.superseded import archive_results
-
-_BATCH = 5_000  # results in one record
 
 
 def adopt(run: Run, plan: Plan, journal: Journal) -> Decision:
@@ -164,9 +161,8 @@ def _stays(before: Result, after: Result | None) -> bool:
 
 
 def _carry(journal: Journal, carried: Mapping[str, Result]) -> None:
-    results = iter(carried.items())
-    while batch := dict(islice(results, _BATCH)):
-        journal.commit({"is": "carry", "results": batch})
+    for record in carry_records(carried):
+        journal.commit(record)
 
 
 def _put_in_place(journal: Journal, outputs: Outputs, decision: Decision, carried: Mapping[str, Result]) -> None:
