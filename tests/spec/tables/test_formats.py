@@ -268,3 +268,15 @@ def test_rows_from_python(folder):
 )
 def test_bad_rows_from_python(folder, table, words):
     assert words in folder.refusal(rows_of, table)
+
+
+def test_a_workbook_is_unpacked_again_only_for_other_bytes_or_another_sheet(monkeypatch):
+    opened, load = [], openpyxl.load_workbook
+    monkeypatch.setattr(openpyxl, "load_workbook", lambda *given, **keys: opened.append(1) or load(*given, **keys))
+    workbook(one=[["x"], [1]], two=[["y"], [2]])
+    first, second = ({"file": "t.xlsx", "sheet": sheet} for sheet in ("one", "two"))
+    assert rows_of(first) == rows_of(first) == ["x", "i1"]
+    assert len(opened) == 1
+    assert rows_of(second) == ["y", "i2"]
+    workbook(one=[["x"], [1]], two=[["y"], [3]])
+    assert rows_of(second) == ["y", "i3"]

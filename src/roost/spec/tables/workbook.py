@@ -18,10 +18,21 @@ from roost.spec.tables.model import AS_TEXT, Reading
 _EXCEL_ROWS = 1_048_576
 _ERROR = "\0!"  # starts a cell that has no value to give, and says why
 
+# By the file's bytes and the sheet. `load`, `check` and `run` each read a file afresh, and a large one takes seconds.
+_last_read: dict[tuple[bytes, str | int | None], list[Row]] = {}
+
 
 def workbook_rows(data: bytes, reading: Reading) -> list[Row]:
-    """The rows of the chosen sheet that aren't blank."""
+    """The rows of the chosen sheet that aren't blank. They are shared, so don't change them."""
     reading.refuse_keys("a workbook", "separator", "decimal", "encoding")
+    key = (data, reading.options.sheet)
+    if (rows := _last_read.get(key)) is None:
+        _last_read.clear()
+        rows = _last_read[key] = _unpacked_rows(data, reading)
+    return rows
+
+
+def _unpacked_rows(data: bytes, reading: Reading) -> list[Row]:
     try:
         if _unpacks_too_far(data):
             limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
