@@ -46,7 +46,7 @@ def test_a_compacted_journal_replays_to_the_same_state(here, monkeypatch):
     with closing(Journal(path)) as journal:
         journal.start("next")
     assert b'"is":"assign"' not in path.read_bytes()
-    assert {**vars(replay(path)), "_entries": 0} == {**vars(journal.ledger), "_entries": 0}
+    assert {**vars(replay(path)), "weight": 0} == {**vars(journal.ledger), "weight": 0}
     here.go()
     assert here.status("a")["reused"] == 3 and here.tree() == tree
     assert "log 3" in here.roost("logs", "exp.toml", "a", "i=3").stdout

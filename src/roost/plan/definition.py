@@ -3,8 +3,8 @@
 import hashlib
 import os
 
-from roost.plan.inputs.freezer import digest_of
 from roost.spec.model import Spec, Step
+from roost.store.signatures import digest_of
 
 SECRETS_READ = "pass_env "  # how their keys in a snapshot start
 _IMAGE_COMMANDS = ("container_image", "docker_image", "+SingularityImage", "+ApptainerImage")

@@ -13,7 +13,7 @@ from roost.common.urls import shown
 from roost.common.values import expand, names_used, texts_in
 from roost.plan.definition import definition_of, secrets_of
 from roost.plan.inputs import mentions
-from roost.plan.inputs.freezer import Freezer, digest_of, entries_digest
+from roost.plan.inputs.freezer import Freezer, entries_digest
 from roost.plan.inputs.step_software import StepSoftware
 from roost.plan.per_task import Needs, check_keys, needs_of
 from roost.plan.rows.news import Delivery
@@ -23,7 +23,7 @@ from roost.store.blobs import Store
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
 from roost.store.records import Tasks
-from roost.store.signatures import suffix_for
+from roost.store.signatures import digest_of, suffix_for
 
 if TYPE_CHECKING:
     from roost.plan.hosts import HostPoints

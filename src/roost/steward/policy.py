@@ -8,7 +8,6 @@ from roost.common.held import is_early, is_held, is_worth_holding
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.errors import StepFailed
-from roost.plan.inputs.freezer import digest_of
 from roost.plan.per_task import Needs
 from roost.plan.plan import Plan
 from roost.plan.run import Run
@@ -18,6 +17,7 @@ from roost.scheduler.model import LOCAL_KIND, InputDisk, JobRequest, Policy, Pro
 from roost.spec.model import Step
 from roost.steward.pool import BRIEFLY, JobSettings, Pool, Refused
 from roost.store.intermediates import names_in
+from roost.store.signatures import digest_of
 
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
 _WORTH_RELAYING = 1 << 20

@@ -5,7 +5,6 @@ rerun that has nothing to do. A proposal is kept under a key for all that its pr
 for twice.
 """
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +17,7 @@ from roost.errors import StepFailed
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.records import Result
-from roost.store.signatures import parsed
+from roost.store.signatures import digest_of, parsed
 
 if TYPE_CHECKING:
     import sqlite3
@@ -178,7 +177,7 @@ def _text(data: bytes) -> str:
 def next_key(key: str, rows: Iterable[tuple[str, Result | None]]) -> str:
     """The key of the proposal that follows a round, whose points and results these are."""
     seen = [(point, result.columns if result and not result.error else None) for point, result in rows]
-    return hashlib.sha256(json.dumps([key, seen]).encode()).hexdigest()[:24]
+    return digest_of(key, seen)
 
 
 def first_key(proposer: Iterable[str], definition: str) -> str:

@@ -1,7 +1,5 @@
 """The results that a run has found it must make again, as their intermediates are wanted and no one holds them."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +7,7 @@ from roost.common.manifest import Entry
 from roost.files import read_json, write_json
 from roost.store.layout import StepLayout
 from roost.store.records import Extra, Output, Result
+from roost.store.signatures import digest_of
 
 
 class Remake(NamedTuple):
@@ -22,7 +21,7 @@ def essence_of(signature: str, columns: str, extra: Extra) -> str:
     outputs = [Output(*fields) for fields in extra.get("outputs") or ()]
     held = map(Entry._make, extra.get("intermediates", ()))
     files = [(each.path, each.digest) for each in outputs] + [(each.path, each.target) for each in held]
-    return hashlib.sha256(json.dumps([signature, columns, files]).encode()).hexdigest()[:24]
+    return digest_of(signature, columns, files)
 
 
 def read_remakes(layout: StepLayout, run: str) -> dict[str, Remake]:

@@ -4,6 +4,8 @@ The digests say what went into a task. A condition says where it must have run (
 run after (`after STEP=DIGEST`).
 """
 
+import hashlib
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +19,10 @@ class Signature(NamedTuple):
     @property
     def digests(self) -> tuple[str, str, str]:
         return self.definition, self.own_inputs, self.dataset_files
+
+
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def parsed(signature: str) -> Signature:

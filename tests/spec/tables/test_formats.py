@@ -270,7 +270,7 @@ def test_bad_rows_from_python(folder, table, words):
     assert words in folder.refusal(rows_of, table)
 
 
-def test_a_workbook_is_unpacked_again_only_for_other_bytes_or_another_sheet(monkeypatch):
+def test_a_workbook_is_unpacked_again_only_for_other_bytes_or_another_sheet(folder, monkeypatch):
     opened, load = [], openpyxl.load_workbook
     monkeypatch.setattr(openpyxl, "load_workbook", lambda *given, **keys: opened.append(1) or load(*given, **keys))
     workbook(one=[["x"], [1]], two=[["y"], [2]])

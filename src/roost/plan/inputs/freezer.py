@@ -1,8 +1,6 @@
 """From `inputs` patterns to the entries of a scratch folder."""
 
 import glob
-import hashlib
-import json
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,12 +19,9 @@ from roost.spec.model import Spec, Step
 from roost.spec.provenance_files import is_provenance, without_provenance
 from roost.store.blobs import Store
 from roost.store.layout import Layout
+from roost.store.signatures import digest_of
 
 _NOTHING_HELD = HeldTree(Layout(Path()), ())
-
-
-def digest_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def entries_digest(entries: Iterable[Entry]) -> str:
@@ -143,7 +138,7 @@ class Freezer:
             raise self.spec.error(self.step, "inputs", f"{url.shown} can't be read: {error}.") from None
         return Entry(url.file_name, URL, 0o644, version.size or 0, digest_of_url(url, version), target=text)
 
-    def _walk(self, source: str, target: str, top: str = "", above: tuple[int, ...] = ()) -> Iterator[Entry]:
+    def _walk(self, source: str, target: str, top: str = "", above: Sequence[os.stat_result] = ()) -> Iterator[Entry]:
         """Links that stay inside the input are kept. Others are followed, since they would break on a host."""
         found = os.lstat(source)
         if stat.S_ISLNK(found.st_mode):
@@ -157,7 +152,7 @@ class Freezer:
             yield Entry(target, FILE, found.st_mode & 0o777, size, digest, found.st_mtime_ns, pieces)
         elif not stat.S_ISDIR(found.st_mode):
             raise self.spec.error(self.step, "inputs", f"{source} is neither a file nor a folder. Leave it out.")
-        elif found.st_ino in above:
+        elif any(os.path.samestat(found, each) for each in above):
             raise self.spec.error(self.step, "inputs", f"{source} is a link to a folder that holds it. Remove it.")
         else:
             if target != ".":
@@ -167,7 +162,7 @@ class Freezer:
                 child, lands_at = f"{source}/{name}", os.path.normpath(f"{target}/{name}")
                 is_roosts = self._own.is_results_folder(child) or is_provenance(child)
                 if not (is_roosts or self._exclusions.covers(child, lands_at)):
-                    yield from self._walk(child, lands_at, top or source, (*above, found.st_ino))
+                    yield from self._walk(child, lands_at, top or source, (*above, found))
 
     def _matches(self, root: Path, pattern: str, is_of_step: bool) -> list[str]:
         paths = sorted(without_provenance(self.globs.matches(root, pattern), root, pattern))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypedDict
 
 from roost.common.manifest import FILE, FOLDER, LINK, Entry
-from roost.plan.inputs.freezer import digest_of, entries_digest
+from roost.plan.inputs.freezer import entries_digest
 from roost.protocol.config import Manifest, Shipped
 from roost.runner.software.preparing import IMAGE
 from roost.software.lock import LockFile, digest_of_packages
@@ -15,6 +15,7 @@ from roost.software.request import Request, SoftwareError, read_request, require
 from roost.software.store import ARCHIVE, PYTHON, SIZE, SoftwareStore
 from roost.spec.model import Spec, Step
 from roost.store.blobs import Store
+from roost.store.signatures import digest_of
 
 _ON_EVERY_HOST = "/cvmfs/"
 

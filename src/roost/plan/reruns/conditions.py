@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from roost.files import read_json
-from roost.plan.inputs.freezer import digest_of
 from roost.plan.run import Run
 from roost.spec.model import Step
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
+from roost.store.signatures import digest_of
 
 ON, AFTER = "on=", "after "
 

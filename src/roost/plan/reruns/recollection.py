@@ -7,11 +7,12 @@ from functools import cache
 from roost.common.frozen_code import loaded_digest, path_for_record
 from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
-from roost.plan.inputs.freezer import digest_of, entries_digest
+from roost.plan.inputs.freezer import entries_digest
 from roost.plan.plan import Plan
 from roost.store.archive import Archive, Proposal, first_key, next_key, recorded_proposals
 from roost.store.ledger import Ledger
 from roost.store.records import Result
+from roost.store.signatures import digest_of
 
 
 def rounds_key(plan: Plan) -> list[str]:

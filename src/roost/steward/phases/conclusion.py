@@ -10,7 +10,6 @@ from itertools import chain
 from roost.common.values import values_in
 from roost.errors import StepFailed
 from roost.humanize import task_name
-from roost.plan.inputs.freezer import digest_of
 from roost.plan.plan import Plan
 from roost.plan.rows.news import Loss
 from roost.plan.run import Run
@@ -21,6 +20,7 @@ from roost.store.journal import Journal
 from roost.store.outputs import is_intact
 from roost.store.provenance import withdraw_provenance
 from roost.store.records import Result
+from roost.store.signatures import digest_of
 from roost.store.step_files import StepFiles, state_of
 from roost.store.tables import Table, column_names, ranks, table_of, winners, write_csv, write_partial
 

@@ -14,12 +14,12 @@ from roost.common.values import python_of
 from roost.humanize import counted
 from roost.plan.censor import Censor
 from roost.plan.identity import git_state
-from roost.plan.inputs.freezer import digest_of
 from roost.plan.plan import Plan
 from roost.store.journal import Journal
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.provenance import FORMAT, Batch, Input, Maker, Provenance, show_provenance, write_provenance
+from roost.store.signatures import digest_of
 from roost.version import VERSION
 
 if TYPE_CHECKING:
