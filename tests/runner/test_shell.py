@@ -172,3 +172,10 @@ members = st.tuples(
 )
 def test_pipes_and_files_are_what_bash_makes(both, first, rest, x):
     both(first + rest, {"x": x})
+
+
+def test_a_kernel_without_pidfds_gives_the_same_results(tmp_path):
+    command = [sys.executable, "-c", f"import os; del os.pidfd_open\n{SERVER}", json.dumps(ENVIRONMENT)]
+    requests = "".join(json.dumps([each, {}, []]) + "\n" for each in ("sleep 0.02 | expr 1 + 1", "cat absent | cat"))
+    printed = subprocess.run(command, input=requests, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert list(map(json.loads, printed.splitlines())) == [[0, "2\n", False], [1, "", True]]

@@ -18,6 +18,7 @@ INTERRUPTED = "interrupted"
 MISSING_FILE = "missing file"  # the host lacks a dataset file
 HOST_FAULT = "host fault"  # such as no room for its inputs
 NOT_ITS_FAULT = (INTERRUPTED, MISSING_FILE, HOST_FAULT)
+KILLED = (TIMEOUT, MEMORY, CRASH, INTERRUPTED)  # its processes may have been stopped at any point
 
 
 class TaskError(TypedDict):

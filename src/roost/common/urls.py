@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from http.client import HTTPResponse
 
-WEB = ("http", "https")
+PLAIN_SCHEMES = ("http", "https", "file")  # which need no plug-in
 _URL = r"(?s)([A-Za-z][A-Za-z0-9+._-]+)://(?:([^/]*|[^/:[]*:(?!\d*/)[^@]*)@)?([^?#]*)(?:\?([^#]*))?"
 # Parts of a query that grant access, and don't choose the contents. New ones rerun nothing.
 _GRANTS = r"(?i)x-(amz|goog)-.*|.*token|authz|(api_?|awsaccess)key(id)?|sig(nature)?|expires|s[etpvr]"
@@ -74,15 +74,33 @@ def digest_of_url(url: Url, version: Version) -> str:
 
 def version_of(url: Url) -> Version:
     """Raises OSError. It asks as a download would, since a signed URL is good for only one kind of request."""
-    if url.scheme not in (*WEB, "file"):
+    if url.scheme not in PLAIN_SCHEMES:
         return Version()
-    with opened(url) as response:
-        tag, date, length = map(response.headers.get, ("ETag", "Last-Modified", "Content-Length"))
-    size = int(length) if length and length.isdecimal() else None
+    with _opened(url) as response:
+        tag, date, size = response.headers.get("ETag"), response.headers.get("Last-Modified"), _length_of(response)
     return Version(size, tag or (f"{size} {date}" if date and size is not None else ""))
 
 
-def opened(url: Url) -> HTTPResponse:
+def download(url: Url, path: str) -> None:
+    """For a scheme that Python reads itself. Raises OSError, with a message that is safe to show."""
+    import http.client
+    import shutil
+
+    try:
+        with _opened(url) as response, open(path, "wb") as file:
+            shutil.copyfileobj(response, file)
+            if (length := _length_of(response)) not in (None, file.tell()):
+                raise OSError(f"{file.tell()} bytes came, not {length}")
+    except http.client.HTTPException as error:
+        raise OSError(repr(error)) from None
+
+
+def _length_of(response: HTTPResponse) -> int | None:
+    length = response.headers.get("Content-Length", "")
+    return int(length) if length.isdecimal() else None
+
+
+def _opened(url: Url) -> HTTPResponse:
     """Raises OSError, with a message that is safe to show."""
     import base64
     import http.client

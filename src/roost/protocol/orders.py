@@ -7,16 +7,15 @@ from roost.protocol.config import Manifest, StepConfig
 
 Address = tuple[str, int]
 
-# What sets one task apart from its step's others. "try" is no name for a class's field.
-TaskDetails = TypedDict(
-    "TaskDetails",
+# What sets one task apart from its step's others, besides its inputs. "try" is no name for a class's field.
+Details = TypedDict(
+    "Details",
     {
         "try": int,  # from 1
         "memory": int,  # these four stand in place of the step's
         "cpus": int,
         "gpus": int,
         "timeout": Optional[float],
-        "inputs": int,  # which of the bunch's input sets it has
         "task": int,  # its place in the sweep, which settles ties for `best`
         "winner": bool,  # its outputs are wanted whatever its score
         "checkpoint": tuple[str, list[str]],  # a folder on the submit side, and the blobs in it to start from
@@ -27,6 +26,10 @@ TaskDetails = TypedDict(
     },
     total=False,
 )
+
+
+class TaskDetails(Details, total=False):
+    inputs: int  # which of the bunch's input sets it has
 
 
 class OpenStep(NamedTuple):

@@ -23,8 +23,7 @@ done"""
 def prepare(command: Preparation, replies: int) -> None:
     """Its one reply says what went wrong, and is empty if nothing did."""
     os.set_inheritable(replies, False)
-    signal.signal(signal.SIGTERM, lambda *_: _leave())
-    processes.adopt_orphans(die_with_parent=True)
+    processes.leave_with_parent()
     try:
         problem = _perform(command)
     except OSError as error:
@@ -78,8 +77,3 @@ def _run_script(command: RunSetup) -> bytes:
         start = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))
         printed = Redactor(command.secrets).data(log.read(), cut_before=start > 0)
         return b"setup ended with exit code %d: %s" % (code, printed.strip())
-
-
-def _leave() -> None:
-    processes.kill_children()
-    os._exit(128 + signal.SIGTERM)

@@ -6,7 +6,6 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, NoReturn
@@ -58,7 +57,7 @@ class Spawner:
     def __init__(self) -> None:
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self._pid = _fork(partial(_serve, theirs))
+            self._pid = processes.fork(partial(_serve, theirs))
 
     def start(self, command: Preparation | BecomeWorker, entry: EnterContainer | None = None) -> Child:
         their_commands, commands = os.pipe()
@@ -76,10 +75,11 @@ class Spawner:
         child.send(command)
         return child
 
-    def end(self, pid: int) -> int:
+    def end(self, child: Child) -> int:
         """End a child and all that it started. Returns its status, as `os.wait` gives it."""
-        processes.kill(processes.family(pid))
-        status = self._ask(pid)
+        processes.kill(processes.family(child.pid))
+        status = self._ask(child.pid)
+        child.close_pipes()
         processes.kill_children(spare=[self._pid])  # the runner inherits whatever the child leaves
         return status
 
@@ -92,21 +92,9 @@ class Spawner:
         return answer
 
 
-def _fork(life: Callable[[], None]) -> int:
-    pid = os.fork()
-    if pid:
-        return pid
-    try:
-        os.setpgid(0, 0)
-        life()
-        os._exit(0)
-    except BaseException:
-        sys.__excepthook__(*sys.exc_info())
-    os._exit(1)
-
-
 def _serve(requests: socket.socket) -> None:
     """Ends when the runner does, and its children die with it."""
+    os.setpgid(0, 0)
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
@@ -126,7 +114,7 @@ def _serve(requests: socket.socket) -> None:
 def _start(requests: socket.socket, pipes: list[int]) -> int:
     """The child's id, or a negated errno."""
     try:
-        return _fork(partial(_begin, requests, *pipes))
+        return processes.fork(partial(_begin, requests, *pipes))
     except OSError as error:
         return -(error.errno or 1)
     finally:
@@ -135,6 +123,7 @@ def _start(requests: socket.socket, pipes: list[int]) -> int:
 
 
 def _begin(requests: socket.socket, commands: int, replies: int) -> None:
+    os.setpgid(0, 0)
     requests.close()
     _obey(commands, replies)
 

@@ -14,31 +14,18 @@ from typing import NamedTuple
 
 from roost.protocol.config import LOCAL, WAVE, RunnerConfig
 from roost.protocol.mailbox import Mailbox
-from roost.protocol.orders import (
-    Bunch,
-    CloseStep,
-    DropFiles,
-    FetchFiles,
-    Grants,
-    Hurry,
-    OpenStep,
-    Order,
-    RollCall,
-    SendHome,
-    Stop,
-    TakeBack,
-)
-from roost.protocol.reports import Report, StepReport
+from roost.protocol.orders import Bunch, Order, Stop
+from roost.protocol.reports import Report
 from roost.protocol.rows import EXTRA
 from roost.runner.background import Callbacks
 from roost.runner.host import processes
 from roost.runner.host.allocation import Allocation, host_is_closing
 from roost.runner.host.workspace import Workspaces
+from roost.runner.ipc.tickets import Tickets
 from roost.runner.mail.thread import MailThread, Note
 from roost.runner.open_steps import OpenSteps
 from roost.runner.serving.limits import Limits
 from roost.runner.serving.served_step import ServedStep, StepState
-from roost.runner.serving.stopping import StoppingTasks
 from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Spawner, SpawnerLost
 from roost.runner.supply.inputs import Fetcher
@@ -91,13 +78,15 @@ class Supervisor:
             on_cut_off=lambda why: self._callbacks.add(partial(self._leave, Farewell(complaint=why))),
         )
         self._mail.has_steward = self._mode != WAVE
-        self._steps = OpenSteps(self._allocation, workspaces, spawner, fetcher, self._mail, self._callbacks)
-        self._tickets = self._steps.tickets
+        self._tickets = Tickets(f"{workspaces.main.folder}/tickets", self._config.timing.lease)
+        self._steps = OpenSteps(
+            self._allocation, workspaces, spawner, fetcher, self._mail, self._callbacks, self._tickets
+        )
         self._files = self._steps.held.files
         self._limits = Limits(self._allocation.memory, self._tickets)
         self._has_had_tasks = False
         self._has_read: list[WorkerProcess] = []  # workers that gave results in this cycle
-        self._began = self._renewed_at = self._checked_at = self._tidied_at = time.monotonic()
+        self._began = self._checked_at = self._tidied_at = time.monotonic()
 
     def run(self) -> Farewell:
         """Work until it is time to go."""
@@ -109,7 +98,7 @@ class Supervisor:
             self._steps.pool.start_spare()
             while self._state is not RunnerState.LEAVING:
                 self._cycle()
-            if self._farewell in (_TOLD_TO_STOP, _STEWARD_GONE) and self._busy_steps():
+            if self._farewell in (_TOLD_TO_STOP, _STEWARD_GONE) and self._steps.busy():
                 self._let_tasks_save()
         except SpawnerLost:
             self._leave(Farewell("the process that starts its workers was killed"))
@@ -130,14 +119,16 @@ class Supervisor:
 
     def _let_tasks_save(self) -> None:
         """The site ends the job when its time to save is over. The steward may do so sooner."""
+        from roost.runner.serving.stopping import StoppingTasks
+
         self._state, self._closing_reason = RunnerState.CLOSING, self._farewell.reason
-        self._give_back_all()
-        tasks, timing = StoppingTasks(self._busy_steps()), self._config.timing
+        self._steps.give_back_all()
+        tasks, timing = StoppingTasks(self._steps.busy()), self._config.timing
         deadline = time.monotonic() + (timing.saving if self._mode == LOCAL else timing.lifetime)
         tasks.hurry_if(lambda: self._farewell == _STEWARD_GONE or self._mailbox.is_cancelled())
         while tasks.wait(100) and self._state is RunnerState.CLOSING and time.monotonic() < deadline:
             self._callbacks.run()
-            self._check_tasks(time.monotonic())
+            self._check_tasks()
             self._tickets.refuse_waiting("its runner is leaving")
         self._mail.report_now()  # with the last checkpoints
 
@@ -150,7 +141,7 @@ class Supervisor:
         for worker in self._steps.pool.step_of:
             events.register(worker.child.replies, select.POLLIN)
             handlers[worker.child.replies] = partial(self._on_worker, worker)
-        busy = self._busy_steps()
+        busy = self._steps.busy()
         for step in busy:
             if step.queue.overflowing:
                 events.register(step.queue.fifo, select.POLLOUT)
@@ -168,7 +159,7 @@ class Supervisor:
     def _gather_results(self, other_events: select.poll) -> None:
         """While workers are going through quick tasks, let them be until a turn ends or something else happens."""
         workers, self._has_read = self._has_read, []
-        if any(worker.share for worker in workers) and not any(worker.is_gushing for worker in workers):
+        if any(worker.share for worker in workers) and not any(worker.is_filling_pipe for worker in workers):
             self._steps.pool.contention.wait_for_ring(other_events, _GATHERING)
 
     def _handlers(self) -> dict[int, Callable[[], object]]:
@@ -182,9 +173,6 @@ class Supervisor:
         if self._mode == LOCAL:
             handlers[_DOORBELL] = self._on_doorbell
         return handlers
-
-    def _busy_steps(self) -> list[ServedStep]:
-        return [step for step in self._steps if step.unfinished]
 
     def _describe(self) -> Report:
         """Called in the mail thread."""
@@ -215,7 +203,7 @@ class Supervisor:
 
     def _on_ticket_bell(self) -> None:
         os.read(self._tickets.bell, 4096)
-        self._tend_tickets(time.monotonic())
+        self._tend_tickets()
 
     def _on_worker(self, worker: WorkerProcess) -> None:
         pool = self._steps.pool
@@ -236,46 +224,20 @@ class Supervisor:
 
     def _obey(self, orders: list[Order]) -> None:
         for order in orders:
-            if isinstance(order, OpenStep):
-                self._steps.open(order)
-            elif isinstance(order, Bunch):
-                self._has_had_tasks = True
-                self._steps.add_tasks(order)
-                if self._state is RunnerState.CLOSING:
-                    self._give_back_all()
-            elif isinstance(order, TakeBack):
-                self._steps.give_back(order.step, order.tasks)
-            elif isinstance(order, CloseStep):
-                self._steps.close(order.step)
-            elif isinstance(order, RollCall):
-                self._steps.answer_roll_call(order.epoch)
-            elif isinstance(order, Stop):
+            if isinstance(order, Stop):
                 self._leave(Farewell())
-            elif isinstance(order, (FetchFiles, SendHome, DropFiles)):
-                self._steps.held.obey(order)
-            elif isinstance(order, Grants):
-                self._answer_tickets(order)
-            elif step := self._steps.by_name.get(order.step):
-                if isinstance(order, Hurry):
-                    step.is_hurried = order.is_hurried
-                else:
-                    step.followed.setdefault(order.attempt, [])
+            else:
+                self._steps.obey(order)
+            if isinstance(order, Bunch):
+                self._has_had_tasks = True
+                if self._state is RunnerState.CLOSING:
+                    self._steps.give_back_all()
         self._steps.held.ask_for_absent()
-
-    def _answer_tickets(self, grants: Grants) -> None:
-        for ticket in grants.granted:
-            self._tickets.grant(ticket, grants.stamp + self._config.timing.lease)
-        for ticket, reason in grants.refused.items():
-            self._tickets.refuse(ticket, reason)
 
     def _close(self, reason: str) -> None:
         if self._state is RunnerState.SERVING:
             self._state, self._closing_reason = RunnerState.CLOSING, reason
-            self._give_back_all()
-
-    def _give_back_all(self) -> None:
-        steps = self._busy_steps()
-        self._mail.send(Note([StepReport(step.name, returned=step.give_back(len(step.unfinished))) for step in steps]))
+            self._steps.give_back_all()
 
     def _leave(self, farewell: Farewell) -> None:
         """Also called by signal handlers."""
@@ -285,24 +247,24 @@ class Supervisor:
     def _keep_watch(self, now: float) -> None:
         if now > self._checked_at + 0.09:
             self._checked_at = now
-            self._check_tasks(now)
+            self._check_tasks()
         if now > self._tidied_at + 1:
             self._tidied_at = now
-            self._send_live_logs()
+            self._steps.send_live_logs()
             self._steps.pool.end_surplus()
             if self._mode != LOCAL and self._has_expired(now):
                 self._close("its time was up")
             elif self._mode != LOCAL and host_is_closing(self._allocation):
                 self._close("its host is being drained")
-        if not self._busy_steps():
+        if not self._steps.busy():
             if self._mode == WAVE and self._has_had_tasks:
                 self._leave(Farewell("its wave is done"))
             elif self._state is RunnerState.CLOSING and not self._files.paths:  # else the steward moves them first
                 self._leave(Farewell(self._closing_reason))
 
-    def _check_tasks(self, now: float) -> None:
-        self._tend_tickets(now)
-        self._limits.check(self._busy_steps())
+    def _check_tasks(self) -> None:
+        self._tend_tickets()
+        self._limits.check(self._steps.busy())
         if any(step.checkpoints and step.checkpoints.has_news() for step in self._steps):
             self._mail.report_now()
 
@@ -311,23 +273,16 @@ class Supervisor:
         if now < self._began + lifetime:
             return False
         # A runner that is slow to get going must still do something, or the next would fare no better.
-        busy = self._busy_steps()
+        busy = self._steps.busy()
         return not busy or any(step.running() for step in busy)
 
-    def _tend_tickets(self, now: float) -> None:
-        changed = self._tickets.scan()
+    def _tend_tickets(self) -> None:
+        must_ask = self._tickets.scan()
         if self._mode == WAVE:
-            for ticket in self._tickets.wanted:
-                self._tickets.refuse(ticket, "turnstiles need Chirp, which this pool has switched off")
-        elif changed or (self._tickets.wanted and now > self._renewed_at + self._config.timing.lease / 6):
-            self._renewed_at = now
+            self._tickets.refuse_waiting("turnstiles need Chirp, which this pool has switched off")
+        elif must_ask:
             self._mail.hungry = True
             self._mail.report_now()
-
-    def _send_live_logs(self) -> None:
-        for step in self._busy_steps():
-            for attempt, out, err in step.new_live_logs():
-                self._mail.send(Note([StepReport(step.name, live=(attempt, out, err))]))
 
 
 def _feed(step: ServedStep) -> None:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+TERMINATED = 128 + signal.SIGTERM  # the exit code that a shell gives a program which SIGTERM ends
 
 _SET_PDEATHSIG = 1
 _SET_CHILD_SUBREAPER = 36
@@ -71,11 +75,16 @@ def exit_code(status: int) -> int:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
+def signal_bit(number: int) -> int:
+    """In the masks that /proc shows."""
+    return 1 << (number - 1)
+
+
 def survives(pid: int, number: int) -> bool:
     """Whether the process handles or ignores a signal."""
     lines = read_proc(f"{pid}/status").splitlines()
     masks = [int(line.split()[1], 16) for line in lines if line.startswith((b"SigIgn:", b"SigCgt:"))]
-    return any(mask & 1 << number - 1 for mask in masks)
+    return any(mask & signal_bit(number) for mask in masks)
 
 
 @contextmanager
@@ -115,6 +124,30 @@ def kill_children(spare: Container[int] = ()) -> None:
         for pid in doomed:
             with suppress(ChildProcessError):
                 os.waitpid(pid, 0)
+
+
+def leave(code: int) -> NoReturn:
+    """Exit, and leave no descendant behind."""
+    kill_children()
+    os._exit(code)
+
+
+def leave_with_parent() -> None:
+    """Make this process and all that it starts end when its parent does, or at SIGTERM."""
+    signal.signal(signal.SIGTERM, lambda *_: leave(TERMINATED))
+    adopt_orphans(die_with_parent=True)
+
+
+def fork(life: Callable[[], object]) -> int:
+    """Returns the id of a child that exits when `life` ends."""
+    if pid := os.fork():
+        return pid
+    try:
+        life()
+        os._exit(0)
+    except BaseException:
+        sys.__excepthook__(*sys.exc_info())
+    os._exit(1)
 
 
 class ChildCounter:

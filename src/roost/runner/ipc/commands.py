@@ -8,34 +8,19 @@ import marshal
 import mmap
 import os
 import select
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Optional, TypedDict, Union, get_args
+from typing import Any, NamedTuple, Optional, Union, get_args
 
 from roost.protocol.config import Manifest, StepConfig
+from roost.protocol.orders import Details
 from roost.runner.ipc.slot import FRAME
 
-# A task's `TaskDetails`, with its input set in place of that set's number. The worker adds the last two.
-WorkerDetails = TypedDict(
-    "WorkerDetails",
-    {
-        "try": int,
-        "memory": int,
-        "cpus": int,
-        "gpus": int,
-        "timeout": Optional[float],
-        "inputs": Manifest,
-        "task": int,
-        "winner": bool,
-        "checkpoint": tuple[str, list[str]],
-        "rows": Sequence[str],
-        "grouped": bool,
-        "files": list[tuple[Optional[str], Optional[int], Optional[str]]],
-        "arguments": Sequence[str],
-        "variables": dict[str, str],
-    },
-    total=False,
-)
+
+class WorkerDetails(Details, total=False):
+    inputs: Manifest
+    variables: dict[str, str]  # the worker adds these, for dataset files
+
+
 QueuedTask = tuple[int, str, Optional[WorkerDetails]]  # its attempt and its point first; plain, as there are millions
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 COPY_TURNSTILE = "roost-cp"
@@ -13,6 +13,7 @@ FOLDER_VARIABLE = "ROOST_TICKETS"  # the tickets' folder, a slash, and the slot'
 HELD_VARIABLE = "ROOST_TURNSTILE"  # the one that the stage holds, which it may therefore pass again
 
 _GRANTED = b"granted"
+_RENEWALS_IN_A_LEASE = 6
 
 
 class Refused(Exception):
@@ -39,6 +40,11 @@ def turnstile(prefix: str, name: str) -> Iterator[None]:
         _ring(prefix)
 
 
+def copied_mark(environment: Mapping[str, str]) -> str:
+    """A file by which roost-cp tells its worker that it was used. The tilde keeps it from being taken for a ticket."""
+    return f"{environment[FOLDER_VARIABLE]}.copied~"
+
+
 def _ring(prefix: str) -> None:
     """The supervisor would find the change anyway, but a tenth of a second later."""
     with suppress(OSError), open(os.open(f"{os.path.dirname(prefix)}.bell", os.O_RDWR | os.O_NONBLOCK), "wb") as bell:
@@ -52,8 +58,10 @@ def _slot_of(ticket: str) -> int:
 class Tickets:
     """The supervisor's view."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, lease: float) -> None:
         self.folder = folder
+        self._lease = lease
+        self._asked_at = time.monotonic()
         self.wanted: dict[str, str] = {}  # every live ticket's turnstile
         self._expiry: dict[str, float] = {}  # of those granted
         os.mkdir(folder)
@@ -61,24 +69,30 @@ class Tickets:
         self.bell = os.open(f"{folder}.bell", os.O_RDWR | os.O_NONBLOCK)  # readable when a ticket has come or gone
 
     def scan(self) -> bool:
-        """Whether anything changed."""
+        """Whether the steward must be asked: tickets have come or gone, or it is time to renew them."""
         live = [name for name in os.listdir(self.folder) if not name.endswith("~") and self._is_held(name)]
         wanted = {name: bytes.fromhex(name.rpartition(".")[2]).decode() for name in live}
         changed, self.wanted = wanted != self.wanted, wanted
         self._expiry = {name: expiry for name, expiry in self._expiry.items() if name in wanted}
-        return changed
+        now = time.monotonic()
+        if changed or (wanted and now > self._asked_at + self._lease / _RENEWALS_IN_A_LEASE):
+            self._asked_at = now
+            return True
+        return False
 
-    def grant(self, ticket: str, until: float) -> None:
-        if ticket in self.wanted and until > max(time.monotonic(), self._expiry.get(ticket, 0)):
-            self._expiry[ticket] = until
-            self._answer(ticket, _GRANTED)
-
-    def refuse(self, ticket: str, reason: str) -> None:
-        self._answer(ticket, reason.encode())
+    def pass_on(self, granted: Iterable[str], refused: Mapping[str, str], asked_at: float) -> None:
+        """The steward's answers. A lease counts from when it was asked for."""
+        until = asked_at + self._lease
+        for ticket in granted:
+            if ticket in self.wanted and until > max(time.monotonic(), self._expiry.get(ticket, 0)):
+                self._expiry[ticket] = until
+                self._answer(ticket, _GRANTED)
+        for ticket, reason in refused.items():
+            self._answer(ticket, reason.encode())
 
     def refuse_waiting(self, reason: str) -> None:
         for ticket in self.wanted.keys() - self._expiry.keys():
-            self.refuse(ticket, reason)
+            self._answer(ticket, reason.encode())
 
     def wanted_by(self, slots: Container[int]) -> dict[str, str]:
         return {name: turnstile for name, turnstile in self.wanted.items() if _slot_of(name) in slots}

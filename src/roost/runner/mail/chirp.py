@@ -174,8 +174,7 @@ class _Wire:
 
     def _acknowledge(self) -> None:
         # The starter writes a reply in pieces, and must not wait out a delayed ACK between them.
-        if hasattr(socket, "TCP_QUICKACK"):
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def _request(command: str, *arguments: str | int) -> bytes:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from roost.common.manifest import FILE, LARGE_FILE, digest_of_blocks, entries_from, read_blocks
 from roost.protocol.reports import Made, OutputPiece, Saved, StepReport
 from roost.protocol.rows import ATTEMPT, COLUMNS, EXTRA, Result, Row
-from roost.runner.checkpoints import CheckpointCarrier
+
+if TYPE_CHECKING:
+    from roost.runner.checkpoints import CheckpointCarrier
 
 BODY_LIMIT = 2 << 20
 _PIECE_OVERHEAD, _ROW_OVERHEAD = 100, 50  # about what each adds to a report's header
@@ -29,7 +31,7 @@ class Outbox:
         self.fault: str | None = None  # to report after its last result
         self.checkpoints: CheckpointCarrier | None = None
         self.dispose = dispose
-        self._folder = folder
+        self.folder = folder
         self._describe = describe
         self._upload: Iterator[tuple[OutputPiece, bytes]] | None = None  # of the first result's files
 
@@ -79,7 +81,7 @@ class Outbox:
     def _pieces(self, attempt: int, manifest: list[Any]) -> Iterator[tuple[OutputPiece, bytes]]:
         """It fills in the digests that the worker has left out."""
         for number, entry in enumerate(entries_from(manifest)):
-            path = f"{self._folder}/{attempt}.{number}"
+            path = f"{self.folder}/{attempt}.{number}"
             if entry.kind != FILE or (entry.size >= LARGE_FILE and not os.path.exists(path)):  # it has been staged
                 continue
             digests = []

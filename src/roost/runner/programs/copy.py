@@ -10,8 +10,7 @@ import time
 from contextlib import nullcontext
 
 from roost.common.folders import remove
-from roost.runner.ipc.tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, turnstile
-from roost.runner.work.effects import copied_mark
+from roost.runner.ipc.tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, copied_mark, turnstile
 
 _PAUSES = (0.5, 2, 8)
 

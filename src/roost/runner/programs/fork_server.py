@@ -6,31 +6,25 @@ and a lock to hold for as long as it lives. The doorbell's first line is JSON: [
 
 from __future__ import annotations
 
-import importlib
+import ctypes  # noqa: F401 (once, for every runner and worker)
 import json
 import os
 import signal
 import socket
-import sys
 from contextlib import suppress
+from functools import partial
 
 from roost.protocol.config import LOCAL
+from roost.runner.host import processes
 from roost.runner.host.allocation import Allocation
 from roost.runner.main import serve
 
 
 def main() -> None:
-    importlib.import_module("ctypes")  # once, for every runner and worker
     signal.signal(signal.SIGCHLD, _reap)
     requests = socket.socket(fileno=0)
     while descriptors := socket.recv_fds(requests, 1, 3)[1]:
-        if not os.fork():
-            try:
-                requests.detach()
-                _become_runner(*descriptors)
-            except BaseException:
-                sys.__excepthook__(*sys.exc_info())
-            os._exit(1)
+        processes.fork(partial(_become_runner, requests, *descriptors))
         for descriptor in descriptors:
             os.close(descriptor)
 
@@ -42,7 +36,8 @@ def _reap(*_: object) -> None:
             pass
 
 
-def _become_runner(bell: int, errors: int, lock: int) -> None:
+def _become_runner(requests: socket.socket, bell: int, errors: int, lock: int) -> None:
+    requests.detach()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     for source, target in ((bell, 0), (bell, 1), (errors, 2)):

@@ -5,29 +5,35 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from functools import partial
 from itertools import islice
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from roost.common.redaction import Redactor
 from roost.common.resources import Resources, tasks_fitting
 from roost.protocol.orders import Bunch, OpenStep
 from roost.protocol.reports import StepReport
 from roost.protocol.rows import ATTEMPT, Result
-from roost.runner.checkpoints import CheckpointCarrier
 from roost.runner.host.allocation import Allocation
 from roost.runner.host.job_folders import JobFolders
-from roost.runner.host.workspace import Workspace
+from roost.runner.host.workspace import Workspaces
 from roost.runner.ipc.commands import Preparation, QueuedTask, WorkerConfig, WorkerDetails, marshalled
 from roost.runner.ipc.slot import Slot
 from roost.runner.ipc.task_queue import TaskQueue
 from roost.runner.ipc.tickets import Tickets
+from roost.runner.mail.outbox import Outbox
 from roost.runner.serving.environment import TaskEnvironment
-from roost.runner.serving.result_filter import ResultFilter
 from roost.runner.serving.sharing import Demand
 from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Child
-from roost.runner.supply.inputs import StepInputs
+from roost.runner.supply.inputs import Fetcher
 from roost.runner.work.task import live_logs
+
+if TYPE_CHECKING:
+    from roost.runner.checkpoints import CheckpointCarrier
+    from roost.runner.serving.losers import LoserFilter
+
+_BACKLOG = 16  # tasks for each that can run at once
 
 
 class StepState(Enum):
@@ -39,14 +45,14 @@ class StepState(Enum):
 
 class ServedStep:
     def __init__(
-        self, order: OpenStep, allocation: Allocation, workspace: Workspace, inputs: StepInputs, tickets: Tickets
+        self, order: OpenStep, allocation: Allocation, workspaces: Workspaces, fetcher: Fetcher, tickets: Tickets
     ) -> None:
         self.config = config = order.config
         self.name = config["step"]
         self.state = StepState.FETCHING
         self.slots = order.slots
-        self.inputs = inputs
-        self.workspace = workspace
+        self.workspace = workspace = workspaces.under(config["scratch_dir"])
+        self.inputs = fetcher.inputs_of(order)
         self.folder = workspace.new_step_folder()
         self.container_log = f"{self.folder}/container.log"
         self.environment = TaskEnvironment(config, allocation, workspace, self.folder)
@@ -54,9 +60,7 @@ class ServedStep:
         self.reuses = any(stage["reuse"] for stage in config["stages"])  # its workers keep the user's modules
         self.preparation: Iterator[Preparation] = iter(())  # what is left of it
         self.setup: Child | None = None
-        self.checkpoints: CheckpointCarrier | None = None
         self.workers: list[WorkerProcess] = []
-        self.filter = ResultFilter(config, f"{self.folder}/outbox")
         self.redactor = Redactor(config["secrets"].values())
         self.queue = TaskQueue(self.folder)
         self.unfinished: set[int] = set()
@@ -72,6 +76,20 @@ class ServedStep:
         self._unusual: dict[int, QueuedTask] = {}  # tasks with needs of their own, which can't go through the queue
         self._bunches: set[int] = set()
         self._unreported = 0
+        self.outbox = Outbox(
+            self.name, f"{self.folder}/outbox", self.describe, partial(workspaces.discard, self.folder)
+        )
+        self.checkpoints: CheckpointCarrier | None = None
+        if config["checkpoint"]:
+            from roost.runner import checkpoints
+
+            self.checkpoints = checkpoints.CheckpointCarrier(self.folder, fetcher.blob_from, self.unfinished)
+            self.outbox.checkpoints = self.checkpoints
+        self._losers: LoserFilter | None = None
+        if config["best"]:
+            from roost.runner.serving import losers
+
+            self._losers = losers.LoserFilter(*config["best"], self.outbox.folder)
 
     @property
     def width(self) -> int:
@@ -84,7 +102,7 @@ class ServedStep:
 
     @property
     def has_backlog(self) -> bool:
-        return len(self.unfinished) > 16 * self.width
+        return len(self.unfinished) > _BACKLOG * self.width
 
     def become_ready(self, job_folders: JobFolders) -> None:
         self.python = self.environment.python()
@@ -116,8 +134,8 @@ class ServedStep:
         self.unfinished.update(attempts)
         if self.checkpoints:
             self.checkpoints.bring(bunch)
-        if bunch.bar:
-            self.filter.bar = (bunch.bar[0], bunch.bar[1])
+        if self._losers and bunch.bar:
+            self._losers.bar = (bunch.bar[0], bunch.bar[1])
         for attempt, sent in zip(attempts, bunch.details):
             if sent:
                 self.details[attempt] = cast(WorkerDetails, sent.copy())
@@ -188,18 +206,19 @@ class ServedStep:
             self.details.pop(attempt, None)
         self.unfinished.difference_update(attempts)
 
-    def finish(self, results: list[Result]) -> tuple[list[Result], bool]:
-        """Returns the results as they are to be sent, and whether that is urgent.
+    def finish(self, results: list[Result]) -> bool:
+        """Returns whether sending them is urgent.
 
         It is when as many have gathered as there are tasks left to start, so that more come before those run out.
         """
-        results = self.filter.apply(results, self.details)
+        if self._losers:
+            self._losers.drop_outputs(results, self.details)
         self._forget([row[ATTEMPT] for row, _ in results])
         self._unreported += len(results)
         urgent = self._unreported >= len(self.unfinished) - self.width
         if urgent:
             self._unreported = 0
-        return results, urgent
+        return urgent
 
     def running(self) -> list[tuple[int, float]]:
         """Attempts under way, and for how many seconds."""

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import signal
 import sys
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -169,9 +168,7 @@ class WorkerPool:
         """Returns its status."""
         if step := self.step_of.pop(worker):
             step.workers.remove(worker)
-        status = self._spawner.end(worker.child.pid)
-        worker.child.close_pipes()
-        return status
+        return self._spawner.end(worker.child)
 
     def _on_death(self, dead: WorkerProcess) -> list[Result]:
         step, attempt, share = self.step_of[dead], dead.attempt(), dead.share
@@ -190,7 +187,7 @@ class WorkerPool:
             raise StepFault(f"{python} can't run tasks (it must be 3.9 or newer): {printed[-500:]}")
         how = processes.how_it_ended(status)
         deaths = dead.deaths[1] + 1 if dead.deaths[0] == attempt else 1
-        told_to_stop = os.waitstatus_to_exitcode(status) == 128 + signal.SIGTERM
+        told_to_stop = os.waitstatus_to_exitcode(status) == processes.TERMINATED
         if dead.slot.clock() and not told_to_stop and deaths <= len(step.config["stages"]):
             # Another worker goes on with the task, for the sake of its `on_error` and `always` stages.
             heir = self._spawn(step, dead.kind, dead.slot, dead.gpus)

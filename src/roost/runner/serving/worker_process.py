@@ -29,7 +29,7 @@ class WorkerProcess:
         self.has_joined = False  # whether it is ready in its present step
         self.deaths = (0, 0)  # an attempt, and how many workers have died under it
         self.waited = (0.0, 0.0)  # a clock, and the time spent suspended or at turnstiles since
-        self.is_gushing = False  # whether its pipe may soon be full again, by the last read
+        self.is_filling_pipe = False  # judged by the last read
         self._reported: int | None = None  # the last attempt that it finished in this turn
         self._unread = b""
 
@@ -66,7 +66,7 @@ class WorkerProcess:
                 self.has_started = self.has_joined = True
             start = end
         self._unread = data[start:]
-        self.is_gushing = len(chunk) > _PIPE // 2 or bool(self._unread)
+        self.is_filling_pipe = len(chunk) > _PIPE // 2 or bool(self._unread)
         if results:
             self._reported = results[-1][0][ATTEMPT]
         return results

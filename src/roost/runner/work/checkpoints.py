@@ -16,9 +16,8 @@ from roost.runner.host.descriptors import files_being_written
 from roost.runner.host.full_disk import was_full_since
 from roost.runner.ipc.slot import Slot
 from roost.runner.work import archive
-from roost.runner.work.eviction import Stopped
 from roost.runner.work.outputs import is_output, matches
-from roost.runner.work.task import Task
+from roost.runner.work.task import Stopped, Task
 
 _MOST_IDLE_RESTARTS = 3
 

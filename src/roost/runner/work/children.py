@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import select
 import signal
@@ -19,8 +20,6 @@ Moves = Sequence[tuple[int, int]]  # of descriptors, in order: from, to
 
 def high_descriptor(low: int) -> int:
     """Move a descriptor clear of those that a child's own get moved to."""
-    import fcntl
-
     high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, 10)
     os.close(low)
     return high

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from roost.common.failure import EXIT, MISSING_FILE, Failure
+from roost.common.urls import PLAIN_SCHEMES, download, url_in
 from roost.runner.ipc.commands import WorkerDetails
 
 
@@ -26,23 +27,17 @@ def locate_files(details: WorkerDetails, downloads: str) -> None:
         details["variables"] = {"file": paths[0]}
 
 
-def _download(url: str, size: int | None, folder: str) -> str:
+def _download(address: str, size: int | None, folder: str) -> str:
     """Other schemes, such as root://, go to the program as they are."""
-    if not url.startswith(("http://", "https://", "file://")):
-        return url
-    import http.client
-    import shutil
-    import urllib.parse
-    import urllib.request
-
+    url = url_in(address)
+    if url is None or url.scheme not in PLAIN_SCHEMES:
+        return address
     os.makedirs(folder)
-    path = f"{folder}/{os.path.basename(urllib.parse.urlsplit(url).path) or 'file'}"
+    path = f"{folder}/{url.file_name or 'file'}"
     try:
-        with urllib.request.urlopen(url, timeout=60) as response, open(path, "wb") as file:
-            shutil.copyfileobj(response, file)
-            expected = int(response.headers.get("Content-Length", file.tell())) if size is None else size
-            if file.tell() != expected:
-                raise OSError(f"it has {file.tell()} bytes, not {expected}")
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise Failure(EXIT, f"no host holds its file, and {url} can't be read: {error}") from None
+        download(url, path)
+        if size not in (None, os.path.getsize(path)):
+            raise OSError(f"it has {os.path.getsize(path)} bytes, not {size}")
+    except OSError as error:
+        raise Failure(EXIT, f"no host holds its file, and {url.shown} can't be read: {error}") from None
     return path

@@ -10,7 +10,7 @@ from contextlib import suppress
 from roost.common.failure import Unfetchable
 from roost.common.folders import remove
 from roost.common.manifest import Entry, copy_file
-from roost.common.urls import WEB, Url, digest_of_url, opened, url_in, version_of
+from roost.common.urls import PLAIN_SCHEMES, Url, digest_of_url, download, url_in, version_of
 
 
 class Downloads:
@@ -49,8 +49,8 @@ class Downloads:
         try:
             if plugin := self._plugins[url.scheme]:
                 run_plugin(plugin, entry.target, partial, self._environment)
-            elif url.scheme in (*WEB, "file"):
-                _download(url, partial)
+            elif url.scheme in PLAIN_SCHEMES:
+                download(url, partial)
             else:
                 raise OSError(f"this host has no HTCondor plug-in for {url.scheme}://")
             _verify(url, entry, partial)
@@ -58,17 +58,6 @@ class Downloads:
         except OSError as error:
             remove(partial)
             raise Unfetchable(f"{url.shown} can't be fetched: {url.masked(str(error))}") from None
-
-
-def _download(url: Url, path: str) -> None:
-    import http.client
-    import shutil
-
-    try:
-        with opened(url) as response, open(path, "wb") as file:
-            shutil.copyfileobj(response, file)
-    except http.client.HTTPException as error:
-        raise OSError(repr(error)) from None
 
 
 def _verify(url: Url, entry: Entry, path: str) -> None:

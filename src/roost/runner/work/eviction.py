@@ -5,36 +5,27 @@ from __future__ import annotations
 import os
 import signal
 import time
-from typing import NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn
 
 from roost.runner.host import processes
 from roost.runner.ipc.slot import Slot
 from roost.runner.work.children import Children
-from roost.runner.work.task import Task
+from roost.runner.work.task import Stopped, Task
+
+if TYPE_CHECKING:
+    from roost.runner.work.checkpoints import Checkpointer
 
 _WAIT_FOR_WRITER = 3.0  # seconds for a process that the signal would kill to close a checkpoint's file
 _SIGNALLED = range(129, 193)  # exit codes, as a shell gives them
 
 
-class Stopped(Exception):
-    """The task was told to stop, so it has no result. Its worker exits."""
-
-
-class Saver(Protocol):
-    exit_code: int | None
-    every: float | None
-
-    def save(self, task: Task) -> bool: ...
-    def being_written(self, task: Task, pids: list[int]) -> set[str]: ...
-
-
 class Eviction:
     """Only for a slot that is stopping."""
 
-    def __init__(self, slot: Slot, children: Children, saver: Saver | None) -> None:
+    def __init__(self, slot: Slot, children: Children, checkpointer: Checkpointer | None) -> None:
         self._slot = slot
         self._children = children
-        self._saver = saver
+        self._checkpointer = checkpointer
         self._first_try: float | None = None
         self._is_told = False
         self._can_save = False  # it handles the signal, and that cuts short no writer of its files
@@ -46,28 +37,29 @@ class Eviction:
         self._first_try = self._first_try or time.monotonic()
         with processes.paused(lambda: self._slot.task_processes(os.getpid())) as found:
             pids = found or self._slot.task_processes(os.getpid())
-            if self._saver:
+            if self._checkpointer:
                 surviving = [pid for pid in pids if processes.survives(pid, signal.SIGTERM)]
-                would_tear = self._saver.being_written(task, pids) - self._saver.being_written(task, surviving)
+                being_written = self._checkpointer.being_written
+                would_tear = being_written(task, pids) - being_written(task, surviving)
                 if would_tear and time.monotonic() < self._first_try + _WAIT_FOR_WRITER:
                     return
                 self._can_save = bool(surviving) and not would_tear
-                if self._saver.every and found and not (surviving or would_tear):
-                    self._saver.save(task)
+                if self._checkpointer.every and found and not (surviving or would_tear):
+                    self._checkpointer.save(task)
             self._is_told = True
             processes.kill(pids, signal.SIGTERM)
 
     def end(self, task: Task, exit_code: int) -> NoReturn:
         """The stage's command has exited. A program that it started may still be saving."""
         if not (self._is_told or self._children.has_leftovers()):  # it had ended of its own accord
-            self._can_save = self._saver is not None and exit_code in (0, self._saver.exit_code)
+            self._can_save = self._checkpointer is not None and exit_code in (0, self._checkpointer.exit_code)
         codes = [exit_code]
         while orphans := [pid for pid in processes.children(os.getpid()) if pid not in self._children.servers]:
             ended = [os.waitpid(pid, os.WNOHANG) for pid in orphans]
             codes += [processes.exit_code(status) for pid, status in ended if pid]
             if self._children.pause(0.02, task.logs):
                 raise Stopped
-        was_killed = any(code in _SIGNALLED and code != 128 + signal.SIGTERM for code in codes)
-        if self._saver and self._can_save and not was_killed and not self._slot.verdict():
-            self._saver.save(task)
+        was_killed = any(code in _SIGNALLED and code != processes.TERMINATED for code in codes)
+        if self._checkpointer and self._can_save and not was_killed and not self._slot.verdict():
+            self._checkpointer.save(task)
         raise Stopped

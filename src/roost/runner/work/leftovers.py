@@ -22,7 +22,8 @@ from roost.runner.work.logs import Log
 _GRACE = 5.0  # seconds for a helper that is busy, or is writing a file that matters
 _IDLE_GRACE = 0.25  # for any other
 _LONGEST_IDLE = 60.0  # a consumer that does nothing for so long is a helper that happens to have a pipe
-_BACKGROUND = 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1  # bash has a command with `&` ignore both
+# Bash has a command with `&` ignore both.
+_BACKGROUND = processes.signal_bit(signal.SIGINT) | processes.signal_bit(signal.SIGQUIT)
 
 
 class Leftover(NamedTuple):
@@ -36,12 +37,12 @@ class Leftover(NamedTuple):
     files: list[OpenFile]
 
 
-class Stopped(NamedTuple):
+class StoppedHelper(NamedTuple):
     name: str
     unfinished: list[str]  # the files that matter which it had open for writing
 
 
-def end_stage(children: Children, matters: Callable[[str], bool], logs: Sequence[Log]) -> list[Stopped]:
+def end_stage(children: Children, matters: Callable[[str], bool], logs: Sequence[Log]) -> list[StoppedHelper]:
     """Return once a worker has no children but its servers."""
 
     def pause(seconds: float) -> None:
@@ -58,11 +59,11 @@ def end_stage(children: Children, matters: Callable[[str], bool], logs: Sequence
 
 def settle(
     find: Callable[[], list[int]], matters: Callable[[str], bool], pause: Callable[[float], None]
-) -> list[Stopped]:
+) -> list[StoppedHelper]:
     """Return once `find` lists no process. It lists parents first. `matters` says whether a file may yet be read."""
     own_files = open_files(os.getpid())
     inherited = {file.identity for file in own_files}
-    stopped: dict[int, Stopped] = {}
+    stopped: dict[int, StoppedHelper] = {}
     began = busy_at = progress_at = time.monotonic()
     progress: list[tuple[int, int]] = []
     while pids := find():
@@ -80,12 +81,12 @@ def settle(
         if now > min(began + _GRACE, busy_at + _IDLE_GRACE):
             processes.kill(unfinished)
             for each in helpers:
-                stopped.setdefault(each.pid, Stopped(each.name, unfinished[each.pid]))
+                stopped.setdefault(each.pid, StoppedHelper(each.name, unfinished[each.pid]))
         pause(min(0.001 + (now - began) / 10, 0.1))
     return list(stopped.values())
 
 
-def failure_for(stopped: Sequence[Stopped], folder: str) -> Failure | None:
+def failure_for(stopped: Sequence[StoppedHelper], folder: str) -> Failure | None:
     for name, unfinished in reversed(stopped):  # a program, rather than the subshell that started it
         if unfinished:
             path = unfinished[0].removeprefix(f"{folder}/")

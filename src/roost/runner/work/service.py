@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -13,8 +12,8 @@ from roost.runner.host import processes
 from roost.runner.ipc.commands import Contention, JoinStep, TakeTurn, read_command, write_frame
 from roost.runner.ipc.slot import Slot
 from roost.runner.work.children import Children
-from roost.runner.work.eviction import Stopped
-from roost.runner.work.stages import Toolkit
+from roost.runner.work.executor import Toolkit
+from roost.runner.work.task import Stopped
 from roost.runner.work.worker import Worker, read_config
 
 if TYPE_CHECKING:
@@ -54,17 +53,12 @@ class _Service:
         others_wait = self._contention.flag
         ends_at = time.monotonic() + turn.seconds
         worker.perform(turn.death)
-        while not worker.stages.is_spent:
+        while not worker.executor.is_spent:
             is_over = not turn.seconds or (others_wait[0] and time.monotonic() > ends_at)
             if is_over or not worker.take_task():
                 return
             worker.perform("")
-        _leave(0)  # the supervisor starts another
-
-
-def _leave(code: int) -> None:
-    processes.kill_children()
-    os._exit(code)
+        processes.leave(0)  # the supervisor starts another
 
 
 def serve(slots: str, number: str, contention: str, commands: str, results: str) -> None:
@@ -72,13 +66,12 @@ def serve(slots: str, number: str, contention: str, commands: str, results: str)
     sys.path[:] = filter(None, sys.path)  # or an input could stand in for a module that is imported late
     for pipe in (commands, results):
         os.set_inheritable(int(pipe), False)
-    signal.signal(signal.SIGTERM, lambda *_: _leave(128 + signal.SIGTERM))
-    processes.adopt_orphans(die_with_parent=True)
+    processes.leave_with_parent()
     service = _Service(Slot(slots, int(number)), Contention(contention), int(commands), int(results))
     with suppress(EOFError, BrokenPipeError, Stopped):  # the supervisor has gone, or is going
         while True:
             service.serve_step()
-    _leave(0)
+    processes.leave(0)
 
 
 def main() -> None:

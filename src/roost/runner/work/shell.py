@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import re
 import stat
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -103,11 +104,11 @@ class Shell:
         """Returns the last status that isn't 0, as pipefail does."""
         code = 0
         for pid in reversed(pids):  # the last usually ends last, so that one wait does for all
-            exited, reap = _exit_notice(pid)
+            exited = _exit_notice(pid)
             self._children.wait(exited, pid, logs)
-            status, peak_kb = reap()
+            _, status, usage = os.wait4(pid, 0)
             os.close(exited)
-            self.peak = max(self.peak, peak_kb * 1024)
+            self.peak = max(self.peak, usage.ru_maxrss * 1024)
             code = code or exit_code(status)
         return code
 
@@ -169,21 +170,16 @@ def _open_plain_file(paths: list[str] | None, mode: int, opened: list[int]) -> b
     return paths[0] == os.devnull or stat.S_ISREG(os.fstat(opened[-1]).st_mode)
 
 
-def _exit_notice(pid: int) -> tuple[int, Callable[[], tuple[int, int]]]:
-    """A descriptor that turns readable when the child exits, and a function for its status and peak memory."""
+def _exit_notice(pid: int) -> int:
+    """A descriptor that turns readable when the child exits."""
+    with suppress(AttributeError, OSError):  # before Linux 5.3
+        return os.pidfd_open(pid)
+    exited, notice = os.pipe()
 
-    def reap() -> tuple[int, int]:
-        _, status, usage = os.wait4(pid, 0)
-        return status, usage.ru_maxrss
+    def close_at_exit() -> None:
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        os.close(notice)
 
-    try:
-        return os.pidfd_open(pid), reap
-    except (AttributeError, OSError):  # before Linux 5.3
-        from concurrent.futures import ThreadPoolExecutor
-
-        exited, notice = os.pipe()
-        waiter = ThreadPoolExecutor(1)
-        outcome = waiter.submit(reap)
-        outcome.add_done_callback(lambda _: os.close(notice))
-        waiter.shutdown(wait=False)
-        return exited, outcome.result
+    _thread.start_new_thread(close_at_exit, ())
+    return exited

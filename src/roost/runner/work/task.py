@@ -15,6 +15,10 @@ from roost.runner.work.logs import Log
 _NO_DETAILS: WorkerDetails = {}
 
 
+class Stopped(Exception):
+    """The task was told to stop, so it has no result. Its worker exits."""
+
+
 class Task:
     __slots__ = (
         "attempt",

@@ -17,14 +17,13 @@ from roost.protocol.rows import RowExtra
 from roost.runner.host.full_disk import was_full_since
 from roost.runner.host.job_folders import remove_litter
 from roost.runner.ipc.commands import JoinStep, WorkerConfig, marshalled, write_frame
-from roost.runner.work.effects import copied_mark
+from roost.runner.ipc.tickets import copied_mark
+from roost.runner.work.executor import Executor, Toolkit
 from roost.runner.work.holding import SpoiltFile, hold_files
 from roost.runner.work.outputs import OutputManifest, find_outputs
 from roost.runner.work.scratch import AlteredBlob, Scratch
-from roost.runner.work.stages import Stages, Toolkit
+from roost.runner.work.stages import Stages
 from roost.runner.work.task import Task
-
-_KILLED = (failure.TIMEOUT, failure.MEMORY, failure.CRASH, failure.INTERRUPTED)
 
 
 def read_config(folder: str) -> WorkerConfig:
@@ -46,13 +45,14 @@ class Worker:
         self.temporary = Scratch(f"{self.slot.folder}/tmp", "", ())
         self.queue = os.open(f"{folder}/queue", os.O_RDONLY | os.O_NONBLOCK)
         self.spool = os.open(f"{folder}/spool", os.O_RDONLY)
-        self.stages = Stages(config, toolkit, join, self.scratch)
+        self.executor = Executor(config, toolkit, join, self.scratch)
+        self.stages = Stages(config, self.slot, self.executor)
         self.leaves_files = bool(config["outputs"] or config["intermediates"])
         self.writes_files = self.leaves_files or any(stage["shell"] for stage in self.config["stages"])
         self.always_packs = self.leaves_files or config["keep_scratch"] == "always"
         self.paths_vary = any("$" in path for path in (*config["outputs"], *config["intermediates"]))
         self.emptied = config["emptied"]
-        self.copied_mark = os.fsencode(copied_mark(self.stages.environment))
+        self.copied_mark = os.fsencode(copied_mark(self.executor.environment))
         self.renewals = -1  # so that the first task enters the folder, even one that is already there
         self.inputs: Sequence[Entry] = []
 
@@ -66,7 +66,7 @@ class Worker:
     def perform(self, death: str) -> None:
         """Do the task in the slot. `death` says what became of another worker that began it, if one did."""
         attempt, offset, length = self.slot.token()
-        task = Task(attempt, *marshal.loads(os.pread(self.spool, length, offset)))
+        task = self.executor.task = Task(attempt, *marshal.loads(os.pread(self.spool, length, offset)))
         extra: RowExtra = {}
         try:
             if death:
@@ -96,7 +96,7 @@ class Worker:
             extra["altered"] = True
         except OSError as error:
             task.failure = Failure(failure.HOST_FAULT, str(error))
-            self.stages.is_spent = True
+            self.executor.is_spent = True
         if self.emptied:
             remove_litter(self.emptied, self.config["not_litter"])
         self.report(task, extra)
@@ -113,19 +113,19 @@ class Worker:
         self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
             self.renewals = self.scratch.renewals
-            self.stages.shell.stop_warm_bash()
+            self.executor.shell.stop_warm_bash()
             os.chdir(self.scratch.folder)
-        if self.stages.reused and last_inputs and inputs != last_inputs:
+        if self.executor.reused and last_inputs and inputs != last_inputs:
             digests = {entry.path: entry.digest for entry in inputs}
             replaced = [entry.path for entry in last_inputs if digests.get(entry.path) != entry.digest]
-            self.stages.reused.on_inputs_replaced(replaced)
+            self.executor.reused.on_inputs_replaced(replaced)
         if "files" in task.details:
             from roost.runner.work.datafiles import locate_files
 
             remove(self.downloads)
             locate_files(task.details, self.downloads)
-        if self.stages.checkpointer:
-            self.stages.checkpointer.restore(task)
+        if self.executor.checkpointer:
+            self.executor.checkpointer.restore(task)
         self.slot.set_clock(time.time())
 
     def pack(self, task: Task, extra: RowExtra) -> None:
@@ -135,7 +135,7 @@ class Worker:
         try:
             if not task.failure:
                 os.chdir(self.scratch.folder)  # the task may have replaced it
-                texts = self.stages.parameters.whole_environment(task) if self.paths_vary else {}
+                texts = self.executor.parameters.whole_environment(task) if self.paths_vary else {}
                 staying = find_outputs(self.config["intermediates"], texts, self.scratch.is_untouched)
                 optional = self.config["optional_outputs"]
                 for path in find_outputs(self.config["outputs"], texts, self.scratch.is_untouched, optional):
@@ -166,22 +166,22 @@ class Worker:
 
     def report(self, task: Task, extra: RowExtra) -> None:
         self.slot.set_clock(0)
-        if self.stages.checkpointer:
-            self.stages.checkpointer.discard(task)
+        if self.executor.checkpointer:
+            self.executor.checkpointer.discard(task)
         if task.recovered:
             extra["recovered"] = True
         if os.access(self.copied_mark, os.F_OK):
             os.unlink(self.copied_mark)
             extra["copied"] = True
         if task.failure:
-            task.failure.message = self.stages.redactor.text(task.failure.message)
+            task.failure.message = self.executor.redactor.text(task.failure.message)
             extra["error"] = task.failure.as_dict()
             if task.failure.kind in failure.NOT_ITS_FAULT:
                 extra.pop("parcel", None)
-        may_be_cut = task.failure is not None and task.failure.kind in _KILLED
+        may_be_cut = task.failure is not None and task.failure.kind in failure.KILLED
         stdout, stderr = task.logs
-        out = stdout.content(self.stages.redactor, may_be_cut) if stdout.data else b""
-        err = stderr.content(self.stages.redactor, may_be_cut) if stderr.data else b""
+        out = stdout.content(self.executor.redactor, may_be_cut) if stdout.data else b""
+        err = stderr.content(self.executor.redactor, may_be_cut) if stderr.data else b""
         columns = "" if task.failure else record_of(task.columns)
         seconds = time.time() - task.started
         row = (
@@ -198,7 +198,7 @@ class Worker:
 
     def close(self) -> None:
         """Leave nothing of this step for the next."""
-        self.stages.shell.stop_warm_bash()
+        self.executor.shell.stop_warm_bash()
         self.scratch.close()
         os.close(self.queue)
         os.close(self.spool)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from roost.common.failure import CRASH, Failure
 from roost.runner.entry import python_arguments
@@ -17,14 +17,6 @@ from roost.runner.work.calls.exchange import Outcome, Preload, Request
 from roost.runner.work.calls.modules import importable, locate
 from roost.runner.work.children import Children, high_descriptor, high_pipe
 from roost.runner.work.logs import Log
-
-
-class Call(NamedTuple):
-    target: str
-    arguments: dict[str, Any]
-    variables: dict[str, str]  # roost's own
-    own_env: dict[str, str]  # the entries of `env` that vary from task to task
-    is_typical: bool  # the scratch folder holds just the inputs that every task has
 
 
 class _Died(Exception):
@@ -92,17 +84,26 @@ class FreshCalls:
         path = f"{slot.folder}/exchange"
         self._exchange = high_descriptor(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
 
-    def run(self, call: Call, logs: Sequence[Log]) -> dict[str, str]:
-        """Returns the call's columns."""
-        where, _, function = call.target.rpartition(":")
+    def run(
+        self,
+        target: str,
+        arguments: dict[str, Any],
+        variables: dict[str, str],
+        own_env: dict[str, str],
+        is_typical: bool,
+        logs: Sequence[Log],
+    ) -> dict[str, str]:
+        """Returns the call's columns. `variables` are roost's own, and `own_env` what of `env` varies by task.
+
+        A call is typical if the scratch folder holds just the inputs that every task has.
+        """
+        where, _, function = target.rpartition(":")
         self.peak = 0
         self._children.reset_streams()
-        server = self._server_for(where, call)
-        variables = {name: text for name, text in call.variables.items() if text != self._environment.get(name, "")}
-        neighbours = server.neighbours(call.is_typical)
-        request = Request(
-            function, call.arguments, variables, call.is_typical, neighbours, server.has_compiled_script()
-        )
+        server = self._server_for(where, own_env, is_typical)
+        variables = {name: text for name, text in variables.items() if text != self._environment.get(name, "")}
+        neighbours = server.neighbours(is_typical)
+        request = Request(function, arguments, variables, is_typical, neighbours, server.has_compiled_script())
         try:
             if server.has_news or not server.pid:
                 self._prepare(server, logs)
@@ -127,17 +128,17 @@ class FreshCalls:
             if where not in called:
                 self._stop(self._servers.pop(where))
 
-    def _server_for(self, where: str, call: Call) -> _Server:
+    def _server_for(self, where: str, own_env: dict[str, str], is_typical: bool) -> _Server:
         """Python and its libraries read some variables only as they start, so other values need another server."""
         server = self._servers.get(where)
         if server and server.is_inherited and not server.adopt():
             self._stop(self._servers.pop(where))
             server = None
-        if server and server.own_env == call.own_env and (call.is_typical or server.location == locate(where)):
+        if server and server.own_env == own_env and (is_typical or server.location == locate(where)):
             return server
         if server or len(self._servers) == MOST_SERVERS:
             self._stop(self._servers.pop(where if server else next(reversed(self._servers))))
-        self._servers[where] = _Server(where, call.own_env)
+        self._servers[where] = _Server(where, own_env)
         return self._servers[where]
 
     def _prepare(self, server: _Server, logs: Sequence[Log]) -> None:
