@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import fcntl
 import os
+import signal
 import struct
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -100,7 +101,25 @@ def copy_block(source: int, offset: int, length: int, target: int, at: int) -> s
     return hashlib.sha256(data).hexdigest()
 
 
+def copy_unread(source: int, target: int, size: int) -> None:
+    """A clone, or else a copy that the kernel makes. It stops early if the source is shorter."""
+    if not clone(source, 0, size, target, 0):
+        while size and (sent := os.sendfile(target, source, None, size)):
+            size -= sent
+
+
 def write_at(target: int, data: bytes, at: int) -> None:
     written = 0
     while written < len(data):
         written += os.pwrite(target, memoryview(data)[written:], at + written)
+
+
+def may_have_writers(file: int) -> bool:
+    """The kernel grants a lease only on a file that nobody has open for writing."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored; a broken lease's usual signal would kill
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError:
+        return True
+    return False

@@ -1,11 +1,10 @@
 """When what `stat` says of a file can stand for its contents."""
 
-import fcntl
 import os
-import signal
 import time
 from contextlib import suppress
 
+from roost.common.copying import may_have_writers
 from roost.common.folders import COARSEST_TICK
 
 _FINE_TICK = 0.02  # seconds, of the kernel's clock, twice over
@@ -24,19 +23,8 @@ def settle(file: int, found: os.stat_result) -> None:
     """Once this returns, any change to the file's contents changes the stamp that was `found`."""
     if not is_settled(found):
         time.sleep(_FINE_TICK if found.st_ctime_ns % 10**9 else COARSEST_TICK)
-    if _may_have_writers(file):
+    if may_have_writers(file):
         with suppress(OSError):
             os.lseek(file, 0, os.SEEK_DATA)  # this waits for a write under way, which set the times as it began
         with suppress(OSError):
             os.fdatasync(file)  # a write through a memory map sets the times only if its page was clean
-
-
-def _may_have_writers(file: int) -> bool:
-    """The kernel grants a lease only on a file that nobody has open for writing."""
-    try:
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored; a broken lease's usual signal would kill
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError:
-        return True
-    return False

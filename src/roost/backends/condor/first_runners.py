@@ -14,13 +14,15 @@ from roost.backends.condor.machines import Collector
 from roost.backends.condor.pool import CondorPool, session_of
 from roost.backends.condor.run_queue import RunQueue
 from roost.errors import RoostError
+from roost.plan.plan import Plan
 from roost.plan.reruns.decision import foresee
 from roost.plan.run import Run
 from roost.scheduler import events
 from roost.scheduler.actions import ListHosts, Submit
+from roost.scheduler.hosts.known import hosts_for
+from roost.scheduler.model import JobRequest
 from roost.scheduler.scheduler import Scheduler
-from roost.spec.model import Step
-from roost.steward.policy import InputSizes, PlanPlaces, job_settings, policy_of
+from roost.steward.policy import InputSizes, PlanPlaces, job_settings, policy_of, profile_of
 from roost.steward.pool import BRIEFLY, Refused
 from roost.steward.steward import as_steward, open_mailboxes
 from roost.store.ledger import Ledger
@@ -34,8 +36,8 @@ def queue_first_runners(run: Run, dag_job: str, queue: RunQueue, collector: Coll
     pool = CondorPool(run, dag_job, queue, prompts=False)
     with _unsuspendable(), suppress(RoostError, Refused, OSError), as_steward(run.layout, patience=0):
         scheduler, settings = Scheduler(0, 1, 0), {}
-        for number, (inner, step) in enumerate(islice(_first_steps(run), _MOST_STEPS)):
-            name, plan = str(number), inner.ready_plans[step.name]
+        for number, (inner, plan) in enumerate(islice(_first_plans(run, collector), _MOST_STEPS)):
+            name, step = str(number), plan.step
             to_run = chain.from_iterable(foresee(inner, plan).reasons.values())
             if tasks := sorted(task for task in to_run if task < len(plan.points)):  # not those of later rounds
                 settings[name], policy = job_settings(inner, step), policy_of(inner, step, InputSizes(plan))
@@ -75,11 +77,15 @@ def _unsuspendable() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _first_steps(run: Run) -> Iterator[tuple[Run, Step]]:
+def _first_plans(run: Run, collector: Collector) -> Iterator[tuple[Run, Plan]]:
     for step in run.steps:
         if step.after or step.skip or step.on == "submit":
             continue
         if step.name in run.nested:
-            yield from _first_steps(run.nested[step.name])
+            yield from _first_plans(run.nested[step.name], collector)
         elif step.name in run.ready_plans:
-            yield run, step
+            yield run, run.ready_plans[step.name]
+        elif step.each_host:
+            request = JobRequest(profile_of(run, step))
+            snapshot = collector.snapshot(request.profile.need, step.condor, BRIEFLY)
+            yield run, Plan(run, step, hosts_for(request, snapshot).usable.keys)

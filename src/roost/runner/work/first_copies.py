@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from roost.common.copying import clone, write_at
-from roost.common.manifest import LARGE_FILE, Entry, block_starts, copy_file
+from roost.common.manifest import LARGE_FILE, Entry, block_starts
+from roost.runner.work.holding import copy_held
 
 
 class FirstCopies:
@@ -57,7 +58,8 @@ def make_first_copy(step_folder: str, entry: Entry, source: str) -> None:
     """Of a held file. If that fails or is spoilt, the worker finds so for itself."""
     path = _path(step_folder, entry)
     with suppress(OSError):
-        if not os.path.exists(path) and copy_file(source, f"{path}~", entry.size) == entry.digest:
+        if not os.path.exists(path):
+            copy_held(entry._replace(target=source), f"{path}~")
             os.rename(f"{path}~", path)
     _discard(path)
 

@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
+from roost.common.copying import copy_unread, may_have_writers
 from roost.common.held import held_name, is_worth_holding, name_of_copy
-from roost.common.manifest import FILE, FOLDER, Entry, copy_file, plain_entries
+from roost.common.manifest import FILE, FOLDER, SMALL_FILE, Entry, copy_file, plain_entries
 from roost.protocol.rows import RowExtra
 from roost.runner.ipc.commands import WorkerConfig
 from roost.runner.work.outputs import OutputManifest
@@ -35,6 +36,8 @@ def hold_files(
             name = held_name(config["step"], point, entry)
             manifest.entries[number] = entry._replace(target=name)
             manifest.put(number, f"{config['held_folder']}/{name}")
+            if entry.size > SMALL_FILE:
+                _seal(entry, f"{config['held_folder']}/{name}")
     if manifest.entries:
         extra["intermediates"] = plain_entries(manifest.entries)
     if config["holds_outputs"] and any(map(is_worth_holding, outputs.entries)):
@@ -61,6 +64,26 @@ def _hold_copies(config: WorkerConfig, outputs: OutputManifest) -> list[Entry]:
 
 def copy_held(entry: Entry, path: str) -> None:
     with suppress(FileNotFoundError):
-        if copy_file(entry.target, path, entry.size) == entry.digest:
+        if _copy_sealed(entry, path) or copy_file(entry.target, path, entry.size) == entry.digest:
             return
     raise SpoiltFile(entry)
+
+
+def _seal(entry: Entry, path: str) -> None:
+    """Give a file that has just been hashed a date that no write would give it, so that it needn't be hashed again."""
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        if not may_have_writers(file.fileno()) and os.fstat(file.fileno()).st_mtime_ns == entry.modified:
+            os.utime(path, ns=(entry.modified, entry.modified - 1))
+
+
+def _copy_sealed(entry: Entry, path: str) -> bool:
+    """False unless the held file had its seal from start to end. One that came from another host has none."""
+
+    def is_sealed(found: os.stat_result) -> bool:
+        return (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified - 1)
+
+    if entry.size <= SMALL_FILE or not is_sealed(os.stat(entry.target)):
+        return False
+    with open(entry.target, "rb", buffering=0) as held, open(path, "wb", buffering=0) as copy:
+        copy_unread(held.fileno(), copy.fileno(), entry.size)
+        return is_sealed(os.fstat(held.fileno())) and os.fstat(copy.fileno()).st_size == entry.size
