@@ -72,6 +72,8 @@ def test_an_environment_from_its_first_build_to_its_update(here, cache, tmp_path
         assert here.rows("a") == [{"round": 0, "i": 1, "python": 10}, {"round": 1, "i": 7, "python": 10}]
         assert greetings(here) == [["1", str(prefix), "hello"]] * 3
         assert here.tally(clear=True) == ["1", "7"]
+        (unimported,) = prefix.glob("lib/python3.10/site-packages/__pycache__/six.*.pyc")
+        assert unimported.stat().st_mtime < next(cache.glob("built/*/environment")).stat().st_mtime
         lock = (here.folder / "exp.lock").read_text()
         (locked,) = json.loads(lock)["environments"]
         assert [package["pin"] for package in locked["pip"]] == [f"secret-sauce @ http://{address}/{WHEEL}"]

@@ -24,6 +24,8 @@ from roost.software.store import ARCHIVE, PYTHON, SIZE, Job, tell
 
 _PREFIX_LENGTH = 250  # conda's packages have room for 255 bytes
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
+_COMPILERS = str(min(os.cpu_count() or 1, 4))  # the access point is shared
+_SELDOM_IMPORTED = r"/lib/python3[^/]*/(.*/)?(tests?|idlelib|turtledemo|lib2to3)/"
 _NO_NETWORK = "Check the network and the address. Only locking and a first build need them."
 _NETWORK_TROUBLE = re.compile("error sending request|failed to (fetch|download)|http status", re.IGNORECASE)
 
@@ -73,12 +75,19 @@ class Builder:
             self._uv_pip("install", "--no-deps", "--link-mode=copy", "-r", self._requirements(pins))
         for record in self._prefix.glob("conda-meta/*.json"):  # each has its package's URL
             record.write_text(without_credentials(record.read_text()))
+        self._compile()
         tell("packing")
         size = pack(self._prefix, self._request.glibc, self._work / ARCHIVE)
         pack_python(self._prefix, self._work / PYTHON)
         (self._work / SIZE).write_text(str(size))
         for name in set(os.listdir(self._work)) - {ARCHIVE, PYTHON, SIZE}:
             remove(f"{self._work}/{name}")
+
+    def _compile(self) -> None:
+        """Or every host would compile what it imports. A file that can't be compiled is left as it is."""
+        tell("compiling Python files")
+        command = [f"{self._prefix}/bin/python", "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j", _COMPILERS]
+        subprocess.run([*command, "-x", _SELDOM_IMPORTED, f"{self._prefix}/lib"], check=False)
 
     async def _solve_conda(self) -> list[CondaPackage]:
         request = self._request

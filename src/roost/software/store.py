@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roost.common.folders import remove
+from roost.common.manifest import BLOB_SIZE
 from roost.humanize import counted, listed
 from roost.runner.host import processes
 from roost.runner.software import installs
@@ -74,7 +75,7 @@ class SoftwareStore:
         def fill(path: str, is_shared: bool) -> None:
             tell("unpacking")
             with (built / ARCHIVE).open("rb") as archive:
-                unpack(archive, path)
+                unpack(iter(lambda: archive.read(BLOB_SIZE), b""), path)
 
         path = f"{self.folder}/unpacked/{built.name}"
         try:

@@ -8,21 +8,18 @@ copy of the environment come first.
 from __future__ import annotations
 
 import ctypes
-import io
 import json
 import os
 import re
 import struct
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
+from roost.common.copying import reuse_freed_blocks
 from roost.common.manifest import FILE, FOLDER, LINK
 
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
 FRAME_SIZES = struct.Struct("<II")  # packed and unpacked
-_CHUNK = 1 << 20
+_DAMAGED = "its archive is damaged"
 
 
 class Header(NamedTuple):
@@ -46,33 +43,48 @@ class Member(NamedTuple):
         return self.kind == FILE and not self.has_prefix
 
 
-class Chunks(io.RawIOBase):
-    """A file whose contents come from an iterator."""
+class _Stream:
+    """Bytes that come in chunks, read without copying them on the way: that would cost as much as decompressing."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = filter(None, chunks)
-        self._rest = memoryview(b"")
+    def __init__(self, chunks: Iterable[bytes | bytearray]) -> None:
+        self._chunks = iter(chunks)
+        self._chunk: bytes | bytearray = b""
+        self._at = 0
 
-    def readable(self) -> bool:
-        return True
+    def parts(self, size: int) -> Iterator[memoryview]:
+        while size:
+            if not self._has_more():
+                raise OSError(_DAMAGED)
+            part = memoryview(self._chunk)[self._at : self._at + size]
+            self._at, size = self._at + len(part), size - len(part)
+            yield part
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        if not self._rest:
-            self._rest = memoryview(next(self._chunks, b""))
-        space = memoryview(buffer)
-        size = min(len(space), len(self._rest))
-        space[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
+    def read(self, size: int) -> bytes:
+        return b"".join(self.parts(size))
+
+    def line(self) -> str:
+        """Empty at the end."""
+        line = b""
+        while not line.endswith(b"\n") and self._has_more():
+            line += self.read((self._chunk.find(b"\n", self._at) + 1 or len(self._chunk)) - self._at)
+        return line.decode()
+
+    def _has_more(self) -> bool:
+        if self._at == len(self._chunk):
+            self._chunk, self._at = next(self._chunks, b""), 0
+        return bool(self._chunk)
 
 
-def unpack(archive: IO[bytes], prefix: str, skip_shareable: bool = False) -> None:
+def unpack(chunks: Iterable[bytes], prefix: str, skip_shareable: bool = False) -> None:
     """Make the folder `prefix`, which can't be moved afterwards."""
-    header = Header(*json.loads(archive.readline()))
+    reuse_freed_blocks()
+    archive = _Stream(chunks)
+    header = Header(*json.loads(archive.line()))
     _check_host(header, prefix)
     os.mkdir(prefix)
     zstd = _load_library(archive.read(header.library_size), f"{prefix}/libzstd.so")
-    contents = io.BufferedReader(Chunks(_frames(archive, zstd)), _CHUNK)
-    while line := contents.readline():
+    contents = _Stream(_frames(archive, zstd))
+    while line := contents.line():
         member = Member(*json.loads(line))
         path = f"{prefix}/{member.path}"
         if member.kind == FOLDER:
@@ -80,15 +92,24 @@ def unpack(archive: IO[bytes], prefix: str, skip_shareable: bool = False) -> Non
         elif member.kind == LINK:
             os.symlink(member.target.replace(header.prefix, prefix), path)
         elif member.has_prefix:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, member.mode), "wb") as file:
-                file.write(relocated(contents.read(member.size), os.fsencode(header.prefix), os.fsencode(prefix)))
+            data = relocated(contents.read(member.size), os.fsencode(header.prefix), os.fsencode(prefix))
+            _write(path, member, [memoryview(data)])
         elif skip_shareable:
             return
         else:
-            with open(os.open(path, os.O_WRONLY | os.O_CREAT, member.mode), "wb") as file:
-                for start in range(0, member.size, _CHUNK):
-                    file.write(contents.read(min(_CHUNK, member.size - start)))
-            os.utime(path, (member.modified, member.modified))
+            _write(path, member, contents.parts(member.size))
+
+
+def _write(path: str, member: Member, parts: Iterable[memoryview]) -> None:
+    file = os.open(path, os.O_WRONLY | os.O_CREAT, member.mode)
+    try:
+        for part in parts:
+            while part:
+                part = part[os.write(file, part) :]
+        if not member.has_prefix:  # or bytecode with the old prefix in it could pass for this file's
+            os.utime(file, (member.modified, member.modified))
+    finally:
+        os.close(file)
 
 
 def relocated(data: bytes, old: bytes, new: bytes) -> bytes:
@@ -118,17 +139,14 @@ def _load_library(contents: bytes, path: str) -> ctypes.CDLL:
     return zstd
 
 
-def _frames(archive: IO[bytes], zstd: ctypes.CDLL) -> Iterator[bytes]:
+def _frames(archive: _Stream, zstd: ctypes.CDLL) -> Iterator[bytearray]:
     """The last frame is empty, so that an archive that was cut short can be told."""
-    space = ctypes.create_string_buffer(0)
-    while len(sizes := archive.read(FRAME_SIZES.size)) == FRAME_SIZES.size:
-        packed_size, size = FRAME_SIZES.unpack(sizes)
+    while True:
+        packed_size, size = FRAME_SIZES.unpack(archive.read(FRAME_SIZES.size))
         if not size:
             return
-        if size > len(space):
-            space = ctypes.create_string_buffer(size)
-        packed = archive.read(packed_size)
-        if zstd.ZSTD_decompress(space, size, packed, len(packed)) != size:
-            break
-        yield ctypes.string_at(space, size)
-    raise OSError("its archive is damaged")
+        frame = bytearray(size)
+        space = (ctypes.c_char * size).from_buffer(frame)
+        if zstd.ZSTD_decompress(space, size, archive.read(packed_size), packed_size) != size:
+            raise OSError(_DAMAGED)
+        yield frame

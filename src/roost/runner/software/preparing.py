@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import io
 import os
 import re
 import time
@@ -16,7 +15,7 @@ from roost.runner.host.bash import quote
 from roost.runner.host.workspace import SOFTWARE, Workspace, user_folder
 from roost.runner.ipc.commands import Install
 from roost.runner.software import installs
-from roost.runner.software.archive import Chunks, unpack
+from roost.runner.software.archive import unpack
 from roost.runner.work.scratch import AlteredBlob, Scratch, read_blob
 
 IMAGE = "image"  # the name of an image's file or folder in its manifest
@@ -77,7 +76,7 @@ def _place_image(command: Install, path: str, is_shared: bool) -> None:
 def _unpack_environment(command: Install, path: str, is_shared: bool) -> None:
     pieces = entries_from(command.files)[0].pieces
     contents = (_await_blob(command, blob)[offset : offset + length] for blob, offset, length in pieces)
-    unpack(io.BufferedReader(Chunks(contents)), path, skip_shareable=is_shared)
+    unpack(contents, path, skip_shareable=is_shared)
 
 
 def _await_blob(command: Install, name: str) -> bytes:
