@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import re
 import signal
 import sys
@@ -163,6 +164,14 @@ def test_a_steps_keys_and_new_points(inside):
     assert second[1:] == first and (inside / keys["dir"] / "map/n=2/out").read_text() == "12"
     assert roost.map(lambda n, k: n * k, [{"n": 2}], vars={"k": 3}) == [{"n": 2, "value": 6}]
     assert roost.map(add, [{"n": 1}], rerun=True, **keys) != first
+
+
+def test_a_map_error_can_pass_between_processes(inside):
+    with pytest.raises(roost.MapError) as caught:
+        roost.map(lambda n: 6 // n, [{"n": 0}, {"n": 2}])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert str(error) == str(caught.value) and error.rows == [{"n": 2, "value": 3}]
+    assert [log.task for log in error.experiment.logs("map")] == ["n=0"]
 
 
 def test_clean_keeps_only_the_last_function(inside):

@@ -30,6 +30,10 @@ class MapError(RoostError):
         self.rows = rows
         self.experiment = experiment
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """An exception is rebuilt from its message alone, which would break a process pool that this one crosses."""
+        return type(self), (str(self), self.rows, self.experiment)
+
 
 def explanation(name: str, status: Status, first: TaskLog | None, libraries: Iterable[str]) -> str:
     """`first` is the first call that failed."""
