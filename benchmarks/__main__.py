@@ -64,18 +64,21 @@ def all_contests(size: Sizes, suite: str) -> Iterator[Contest]:
 
 
 def choose(parser: argparse.ArgumentParser, options: argparse.Namespace, contests: list[Contest]) -> list[Contest]:
-    def is_called(contest: Contest, name: str) -> bool:
-        return f".{name}." in f".{contest.name}."
+    def called(name: str) -> list[Contest]:
+        """`chain` is the workload of that name, and not growth.chain too."""
+        starting = [contest for contest in contests if f"{contest.name}.".startswith(f"{name}.")]
+        return starting or [contest for contest in contests if f".{name}." in f".{contest.name}."]
 
     for name in options.workloads:
-        if not any(is_called(contest, name) for contest in contests):
+        if not called(name):
             parser.error(f"no workload is called {name}; see --list")
     known = {name for contest in contests for name in contest.contenders}
     if unknown := {*(options.peers or []), *options.skip} - known:
         parser.error(f"unknown contender {', '.join(sorted(unknown))}; choose from {', '.join(sorted(known))}")
     if not options.workloads:
         return [contest for contest in contests if options.list or not contest.name.startswith(("wide.", "growth."))]
-    return [contest for contest in contests if any(is_called(contest, name) for name in options.workloads)]
+    chosen = {contest.name for name in options.workloads for contest in called(name)}
+    return [contest for contest in contests if contest.name in chosen]
 
 
 def install_all() -> None:

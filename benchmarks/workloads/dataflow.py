@@ -1,7 +1,7 @@
 """On a pool with slow links: steps that feed steps."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from benchmarks import graphs, install
@@ -20,7 +20,10 @@ def contests(size: Sizes) -> Iterator[Contest]:
     def contest(name: str, title: str, graph: Graph, *targets: Target, stock: bool = False) -> Contest:
         peers = {peer: partial(_with_peer, driver, graph) for peer, driver in _PEERS.items()}
         site = {**_SITE, "config": "", "stock": True} if stock else _SITE
-        return Contest(f"dataflow.{name}", title, {ROOST: partial(_with_roost, graph), **peers}, targets, site=site)
+        ours = {ROOST: partial(_with_roost, graph)}
+        if stock:  # as the peers' managers do, an attached steward starts without waiting for the schedd
+            ours["roost-attached"] = partial(_with_roost, graph, options=["--attached"])
+        return Contest(f"dataflow.{name}", title, ours | peers, targets, site=site)
 
     ahead, little_home = speedup(1, *_PEERS), at_most(10, THROUGH_AP)
     files, large, part = size(24, 3), (2 if size.quick else 100) * MB, size(24, 1) * MB
@@ -44,10 +47,10 @@ def contests(size: Sizes) -> Iterator[Contest]:
     yield contest("shapes.skewed", f"{files} files, the largest with most readers", graphs.skewed(files, large))
 
 
-def _with_roost(graph: Graph, place: Place) -> Sample:
+def _with_roost(graph: Graph, place: Place, options: Sequence[str] = ()) -> Sample:
     place.write("lengths.csv", graph.rows)
     let_negotiator_rest(place)
-    sample = roost.run(place, graph.experiment)
+    sample = roost.run(place, graph.experiment, *options)
     _check(graph, [int(row["value"]) for row in roost.rows(place, graph.last_step)])
     sample.figures[NEGOTIATIONS] = negotiations(place)
     return sample

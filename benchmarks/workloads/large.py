@@ -8,7 +8,7 @@ from functools import partial
 from benchmarks.contenders import roost
 from benchmarks.contest import ROOST, Contest, Sizes, at_most
 from benchmarks.places import DRIVERS, Place, Sample, expect, pool_of
-from benchmarks.workloads import SLOTS, STANDARD_SITE
+from benchmarks.workloads import STANDARD_SITE
 from testpool.layout import ACCESS_POINT
 from testpool.network import address
 from testpool.venv import SYSTEM_PYTHON
@@ -28,13 +28,15 @@ with open("{_FILE}", "wb") as file:
 
 def contests(size: Sizes) -> Iterator[Contest]:
     megabytes = size(2000, 40)
-    for name, title, way, targets in (
-        ("input", f"to {SLOTS} tasks on 3 hosts, which read it all", _input, [at_most(1.5, _RATIO)]),
-        ("output", "made by a task, and brought home", _output, [at_most(1.5, _RATIO)]),
-        ("checkpoint", "saved by a task, until it is safe at home", _checkpoint, []),
+    for name, title, way, hosts, targets in (
+        ("input", "to 6 tasks on 3 hosts, which read it all", _input, 3, [at_most(1.5, _RATIO)]),
+        ("one-host", "to the 2 tasks of one host, which shares its cores and disk with no other", _input, 1, []),
+        ("output", "made by a task, and brought home", _output, 3, [at_most(1.5, _RATIO)]),
+        ("checkpoint", "saved by a task, until it is safe at home", _checkpoint, 3, []),
     ):
         contenders = {ROOST: partial(_beside_a_copy, way, megabytes)}
-        yield Contest(f"large.{name}", f"{megabytes} MB {title}", contenders, targets, site=STANDARD_SITE)
+        site = STANDARD_SITE | {"hosts": hosts}
+        yield Contest(f"large.{name}", f"{megabytes} MB {title}", contenders, targets, site=site)
 
 
 def _beside_a_copy(way: Callable[[Place, int, str], Sample], megabytes: int, place: Place) -> Sample:
@@ -70,10 +72,11 @@ def _plain_copy(place: Place) -> float:
 
 def _input(place: Place, megabytes: int, checksum: str) -> Sample:
     """Each task waits for the others, or the first runner to have the file could do them all."""
-    shared = pool_of(place).shared
-    meet = f"touch {shared}/$i; until [ $(ls {shared} | wc -l) = {SLOTS} ]; do sleep 0.1; done"
-    sample = roost.run(place, roost.step(count=SLOTS, inputs=[_FILE], run=f"{_CHECKSUM}; {meet}", columns=["value"]))
-    expect([row["value"] for row in roost.rows(place)] == [checksum] * SLOTS, "a task got other bytes")
+    pool = pool_of(place)
+    shared, slots = pool.shared, len(pool.hosts) * pool.site.cpus
+    meet = f"touch {shared}/$i; until [ $(ls {shared} | wc -l) = {slots} ]; do sleep 0.1; done"
+    sample = roost.run(place, roost.step(count=slots, inputs=[_FILE], run=f"{_CHECKSUM}; {meet}", columns=["value"]))
+    expect([row["value"] for row in roost.rows(place)] == [checksum] * slots, "a task got other bytes")
     return sample
 
 
