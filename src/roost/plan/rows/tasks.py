@@ -9,8 +9,8 @@ from typing import NamedTuple
 from roost.common.manifest import FILE, FOLDER, Entry
 from roost.common.values import objects_in, values_in
 from roost.errors import RoostError
-from roost.plan.inputs.early import EarlyInputs
 from roost.plan.inputs.freezer import Freezer
+from roost.plan.rows.early import EarlyInputs
 from roost.plan.rows.news import Delivery, Heading, Loss, stored_losses, stored_news
 from roost.plan.rows.result_tables import result_table
 from roost.plan.rows.sources import EachRow, Seed
