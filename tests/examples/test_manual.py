@@ -117,12 +117,7 @@ def test_every_command_flag_and_method_is_described():
 
 
 def test_links_lead_somewhere():
-    for path in [
-        *ROOT.glob("*.md"),
-        *ROOT.glob("docs/*.md"),
-        *ROOT.glob("examples/*/README.md"),
-        ROOT / "examples/README.md",
-    ]:
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
             target = path.parent / file if file else path
             assert target.exists(), f"{path}: {file}"

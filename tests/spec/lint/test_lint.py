@@ -131,6 +131,14 @@ def test_a_failure_that_bash_would_ignore(warnings, command, count):
 
 
 @pytest.mark.parametrize(
+    ("command", "count"),
+    [("seq\xa05", 1), ("seq\u30001 \u202f5", 1), ("echo '5\xa0kg' \"5\xa0kg\" # 5\xa0kg", 0)],
+)
+def test_a_space_that_bash_would_take_for_a_letter(warnings, command, count):
+    assert ["non-breaking space" in warning for warning in warnings(script(command))] == [True] * count
+
+
+@pytest.mark.parametrize(
     ("own", "count"), [('inputs = ["x"]', 1), ('inputs = ["x", "lib"]', 0), ("inputs = []", 0), ("", 0)]
 )
 def test_inputs_that_hide_the_defaults(folder, own, count):

@@ -31,6 +31,7 @@ class Script:
         self.optional: set[str] = set()  # used with a fallback, as in ${name:-0}
         self.assigned: set[str] = set()
         self.substituted: list[str] = []  # the programs inside <(...)
+        self.has_false_space = False  # outside quotes, such as the non-breaking space of a web page
         self._text = text
         self._at = 0
         self._heredocs: list[tuple[bool, str]] = []
@@ -94,6 +95,8 @@ class Script:
                 self._at += 1
                 text += self._read_quoted('"')
             else:
+                if character.isspace() and not character.isascii():
+                    self.has_false_space = True
                 text += self._read_piece(unquoted)
         return Word(text, [] if redirect == "<<<" else unquoted, redirect)
 

@@ -44,6 +44,7 @@ def lint(spec: Spec, step: Step, names: Sequence[str] | None, points: Sequence[s
         _doubtful_keys(step),
         hidden_inputs(spec, step),
         _unnoticed_failures(commands),
+        _false_spaces(commands),
     ]
     if (step.axes or step.table) and any(stage.call for stage in step.stages):
         from roost.spec.lint.calls import untaken_parameters
@@ -125,6 +126,12 @@ def _unnoticed_failures(commands: Sequence[Command]) -> Iterator[Finding]:
         if programs and not any(command[0].text == "wait" for command in script.commands):
             program = programs[0].replace(EXPANSION, "...")
             yield key, f"bash ignores a failure of {program} inside <(...). Use a pipe or a file, or add `wait $!`."
+
+
+def _false_spaces(commands: Sequence[Command]) -> Iterator[Finding]:
+    for key, script in commands:
+        if script.has_false_space:
+            yield key, "bash doesn't split words at a non-breaking space or its like. Type ordinary spaces."
 
 
 def _split_values(spec: Spec, step: Step, commands: Sequence[Command], points: Sequence[str]) -> Iterator[Finding]:
