@@ -2,7 +2,7 @@
 
 from roost.scheduler import events
 from roost.scheduler.actions import Dismiss, Remove, Submit
-from roost.scheduler.model import JobNews, JobState
+from roost.scheduler.model import LOCAL_KIND, JobNews, JobState
 from tests.scheduler.rig import Rig
 
 
@@ -89,3 +89,15 @@ def test_a_host_where_no_runner_can_start_is_avoided():
     rig.job_ends("a", cause="it has no python3", fault=True)
     rig.wait(3)
     assert [each.avoid for each in rig.requests()] == [{"a"}]
+
+
+def test_the_local_runner_goes_as_soon_as_no_step_is_left():
+    for expected, dismissed in (([profile(LOCAL_KIND)], []), ([], ["here"])):
+        rig = Rig(here=2)
+        rig.expect(*expected)
+        rig.open(1, kind=LOCAL_KIND)
+        rig.join("here")
+        rig.finish("here")
+        rig.close()
+        rig.decide()
+        assert [action.runner for action in rig.take(Dismiss)] == dismissed

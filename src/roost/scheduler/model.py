@@ -83,6 +83,9 @@ class JobRequest(NamedTuple):
     alone: bool = False
 
 
+LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
+
+
 class JobState(Enum):
     IDLE = "idle"
     RUNNING = "running"

@@ -3,6 +3,7 @@
 from roost.protocol.reports import StepReport
 from roost.scheduler import events
 from roost.scheduler.actions import Action, CallRoll, Close, Settled
+from roost.scheduler.jobs.dismissal import Dismissal
 from roost.scheduler.jobs.fleet import Fleet
 from roost.scheduler.jobs.listings import Listings
 from roost.scheduler.jobs.provisioning import Provisioning
@@ -31,7 +32,8 @@ class Scheduler:
         self._fleet = Fleet(self._context, self._steps)
         self._timeouts = Timeouts(self._context, self._steps, self._fleet)
         self._listings = Listings(self._context)
-        self._provisioning = Provisioning(self._context, self._steps, self._fleet)
+        self._dismissal = Dismissal(self._context, self._steps, self._fleet)
+        self._provisioning = Provisioning(self._context, self._steps, self._fleet, self._dismissal)
         self._check_at = self._assign_at = self._provision_at = self._began = now
         self._answered: set[str] = set()  # runners, to this steward's roll call
 
@@ -51,7 +53,7 @@ class Scheduler:
             case events.StepClosed():
                 self._close(self._steps[event.step])
             case events.StepsExpected():
-                self._provisioning.expected = event.profiles
+                self._dismissal.expected = event.profiles
             case events.MessageDamaged():
                 self._fleet.expel(event.runner, event.cause)
             case events.JobsChanged():
@@ -134,7 +136,7 @@ class Scheduler:
         if self._context.holdings.has_changed:
             self._context.holdings.has_changed = False
             for step in self._steps.values():
-                if step.reading:
+                if step.reading.wanted:
                     step.place_again()
 
     # Steps
@@ -147,7 +149,7 @@ class Scheduler:
         if snapshot := self._listings.snapshots.get(step.profile):
             step.hosts.on_snapshot(snapshot)
         for runner in self._fleet.runners.values():
-            step.take_measure(runner)
+            step.note_size(runner)
         if not step.places.uniform:
             step.reading.begin(step.ledger.held_tasks())
         for name in list(step.ledger.held):
@@ -156,20 +158,26 @@ class Scheduler:
     def _adopt(self, step: StepTasks, name: str) -> None:
         if name in self._fleet.gone:
             gone = Runner(name, RunnerState.GONE, self._context.now)
-            requeue_lost(step, Share(gone, step.ledger, self._context.now), Loss("its runner had gone"))
+            share = Share(gone, step.ledger, step.policy.upstream, self._context.now)
+            requeue_lost(step, share, Loss("its runner had gone"))
             return
         step.share_of(self._fleet.adopt(name))
         self._context.actions.append(CallRoll(name, "an earlier steward gave it tasks"))
 
     def _add(self, step: StepTasks, tasks: list[int]) -> None:
         now = self._context.now
-        step.is_settled = False
+        step.is_settled, step.has_new_tasks = False, True
         step.queue(tasks, first=False)
-        self._check_at = self._assign_at = now
-        self._provision_at = now if step.profile.is_local else min(self._provision_at, now + _GATHER_STEPS)
+        self._assign_at = now
+        if not step.profile.is_local:
+            self._provision_at = min(self._provision_at, now + _GATHER_STEPS)
+        elif not self._fleet.has_local_runner():
+            self._provision_at = now
 
     def _close(self, step: StepTasks) -> None:
         del self._steps[step.name]
+        if not (self._steps or self._dismissal.expected):
+            self._provision_at = self._context.now
         step.reading.end_all()
         for share in step.shares.values():
             runner = share.runner
@@ -195,10 +203,10 @@ class Scheduler:
             return
         self._context.holdings.hear(runner.id, report, self._context.now)
         for key in report.cached:
-            self._context.hosts.holders[key].add(runner.host)
+            self._context.hosts.cached_on[key].add(runner.host)
         if report.cached:
             for step in self._steps.values():
-                step.backlog.note_held(runner.host, report.cached)
+                step.backlog.note_cached(runner.host, report.cached)
         for part in report.steps:
             if part.step in self._steps:
                 self._on_step_report(self._steps[part.step], runner, part, event.skew)
@@ -245,10 +253,12 @@ class Scheduler:
     def _decide(self) -> None:
         now, fleet = self._context.now, self._fleet
         active = [step for step in self._steps.values() if not step.is_settled]
-        if now >= self._check_at:
+        if is_time_to_check := now >= self._check_at:
             self._check_at = now + _CHECK_EVERY
             self._timeouts.check()
-            for step in active:
+        for step in active:
+            if is_time_to_check or step.has_new_tasks:
+                step.has_new_tasks = False
                 check_deadlines(step, fleet.runners.values())
                 self._listings.ask_if_due(step)
         self._place_readers_again()
@@ -259,10 +269,10 @@ class Scheduler:
             if now >= self._provision_at:
                 self._provision_at = now + _PROVISION_EVERY
                 if not self.awaits_roll_call():
-                    self._provisioning.dismiss_idle_runners()
+                    self._dismissal.dismiss_idle_runners()
                 self._provisioning.ask_for_jobs()
         self._context.actions += self._context.holdings.orders(now)
         for step in active:
-            if not (step.can_run() or step.reading.parked):
+            if not (step.backlog.size or step.ledger.held or step.reading.parked):
                 step.is_settled = True
                 self._context.actions.append(Settled(step.name, "every task has a result"))

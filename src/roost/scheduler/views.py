@@ -19,8 +19,8 @@ class StepView(NamedTuple):
     waits: list[str]
     avoided: dict[str, str]  # hosts, with the cause
     needed: dict[str, bool]  # for each host that is being drained
-    read: dict[str, int] = {}  # noqa: RUF012 (bytes of held files, by how they came)
-    overdue: float = 0.0  # see `StepTasks.overdue`
+    read: dict[str, int]  # bytes of held files, by how they came
+    overdue: float  # see `StepTasks.overdue`
 
 
 def view_of(step: StepTasks, fleet: Fleet) -> StepView:
@@ -102,8 +102,7 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
     }
     if hosts := {job.host for job in own.values() if job.suspended_at}:
         yield f"HTCondor has suspended its jobs on {listed(hosts)}"
-    queued = {name: job for name, job in own.items() if not (job.has_spoken and job.runner) and job.started_at is None}
-    queued = {name: job for name, job in queued.items() if job.dismissed_at is None}
+    queued = {name: job for name, job in own.items() if job.is_queued}
     has_runner = any(share.runner.state is not RunnerState.WAVE for share in step.shares.values())
     limit = step.policy.max_runners
     if queued and (step.hosts.usable or step.hosts.unlisted) and (step.backlog.size or not has_runner):
@@ -142,8 +141,8 @@ def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
     if step.hosts.unlisted and not usable:
         return f"{jobs}, for machines that aren't listed: {step.hosts.unlisted}"
     need = request.profile.need
-    allowed = [host for host in usable if request.host in (None, host) and host not in request.avoid]
-    if (roomy := [host for host in allowed if usable[host].has_room]) and age > 3 * step.context.silence:
+    roomy = [host for host in step.hosts.allowed_by(request) if usable[host].has_room]
+    if roomy and age > 3 * step.context.silence:
         causes = "a START policy, a quota or require_gpus" if need.gpus else "a START policy or a quota"
         cause = f"{causes} may keep it out (`condor_q -better-analyze {oldest}` tells)"
         return f"{jobs}, although there is room on {listed(roomy, 3)}: {cause}"
@@ -164,6 +163,6 @@ def _needs_host(step: StepTasks, name: str) -> bool:
         return True
     host = step.hosts.find(name) or name
     pinned = [place for alias in aliases(host) for place in step.backlog.pinned_to(alias)]
-    if any(not step.hosts.another(place.hosts, [host]) for place in pinned):
+    if any(not step.hosts.has_another(place.hosts, [host]) for place in pinned):
         return True
-    return step.backlog.may_run_anywhere() and host in step.hosts.usable and not step.hosts.another(None, [host])
+    return step.backlog.may_run_anywhere() and host in step.hosts.usable and not step.hosts.has_another(None, [host])

@@ -39,8 +39,10 @@ class Background:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._has_work = {lane: threading.Condition(self._lock) for lane in Lane}
         self._queued: dict[Lane, deque[Callable[[], None]]] = {lane: deque() for lane in Lane}
-        self._threads = dict.fromkeys(Lane, 0)
+        self._threads = dict.fromkeys(Lane, 0)  # they stay, as starting one costs more than most work does
+        self._unfinished = dict.fromkeys(Lane, 0)  # work that is queued or under way
         self._finished: deque[Callable[[], None]] = deque()
         self._wake_reader, self._wake_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._is_closed = False
@@ -57,14 +59,15 @@ class Background:
         """`handle_finished` later calls `then` with the result, or `failed` with what was raised."""
         with self._lock:
             self._queued[lane].append(partial(self._perform, work, then, failed))
-            if self._threads[lane] == _MOST_THREADS[lane]:
-                return
+            self._unfinished[lane] += 1
+            if self._threads[lane] >= min(self._unfinished[lane], _MOST_THREADS[lane]):
+                return self._has_work[lane].notify()
             try:
                 threading.Thread(target=self._serve, args=(lane,), daemon=True).start()
                 self._threads[lane] += 1
             except RuntimeError:
                 if not self._threads[lane]:
-                    self._queued[lane].pop()
+                    self._drop_queued(lane)
                     raise StepFailed("No thread can be started. Raise `ulimit -u` or `ulimit -v`.") from None
 
     def handle_finished(self) -> None:
@@ -74,8 +77,8 @@ class Background:
     def finish(self, lane: Lane) -> None:
         """Drop the lane's work that hasn't started, and wait for the rest."""
         with self._lock:
-            self._queued[lane].clear()
-        while self._threads[lane]:
+            self._drop_queued(lane)
+        while self._unfinished[lane]:
             self.wait(0.1)
 
     def wait(self, seconds: float, descriptors: Sequence[int] = ()) -> None:
@@ -89,24 +92,30 @@ class Background:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+            for has_work in self._has_work.values():
+                has_work.notify_all()
             os.close(self._wake_reader)
             os.close(self._wake_writer)
 
+    def _drop_queued(self, lane: Lane) -> None:
+        self._unfinished[lane] -= len(self._queued[lane])
+        self._queued[lane].clear()
+
     def _serve(self, lane: Lane) -> None:
-        while True:
+        while work := self._next_work(lane):
+            work()
+            del work  # or an idle thread would keep an ended step in memory
             with self._lock:
-                work = self._queued[lane].popleft() if self._queued[lane] else None
-            if work:
-                work()
-            with self._lock:
-                is_done = not self._queued[lane]
-                if is_done:
-                    self._threads[lane] -= 1
+                self._unfinished[lane] -= 1
                 if not self._is_closed:
                     with suppress(BlockingIOError):
                         os.write(self._wake_writer, b"!")
-            if is_done:
-                return
+
+    def _next_work(self, lane: Lane) -> Callable[[], None] | None:
+        """None once it is closed and no work is left."""
+        with self._lock:
+            self._has_work[lane].wait_for(lambda: self._queued[lane] or self._is_closed)
+            return self._queued[lane].popleft() if self._queued[lane] else None
 
     def _perform(self, work: Callable[[], T], then: Callable[[T], None], failed: Callable[[Exception], None]) -> None:
         try:

@@ -41,7 +41,6 @@ class Exchange:
         self._on_error = on_error
         self._held = held
         self._chains = Chains(mailboxes.folder / "chains")
-        self._relays: dict[str, tuple[str, orders.Address, str]] = {}  # each runner's host, address and site
         self._outgoing: defaultdict[str, list[orders.Order]] = defaultdict(list)
 
     # Incoming
@@ -78,7 +77,6 @@ class Exchange:
             self._turnstiles.hear(runner, report)
         if report.relay and is_live:
             self._held.hear(runner, report)
-            self._relays[runner] = (report.host, report.relay, report.site)
         for part in report.steps:
             if step := self._steps.get(part.step):
                 step.traffic.hear(runner, part)
@@ -147,8 +145,9 @@ class Exchange:
 
     def _opening(self, action: actions.Open) -> orders.OpenStep:
         config, peers = self._steps[action.step].config, []
-        if config["relays"] and action.runner in self._relays:
-            link = Link(action.step, action.runner, *self._relays[action.runner])
+        report = self._held.reports.get(action.runner)
+        if config["relays"] and report and report.relay:
+            link = Link(action.step, action.runner, report.host, report.relay, report.site)
             software = "".join(each["digest"] for each in (config["software"], config["container"]) if each)
             peers = self._chains.join_with_software(link, software, self._job_of)
         return orders.OpenStep(config, action.slots, peers)

@@ -20,7 +20,6 @@ from roost.steward.mail.mailboxes import Mailboxes
 from roost.steward.mail.orders import timing
 from roost.steward.policy import job_settings
 from roost.steward.pool_calls import PoolCalls
-from roost.steward.remaking import Remaking
 from roost.steward.session import Session
 from roost.steward.steps import Steps
 from roost.steward.task_step import Phase, TaskStep
@@ -61,7 +60,11 @@ class Loop:
             self._fail,
             HeldMail(run.top.intermediates),
         )
-        self._remaking = Remaking(run.layout, session, self.steps, self._scheduler, self._tell)
+        self._remaking = None
+        if any(step.sources or step.intermediates or step.experiment for step in run.steps):
+            from roost.steward.remaking import Remaking
+
+            self._remaking = Remaking(run.layout, session, self.steps, self._scheduler, self._tell)
         self._tell(events.FilesAtHome(names_at_home(run.top.intermediates, run.context.on_pool)))
         self._tell(events.StepsExpected(self.steps.order.expected_profiles()))
         if self._is_taking_over:
@@ -104,12 +107,13 @@ class Loop:
             self._is_taking_over = False
         if self._may_decide():
             self._read_mail_and_news()
-            self._remaking.readers.look()
+            if self._remaking:
+                self._remaking.readers.look()
             self._tell(events.DecisionDue())
             self._is_undecided = False
             self._carry_out()
             self._write_statuses()
-            if not self._scheduler.awaits_roll_call():
+            if self._remaking and not self._scheduler.awaits_roll_call():
                 self._remaking.look(now)
         self._session.history.write()
 
@@ -130,7 +134,7 @@ class Loop:
             self._draining = draining
             self._tell(events.DrainChanged(draining))
         for step in self.steps.open.values():
-            if step.phase is Phase.RUNNING:
+            if step.phase is Phase.RUNNING and step.ledger.held:
                 self._exchange.ask_for_followed_logs(step)
 
     def _read_mail_and_news(self) -> None:

@@ -148,8 +148,10 @@ class PlanPlaces:
 
     def held_files(self, task: int) -> list[str]:
         entries = entries_of_task(self._plan, task)
-        copies = [copy_name(self._plan, self._step, entry) for entry in entries if entry.size > SMALL_FILE]
-        return [*names_in(entries), *dict.fromkeys(filter(None, copies))]
+        names = names_in(entries)
+        if copies := [copy_name(self._plan, self._step, entry) for entry in entries if entry.size > SMALL_FILE]:
+            names += dict.fromkeys(filter(None, copies))
+        return names
 
     def is_early(self, task: int) -> bool:
         return any(map(is_early, entries_of_task(self._plan, task)))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, closing
 from enum import Enum
 from functools import partial
+from typing import TYPE_CHECKING
 
 from roost.common.folders import remove
 from roost.errors import Interrupted
@@ -21,7 +22,6 @@ from roost.steward.mail.intake import Intake
 from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
 from roost.steward.order import Node
 from roost.steward.phases.conclusion import Conclusion
-from roost.steward.phases.leaders import Leaders
 from roost.steward.phases.provenance import note_maker
 from roost.steward.policy import (
     InputSizes,
@@ -42,6 +42,9 @@ from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
 from roost.store.records import Record
 from roost.store.remakes import read_remakes
+
+if TYPE_CHECKING:
+    from roost.steward.phases.leaders import Leaders
 
 
 class Phase(Enum):
@@ -170,6 +173,8 @@ class TaskStep:
         if is_first_steward:
             self._reasons.add(decision.reasons)
         if step.best and step.outputs:
+            from roost.steward.phases.leaders import Leaders
+
             self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
         self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
@@ -178,6 +183,12 @@ class TaskStep:
             self._conclusion.withdraw()
         if self.is_streaming:
             self.progress.stop(ledger, waits=[], awaits=step.parents)
+
+    def _reuse(self, tasks: Collection[int]) -> None:
+        """These have just joined the plan, with results from before."""
+        self.progress.facts["reused"] += len(tasks)
+        if self._leaders:
+            self._leaders.enter_all(tasks)
 
     def _tell_of_tasks(self) -> None:
         if self.outlet:
@@ -204,10 +215,8 @@ class TaskStep:
                     proposal = rounds.sift(proposer.propose(self.ledger), proposer.loaded)
                 if decision := rounds.add(proposal):
                     self.progress.facts["round"] = len(self.plan.round_starts) - 1
-                    self.progress.facts["reused"] += len(decision.carried)
+                    self._reuse(decision.carried)
                     self._reasons.add({reason: tasks for reason, tasks in decision.reasons.items() if reason != NEW})
-                    if self._leaders:
-                        self._leaders.enter_all(decision.carried)
                     yield decision.pending
         self._rounds_ending = ending
 
@@ -247,14 +256,12 @@ class TaskStep:
 
     def adopt_rows(self, is_last: bool) -> list[int]:
         """Once the plan has taken a delivery. Returns the tasks to run."""
-        decision = adopt_batch(self.node.run, self.plan, self.journal)
-        self.is_streaming = not is_last
-        self.progress.facts["reused"] += len(decision.carried)
         run = self.node.run
+        decision = adopt_batch(run, self.plan, self.journal)
+        self.is_streaming = not is_last
+        self._reuse(decision.carried)
         for reason, tasks in decision.reasons.items():
             self._reasons.gather(RERUN if run.is_flagged(self.node.step, run.options.rerun) else reason, tasks)
-        if self._leaders:
-            self._leaders.enter_all(decision.carried)
         self._tell_of_tasks()
         if is_last:
             self._reasons.add_gathered()

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from roost.common.held import is_copy, maker_of, size_of_held, step_mark
+from roost.common.held import is_copy, maker_of, step_mark
 from roost.protocol import reports
 from roost.protocol.reports import Report
 from roost.scheduler.actions import Action, DropFiles, FetchFiles, SendHome
@@ -105,12 +105,12 @@ class Holdings:
             self._unrouted[name] = None
 
     def _count_made(self, file: HeldFile, name: str, source: str | None) -> None:
-        if source is None and not (file.holders or file.is_spare) and (expected := self._expected.get(maker_of(name))):
-            self.bytes_made[expected.maker] += size_of_held(name)
+        if source is None and not (file.holders or file.is_copy) and (expected := self._expected.get(maker_of(name))):
+            self.bytes_made[expected.maker] += file.size
 
     def add(self, holder: str, name: str) -> None:
         file, known = self._file(name), self.holders[holder]
-        self.has_changed |= bool(file.tasks) and not file.holders and not file.is_spare
+        self.has_changed |= bool(file.tasks) and not file.holders and not file.is_copy
         source = file.awaited.get(holder)
         if source == HOME:
             file.routes[holder] = FROM_SUBMIT
@@ -121,7 +121,7 @@ class Holdings:
         if holder not in file.holders:
             file.holders.add(holder)
             known.names[name] = None
-            known.bytes += size_of_held(name)
+            known.bytes += file.size
 
     def on_runner_gone(self, runner: str) -> list[str]:
         """Returns the wanted files that it alone had."""
@@ -167,7 +167,7 @@ class Holdings:
         for name in names:
             file = self.files[name]
             if runner in file.holders:
-                counts[file.routes.pop(runner, IN_PLACE)] += size_of_held(name)
+                counts[file.routes.pop(runner, IN_PLACE)] += file.size
 
     # Moving and dropping
 
@@ -220,7 +220,7 @@ class Holdings:
         file = self.files[name]
         for target in [target for target, source in file.awaited.items() if source is None]:
             peers = sorted(each for each in file.holders if self.reaches(target, each, now))
-            if not file.holders or (file.is_spare and not peers):
+            if not file.holders or (file.is_copy and not peers):
                 self._await_no_longer(target, name)
                 if target != HOME:
                     self._drops[target].append(name)  # it gives back the tasks that wait for the file
@@ -265,8 +265,7 @@ class Holdings:
 
     def _file(self, name: str) -> HeldFile:
         if name not in self.files:
-            self.files[name] = HeldFile()
-            self.files[name].is_spare = is_copy(name)
+            self.files[name] = HeldFile(name)
         return self.files[name]
 
     def _drop(self, name: str) -> None:
@@ -282,7 +281,7 @@ class Holdings:
             return
         file.holders.remove(holder)
         del self.holders[holder].names[name]
-        self.holders[holder].bytes -= size_of_held(name)
+        self.holders[holder].bytes -= file.size
         self.has_changed |= bool(file.tasks)
         self._doubtful.add(name)
         if file.awaited:

@@ -24,8 +24,8 @@ class HostRoom(NamedTuple):
 class Strikes(Counter[str]):
     """Counts, by host, trouble that may or may not be the host's doing."""
 
-    def is_out(self, host: str) -> bool:
-        """Add one."""
+    def add_and_check(self, host: str) -> bool:
+        """Add one. Returns whether the host now has enough to be avoided."""
         self[host] += 1
         return self[host] >= _STRIKES_TO_BAN
 
@@ -38,7 +38,7 @@ class SharedHosts:
         self.silent: dict[str, float] = {}  # since when: a dead host stays in the pool's list for a while
         self.banned: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by kind of job, with the cause
         self.strikes = Strikes()
-        self.holders: defaultdict[str, set[str]] = defaultdict(set)  # of each large input
+        self.cached_on: defaultdict[str, set[str]] = defaultdict(set)  # the hosts that have each large input
 
     def hear_of(self, snapshot: PoolSnapshot, now: float) -> None:
         for host, since in list(self.silent.items()):
@@ -114,16 +114,26 @@ class StepHosts:
         """That one job could have."""
         return max((room.memory for room in self.usable.values()), default=default)
 
-    def slots(self, request: JobRequest | None = None) -> list[Slot]:
-        """Those that the pool has listed, on the hosts that the request allows."""
-        request = request or self._request
-        allowed = [host for host in self.usable if request.host in (None, host) and host not in request.avoid]
-        return [slot for host in allowed for slot in self.usable[host].slots]
+    def among(self, names: Iterable[str] | None) -> Iterable[str]:
+        """The usable hosts with these names. None stands for all."""
+        return self.usable if names is None else filter(None, map(self.find, names))
 
-    def another(self, among: Iterable[str] | None, besides: Collection[str]) -> bool:
+    def allowed_by(self, request: JobRequest) -> list[str]:
+        return [host for host in self.usable if request.host in (None, host) and host not in request.avoid]
+
+    def slots(self, request: JobRequest) -> list[Slot]:
+        """Those that the pool has listed, on the hosts that the request allows."""
+        return self._slots_on(self.allowed_by(request))
+
+    def slots_among(self, names: Iterable[str] | None) -> list[Slot]:
+        return self._slots_on(self.among(names))
+
+    def _slots_on(self, hosts: Iterable[str]) -> list[Slot]:
+        return [slot for host in hosts for slot in self.usable[host].slots]
+
+    def has_another(self, among: Iterable[str] | None, besides: Collection[str]) -> bool:
         """Whether a host that isn't being drained could take a task instead."""
-        hosts = self.usable if among is None else filter(None, map(self.find, among))
-        return any(host not in besides and not self.shared.is_draining(host) for host in hosts)
+        return any(host not in besides and not self.shared.is_draining(host) for host in self.among(among))
 
     def absent_for(self, name: str, now: float) -> float:
         """Since it was first found missing. The empty name stands for every host."""

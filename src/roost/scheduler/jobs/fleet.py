@@ -9,7 +9,7 @@ from roost.protocol.reports import Report
 from roost.scheduler.actions import Dismiss, Note, Remove
 from roost.scheduler.events import JobsSubmitted
 from roost.scheduler.hosts.time_limits import TimeLimit
-from roost.scheduler.model import JobNews, JobRequest, JobState
+from roost.scheduler.model import LOCAL_REQUEST, JobNews, JobRequest, JobState
 from roost.scheduler.outcomes.attempts import Loss, requeue_lost
 from roost.scheduler.state.context import Context
 from roost.scheduler.state.runner import Runner, RunnerState
@@ -36,6 +36,11 @@ class QueuedJob:
         """Whether it has yet to bring a runner."""
         return not self.runner and self.dismissed_at is None
 
+    @property
+    def is_queued(self) -> bool:
+        """Whether it waits for a host."""
+        return self.started_at is None and self.dismissed_at is None and not (self.has_spoken and self.runner)
+
 
 class Fleet:
     def __init__(self, context: Context, steps: dict[str, StepTasks]) -> None:
@@ -53,12 +58,18 @@ class Fleet:
             for runner in self.runners.values():
                 runner.heard_at += gap
 
+    def has_local_runner(self) -> bool:
+        return any(job.request == LOCAL_REQUEST and not job.is_awaited for job in self.jobs.values())
+
     def add_runner(self, name: str, state: RunnerState) -> Runner:
-        return self.runners.setdefault(name, Runner(name, state, self._context.now))
+        """One that is known already stays as it is."""
+        if name not in self.runners:
+            self.runners[name] = Runner(name, state, self._context.now)
+        return self.runners[name]
 
     def adopt(self, name: str) -> Runner:
         """One to which an earlier steward gave tasks."""
-        runner = self.runners.get(name) or self.add_runner(name, RunnerState.ADOPTED)
+        runner = self.add_runner(name, RunnerState.ADOPTED)
         for job_name, job in self.jobs.items():
             if job.runner == name and runner.state is RunnerState.ADOPTED:  # only a wave's job names its runner
                 runner.become(RunnerState.WAVE)
@@ -71,17 +82,17 @@ class Fleet:
             if report.left is None:
                 self._context.actions.append(Dismiss(name, report.job, "it was taken for lost"))
             return None
-        runner = self.runners.get(name) or self.add_runner(name, RunnerState.ADOPTED)
+        runner = self.add_runner(name, RunnerState.ADOPTED)
         is_new = not runner.allocation.cpus
         runner.job, runner.host, runner.allocation = report.job, report.host, report.allocation
         runner.heard_at = self._context.now
         if is_new:
-            self._welcome(runner)
+            self._on_first_report(runner)
         if report.closing and runner.is_serving:
             runner.become(RunnerState.CLOSING)
         return runner
 
-    def _welcome(self, runner: Runner) -> None:
+    def _on_first_report(self, runner: Runner) -> None:
         job = self.jobs.setdefault(runner.job, QueuedJob(None, self._context.now))
         if job.runner != runner.id and job.runner in self.runners:
             self.lose(self.runners[job.runner], Loss("its job was restarted", is_eviction=True))
@@ -91,17 +102,18 @@ class Fleet:
         if runner.state is RunnerState.ADOPTED:
             runner.become(RunnerState.SERVING)
         if self._context.hosts.silent.pop(runner.host, None):
-            self.refresh_hosts()
+            for step in self._steps.values():
+                step.hosts.refresh()
         if not runner.shares:
             self._note("runner started", f"it has {runner.allocation.cpus} of the host's cores", runner)
-        self._measure(runner, job)
+        self._note_size(runner, job)
 
-    def _measure(self, runner: Runner, job: QueuedJob) -> None:
+    def _note_size(self, runner: Runner, job: QueuedJob) -> None:
         runner.request = job.request or runner.request
-        if runner.is_serving and runner.request and not runner.request.profile.is_local:
+        if runner.is_serving and runner.request and not runner.is_local:
             self._context.chirp.works_somewhere = True
         for step in self._steps.values():
-            step.take_measure(runner)
+            step.note_size(runner)
 
     def on_farewell(self, runner: Runner, report: Report) -> None:
         shares = runner.shares.values()
@@ -144,7 +156,7 @@ class Fleet:
         if runner and news.wave and runner.state is RunnerState.ADOPTED:
             runner.become(RunnerState.WAVE)
         if runner and runner.request is None:
-            self._measure(runner, job)
+            self._note_size(runner, job)
         if runner:
             runner.job = news.id
         return job
@@ -186,19 +198,18 @@ class Fleet:
         if news.out_of_time or news.eviction:
             return self._on_job_evicted(news, job, runner)
         is_explained = job.dismissed_at is not None or news.out_of_memory
-        if news.fault or (
-            news.host and not (job.has_spoken or is_explained) and self._context.hosts.strikes.is_out(news.host)
-        ):
+        failed_to_start = not (job.has_spoken or is_explained)
+        if news.fault or (news.host and failed_to_start and self._context.hosts.strikes.add_and_check(news.host)):
             self._ban(job.request, news.host, cause)
         died = bool(runner and runner.state is not RunnerState.STOPPED)
-        if news.host and not (is_explained or died or job.has_spoken):
+        if news.host and failed_to_start and not died:
             self._count_bad_host(job.request, runner, news.host, cause)
-        elif not is_explained and (died or not job.has_spoken):
+        elif failed_to_start or (died and not is_explained):
             self.count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
         if runner:
             is_suspect = news.out_of_memory or (died and not news.fault)
             self.lose(runner, Loss(cause, is_suspect, news.out_of_memory, is_eviction=not died))
-        elif not (job.has_spoken or is_explained):
+        elif failed_to_start:
             self._context.actions.append(Note("job lost", cause, host=news.host, job=news.id))
 
     def _on_job_evicted(self, news: JobNews, job: QueuedJob, runner: Runner | None) -> None:
@@ -251,10 +262,6 @@ class Fleet:
             requeue_lost(self._steps[name], share, loss)
             del self._steps[name].shares[runner.id]
         runner.become(RunnerState.GONE)
-
-    def refresh_hosts(self) -> None:
-        for step in self._steps.values():
-            step.hosts.refresh()
 
     def _others_on(self, runner: Runner) -> bool:
         return any(other.host == runner.host and other is not runner for other in self.runners.values())

@@ -1,4 +1,4 @@
-"""Which jobs to ask the pool for, and when to give runners and jobs back."""
+"""Which jobs to ask the pool for, and which queued ones to take back."""
 
 import math
 import zlib
@@ -7,30 +7,23 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from roost.common.resources import Resources
-from roost.humanize import counted, size
+from roost.humanize import counted
 from roost.scheduler.actions import Submit
 from roost.scheduler.hosts.job_sizes import sizes_for
 from roost.scheduler.hosts.known import HostRoom
 from roost.scheduler.hosts.sizing import jobs_in, may_serve
 from roost.scheduler.jobs import waves
-from roost.scheduler.jobs.dismissal import is_kept_for_files
+from roost.scheduler.jobs.dismissal import LINGER, Dismissal
 from roost.scheduler.jobs.fleet import Fleet
-from roost.scheduler.model import LOCAL_KIND, NO_LIMIT, JobRequest, Profile
-from roost.scheduler.placing.pacing import sits_out_until
+from roost.scheduler.model import LOCAL_REQUEST, NO_LIMIT, JobRequest
 from roost.scheduler.state.backlog import Demand
 from roost.scheduler.state.context import Context
-from roost.scheduler.state.runner import Runner, RunnerState
+from roost.scheduler.state.runner import RunnerState
 from roost.scheduler.state.step import StepTasks
-
-LOCAL_REQUEST = JobRequest(Profile(LOCAL_KIND, Resources(1)))  # one runner has all of this machine
 
 _MOST_QUEUED = 1000  # as DAGMan has it by default
 _PRESSURE = 8  # idle jobs that let a pool know it could grow
 _PRESSURE_AFTER = 60.0
-_LINGER = 2.0  # before an idle runner or a needless job goes
-_WAIT_FOR_STEP = 30.0  # about what another negotiation would cost
-_WAIT_FOR_ROUND = 900.0
-_SERVES_FOR = 30.0  # while other runners may be fetching inputs from it
 
 
 class Want(NamedTuple):
@@ -42,16 +35,18 @@ class Want(NamedTuple):
 
 
 class Provisioning:
-    def __init__(self, context: Context, steps: dict[str, StepTasks], fleet: Fleet) -> None:
+    def __init__(self, context: Context, steps: dict[str, StepTasks], fleet: Fleet, dismissal: Dismissal) -> None:
         self._context = context
         self._steps = steps
         self._fleet = fleet
-        self.expected: frozenset[Profile] = frozenset()
-        self._has_stragglers = False  # so what comes after them is probably far off
+        self._dismissal = dismissal
 
     def ask_for_jobs(self) -> None:
         by_request: dict[JobRequest, list[Want]] = {}
+        has_local_runner = self._fleet.has_local_runner()
         for step in self._steps.values():
+            if step.is_settled or (step.profile.is_local and has_local_runner):
+                continue
             for want in self._wants_of(step):
                 by_request.setdefault(want.request, []).append(want)
         awaited = self._review_awaited(by_request)
@@ -85,16 +80,11 @@ class Provisioning:
         self._context.actions.append(submit)
 
     def _wants_of(self, step: StepTasks) -> Iterator[Want]:
-        if (
-            step.is_settled
-            or not step.hosts.are_listed
-            or step.fruitless.reason_to_give_up()
-            or not step.more_runners()
-        ):
+        if not step.hosts.are_listed or step.fruitless.reason_to_give_up() or not step.more_runners():
             return
         if step.profile.is_local:
-            has_runner = any(job.request == LOCAL_REQUEST and not job.is_awaited for job in self._fleet.jobs.values())
-            if step.hosts.usable and not has_runner and self._has_reachable_tasks(step):
+            is_reachable = any(each.host is None or step.hosts.find(each.host) for each in step.backlog.demand)
+            if step.hosts.usable and is_reachable:
                 yield Want(step, LOCAL_REQUEST, step.backlog.size, 1, 1)
             return
         demands = Counter(step.backlog.demand)
@@ -104,10 +94,6 @@ class Provisioning:
         for demand, tasks in demands.items():
             if want := self._want(step, demand, tasks, taken):
                 yield want._replace(jobs=min(want.jobs, step.more_runners()))
-
-    @staticmethod
-    def _has_reachable_tasks(step: StepTasks) -> bool:
-        return any(demand.host is None or step.hosts.find(demand.host) for demand in step.backlog.demand)
 
     def _slots_taken(self, step: StepTasks) -> dict[str, list[int]]:
         """By host, the slots of each runner that serves the step. Waves that haven't started have no host."""
@@ -181,9 +167,7 @@ class Provisioning:
                 continue
             if job.request in wanted:
                 job.wanted_at = now
-            is_plain = job.request and job.request == JobRequest(job.request.profile, job.request.inputs)
-            is_for_later = is_plain and not wanted and not (job.request and needs_wave(job.request))
-            patience = self._wait_for_later_tasks(job.request) if is_for_later else _LINGER
+            patience = LINGER if wanted else self._wait_for_later_tasks(job.request)
             if job.started_at is None and now > job.wanted_at + patience:
                 self._fleet.remove(name, "no task needed it any longer")
             elif now < (job.started_at or now) + self._context.silence:
@@ -191,14 +175,10 @@ class Provisioning:
         return awaited
 
     def _wait_for_later_tasks(self, request: JobRequest | None) -> float:
-        if request is None:
-            return _LINGER
-        served = [step for step in self._steps.values() if may_serve(request.profile, step.profile)]
-        with_rounds = [step for step in served if step.policy.has_rounds]
-        if any(step.is_settled for step in with_rounds):
-            return _WAIT_FOR_ROUND
-        is_expected = with_rounds or any(may_serve(request.profile, profile) for profile in self.expected)
-        return _WAIT_FOR_STEP if is_expected and not self._has_stragglers else _LINGER
+        """A job that was asked for with a host or terms of its own, or as a wave, is of no use to them."""
+        if request is None or request != JobRequest(request.profile, request.inputs):
+            return LINGER
+        return LINGER if self._context.chirp.needs_wave(request) else self._dismissal.wait_for_later_tasks(request)
 
     def _send_waves(self, wants: list[Want], jobs: int) -> None:
         """Each step gets its part of the jobs."""
@@ -212,49 +192,6 @@ class Provisioning:
                     step.share_of(runner).capacity = waves.expected_slots(step, request)
                     reason = f"a wave of {counted(len(tasks), 'task')}"
                     self._submit(Submit(step.name, request, 1, each, reason, step.assign(runner, tasks, reason)))
-
-    def dismiss_idle_runners(self) -> None:
-        now, steps = self._context.now, self._steps.values()
-        self._has_stragglers = any(step.overdue() > _WAIT_FOR_STEP for step in steps)
-        waiting_locally = {step.profile.is_local for step in steps if step.backlog.size}
-        relaying = [share for step in steps if step.policy.relays for share in step.shares.values()]
-        is_relaying = any(share.runner.is_serving and not share.is_ready for share in relaying)
-        readers = [step for step in steps if step.reading and (step.backlog.size or step.reading.parked)]
-        for runner in list(self._fleet.runners.values()):
-            if runner.state not in (RunnerState.SERVING, RunnerState.CLOSING) or runner.is_busy():
-                runner.idle_since = None
-                continue
-            if runner.idle_since is None:
-                runner.idle_since = now
-            tasks_wait = (runner.request == LOCAL_REQUEST) in waiting_locally
-            may_read = any(step.may_use(runner) for step in readers)
-            if now >= self._dismissal_time(runner, runner.idle_since, tasks_wait, is_relaying or may_read):
-                if is_kept_for_files(self._context, runner, steps, self._fleet.runners.values()):
-                    continue
-                self._note_refused_memory(runner)
-                self._fleet.dismiss(
-                    runner, "it could run none of the waiting tasks" if tasks_wait else "it had nothing to do"
-                )
-
-    def _dismissal_time(self, runner: Runner, idle_since: float, tasks_wait: bool, is_relaying: bool) -> float:
-        """While tasks wait that an idle runner can't take, their own jobs may need its cores."""
-        if not runner.is_serving:
-            return idle_since
-        patience = _SERVES_FOR if is_relaying else _LINGER
-        if tasks_wait:  # one that sits out the last tasks may yet be needed
-            in_time = [share for name, share in runner.shares.items() if self._steps[name].most_held(runner)]
-            return max([idle_since, *map(sits_out_until, in_time)]) + patience
-        if not self._context.hosts.is_draining(runner.host):
-            patience = max(patience, self._wait_for_later_tasks(runner.request))
-        return idle_since + patience
-
-    def _note_refused_memory(self, runner: Runner) -> None:
-        """A site may overrule requests, and asking again would then go on for ever."""
-        if runner.request and runner.request.memory > runner.allocation.memory:
-            cause = f"it was given less than the {size(runner.request.memory)} that it asked for"
-            for step in self._steps.values():
-                if step.owns(runner.request):
-                    step.fruitless.add(cause, self._context.now)
 
 
 def _sizes(step: StepTasks, request: JobRequest, jobs: int) -> list[tuple[Resources, int]]:

@@ -3,7 +3,7 @@
 from roost.humanize import duration
 from roost.scheduler.jobs.fleet import Fleet
 from roost.scheduler.outcomes.attempts import Loss
-from roost.scheduler.outcomes.evictions import bear_silence, unsaved_work
+from roost.scheduler.outcomes.evictions import unsaved_work, wait_for_silent_runner
 from roost.scheduler.state.context import Context
 from roost.scheduler.state.runner import Runner, RunnerState
 from roost.scheduler.state.step import StepTasks
@@ -32,11 +32,11 @@ class Timeouts:
                 if now > runner.heard_at + max(_NEWS_OF_JOB, min(silence, max(at_stake, default=0))):
                     self._fleet.lose(runner, Loss("it was told to stop", is_eviction=True))
             elif job and job.suspended_at:
-                self._bear_suspension(runner, job.suspended_at)
+                self._wait_for_suspended(runner, job.suspended_at)
             elif now > runner.heard_at + silence:
                 if runner.state is RunnerState.ADOPTED:
                     runner.started_at = min((each.on_host_since or now for each in unclaimed), default=now)
-                if not bear_silence(runner, self._steps, now, silence):
+                if not wait_for_silent_runner(runner, self._steps, now, silence):
                     self._fleet.expel(runner.id, f"it was silent for {duration(now - runner.heard_at)}", is_silent=True)
         for name, job in list(self._fleet.jobs.items()):
             if job.dismissed_at is not None and now > job.dismissed_at + silence:
@@ -56,7 +56,7 @@ class Timeouts:
         is_shut_out = any(step.hosts.usable and step.hosts.usable.keys() <= avoid for step in steps)
         return has_job and not is_shut_out
 
-    def _bear_suspension(self, runner: Runner, since: float) -> None:
+    def _wait_for_suspended(self, runner: Runner, since: float) -> None:
         """Its tasks move, blameless, once the wait has cost more than starting them again would."""
         runner.heard_at = self._context.now
         began = min((start for share in runner.shares.values() for start in share.running.values()), default=since)

@@ -14,8 +14,7 @@ _MOST_UNLISTED = 16 << 30  # a job that asks for more of unknown machines might 
 def raise_allowance(step: StepTasks, share: Share, task: int, had: int) -> RetryState | None:
     """The terms of a free try for a task that outgrew what it `had`. None if that is its own failure."""
     hosts, homes = step.hosts, step.places.homes(task)
-    names = hosts.usable if homes is None else filter(None, map(hosts.find, homes))
-    slots = [slot for name in names for slot in hosts.usable[name].slots]
+    slots = hosts.slots_among(homes)
     most = max((slot.total.memory for slot in slots), default=_MOST_UNLISTED)
     if step.profile.need.memory or had >= most:
         return None

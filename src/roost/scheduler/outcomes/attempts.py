@@ -55,7 +55,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
     final += [row for row in failed if not _tried_again(step, share, row)]
     if final:
         step.successes += len(succeeded)
-        if step.reading:
+        if step.reading.wanted:
             step.reading.end([held[row[ATTEMPT]] for row in final], runner.id)
         step.record({"is": "results", "runner": runner.id, "host": runner.host, "skew": skew, "rows": final}, "ended")
         step.fruitless.count = 0
@@ -85,7 +85,7 @@ def _tried_again(step: StepTasks, share: Share, row: Sequence[Any]) -> bool:
     """Deal with a failed attempt."""
     task, error, host = share.held[row[ATTEMPT]], row[EXTRA]["error"], share.runner.host
     before = step.ledger.retries.get(task, FIRST_TRY)
-    if error["kind"] == failure.HOST_FAULT and step.hosts.strikes.is_out(host):
+    if error["kind"] == failure.HOST_FAULT and step.hosts.strikes.add_and_check(host):
         step.ban(host, error["message"])
     retry = _try_on_another_host(step, task, before, host) if error["kind"] in _MAY_BE_THE_HOSTS_FAULT else None
     terms = "it is tried elsewhere, as the host may be to blame"
@@ -122,7 +122,7 @@ def _try_on_another_host(step: StepTasks, task: int, before: RetryState, host: s
     is_suspected = host in step.hosts.banned or step.bad_hosts.on_failure(task, host)
     if not is_suspected or len(set(tried)) > _MOST_HOSTS_TRIED:
         return None
-    if not step.hosts.another(step.places.homes(task), tried):
+    if not step.hosts.has_another(step.places.homes(task), tried):
         return None
     if host not in step.hosts.banned:
         step.bad_hosts.trials.setdefault(task, host)
@@ -148,7 +148,7 @@ def _forget(step: StepTasks, tasks: list[int], host: str, reason: str) -> None:
 def _start_another_trial(step: StepTasks, streak: Streak) -> None:
     for task in _failures_in(step, streak):
         homes = step.places.homes(task)
-        if step.hosts.another(homes, [streak.host]):
+        if step.hosts.has_another(homes, [streak.host]):
             step.bad_hosts.trials[task] = streak.host
             _forget(step, [task], streak.host, "it is tried elsewhere, as the host has yet to finish any task")
             step.reading.begin([task])

@@ -48,7 +48,7 @@ def _stop_avoiding(step: StepTasks) -> None:
         will_get_a_turn = any(share.held and share.runner.host not in place.avoid for share in step.shares.values())
         if is_trial and will_get_a_turn and place.hosts is None:
             step.avoiding_since[place] = now  # or a bad host would fail the whole sweep during one long task
-        elif now > since + _WAIT_FOR_ANOTHER_HOST or not step.hosts.another(place.hosts, place.avoid):
+        elif now > since + _WAIT_FOR_ANOTHER_HOST or not step.hosts.has_another(place.hosts, place.avoid):
             tasks = backlog.take(place)
             for task in tasks:
                 step.bad_hosts.clear(task)
@@ -84,8 +84,7 @@ def _why_too_large(step: StepTasks, place: Place) -> str | None:
     """For tasks that have chosen, or come to need, more than any of their listed hosts has."""
     if place.need is None and not place.memory:
         return None
-    hosts = step.hosts.usable if place.hosts is None else filter(None, map(step.hosts.find, place.hosts))
-    totals = [slot.total for host in hosts for slot in step.hosts.usable[host].slots]
+    totals = [slot.total for slot in step.hosts.slots_among(place.hosts)]
     request = step.request_for(place.need or step.profile.need)._replace(memory=place.memory)
     if not totals or any(jobs_in(total, request) for total in totals):
         return None

@@ -75,7 +75,7 @@ def unsaved_work(share: Share) -> dict[int, float]:
     }
 
 
-def bear_silence(runner: Runner, steps: dict[str, StepTasks], now: float, silence: float) -> bool:
+def wait_for_silent_runner(runner: Runner, steps: dict[str, StepTasks], now: float, silence: float) -> bool:
     """Returns whether it is still waited for. If so, its other tasks move, and it gets no more."""
     silent_for = now - runner.heard_at
     if runner.state is RunnerState.ADOPTED:  # all that is known is how long its job may have run

@@ -9,7 +9,7 @@ from roost.common.resources import Resources, tasks_fitting
 from roost.common.streams import giving_way
 from roost.scheduler.actions import Hurry, Open
 from roost.scheduler.placing.nearness import Nearness, Scope
-from roost.scheduler.placing.pacing import rate_of, sits_out, top_up
+from roost.scheduler.placing.pacing import Workload, sits_out, top_up, workload_of
 from roost.scheduler.state.backlog import Place
 from roost.scheduler.state.context import Context
 from roost.scheduler.state.runner import Runner, Share
@@ -29,32 +29,37 @@ class Assignment:
         self._runners = runners
         self._nearness = Nearness(context, steps, runners)
         self._waiting = [step for step in steps if step.backlog.size]
-        self._left = {step: step.unfinished for step in steps}
-        self._hurried = _nearly_done(steps, sum(runner.allocation.cpus for runner in runners))
-        self._rates: dict[StepTasks, float] = {}
+        self._streamed = [step for step in steps if step.policy.upstream]
+        self._hurried = _nearly_done(steps, self._streamed, sum(runner.allocation.cpus for runner in runners))
+        self._workloads: dict[StepTasks, Workload] = {}
         self._cores = dict.fromkeys(self._waiting, 0)  # in use; they matter only when steps compete
         if len(self._waiting) > 1:
             for step in self._waiting:
-                self._cores[step] = sum(share.active() * share.need.cpus for share in step.shares.values())
+                if step.shares:
+                    self._cores[step] = sum(share.active() * share.need.cpus for share in step.shares.values())
 
     def run(self) -> None:
         """Free slots everywhere are filled before any runner gets tasks to keep in hand."""
         with_room = [(runner, free) for runner in self._runners if (free := runner.free()).cpus > 0]
         for runner, free in sorted(with_room, key=lambda pair: (not _is_ready(pair[0]), -pair[1].cpus)):
             self._fill(runner, free)
-        if any(step.reading and step.backlog.size for step in self._waiting):
+        if with_room and any(step.reading.wanted and step.backlog.size for step in self._waiting):
             self._fill_from_afar([runner for runner, _ in with_room])
         for step in self._waiting:
             for share in step.shares.values():
                 self._top_up(step, share)
-        for step in self._waiting:
-            if step.policy.upstream or step.name in self._hurried:
-                self._queue_ahead(step)
-        if idle := [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]:
-            for step in self._steps:
+        if self._streamed:
+            for step in self._waiting:
+                if step.policy.upstream or step.name in self._hurried:
+                    self._queue_ahead(step)
+        idle = [runner for runner, _ in with_room if not runner.is_exclusive and runner.free().cpus > 0]
+        placed = [step for step in self._steps if step.shares]
+        if idle:
+            for step in placed:
                 self._take_back_for(idle, step)
                 self._call_off_moves(idle, step)
-        self._tell_of_hurry()
+        for step in placed:
+            self._tell_of_hurry(step)
 
     def _fill_from_afar(self, runners: list[Runner]) -> None:
         """Each runner has had first call on the tasks whose files it holds."""
@@ -72,8 +77,7 @@ class Assignment:
         steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
         picked: dict[StepTasks, list[int]] = {}
         while steps and free.cpus > 0 and not runner.is_exclusive:
-            last = giving_way({each.name: each.policy.upstream for each in steps}, self._hurried)
-            step = min(steps, key=lambda step: (step.name in last, self._turn_of(step, runner)))
+            step = self._next_in_turn(steps, runner)
             count = self._room_for(step, runner, free, len(picked.get(step, ())))
             if len(steps) > 1:
                 count = min(count, 1)
@@ -86,15 +90,19 @@ class Assignment:
         for step, tasks in picked.items():
             self._assign(step, runner, tasks, "it has free slots")
 
-    def _turn_of(self, step: StepTasks, runner: Runner) -> tuple[int, float, bool]:
-        """The step with the lowest gets the next free core."""
-        return self._cores[step], step.core_seconds // _TURN, step.name not in runner.shares
+    def _next_in_turn(self, steps: list[StepTasks], runner: Runner) -> StepTasks:
+        """The one that gets the runner's next free core."""
+        if self._streamed:
+            last = giving_way({step.name: step.policy.upstream for step in steps}, self._hurried)
+            steps = [step for step in steps if step.name not in last] or steps
+        cores, shares = self._cores, runner.shares
+        return min(steps, key=lambda step: (cores[step], step.core_seconds // _TURN, step.name not in shares))
 
     def _room_for(self, step: StepTasks, runner: Runner, free: Resources, picked: int) -> int:
         share, need = step.shares.get(runner.id), step.need_on(runner)
         holding = picked + (len(share.held) if share else 0)
         # A slow holder may still be quicker than moving its files, and `Nearness` weighs that.
-        if share and not step.reading and sits_out(share, self._left[step], self._total_rate(step), self._context.now):
+        if share and not step.reading.wanted and sits_out(share, self._workload(step), self._context.now):
             return 0
         if not holding and free.cpus < need.cpus:  # it waits on the runner, or narrower tasks would take every core
             free = free._replace(cpus=need.cpus)
@@ -107,7 +115,7 @@ class Assignment:
             return
         if runner.is_exclusive or self._context.hosts.is_draining(runner.host) or self._should_yield(step, runner):
             return
-        count = top_up(share, self._left[step], self._total_rate(step), self._context.now, len(self._runners))
+        count = top_up(share, self._workload(step), self._context.now, len(self._runners))
         count = min(count, self._nearness.room_for_makers(step, share, len(share.held)))
         if tasks := self._pick(step, runner, count, is_busy=True):
             self._assign(step, runner, tasks, "it would run out before its next report was answered")
@@ -120,10 +128,8 @@ class Assignment:
             if runner.id in step.ledger.held or runner.is_exclusive or not step.may_use(runner):
                 continue
             if any(share.spare() for name, share in runner.shares.items() if self._goes_before(step, name, share)):
-                count = min(
-                    step.capacity_on(runner), self._nearness.room_for_makers(step, step.shares.get(runner.id), 0)
-                )
-                if tasks := self._pick(step, runner, count, is_busy=True):
+                room = self._nearness.room_for_makers(step, step.shares.get(runner.id), 0)
+                if tasks := self._pick(step, runner, min(step.capacity_on(runner), room), is_busy=True):
                     self._assign(step, runner, tasks, "they go before another step's tasks")
                     self._top_up(step, step.shares[runner.id])
 
@@ -132,14 +138,13 @@ class Assignment:
             return other not in self._hurried
         return step.name in share.upstream and step.name in self._hurried
 
-    def _tell_of_hurry(self) -> None:
-        for step in self._steps:
-            is_hurried = step.name in self._hurried
-            for share in step.shares.values():
-                if share.is_hurried != is_hurried and share.held and share.runner.is_serving:
-                    share.is_hurried = is_hurried
-                    reason = f"it has {'few' if is_hurried else 'many'} tasks left"
-                    self._context.actions.append(Hurry(step.name, share.runner.id, is_hurried, reason))
+    def _tell_of_hurry(self, step: StepTasks) -> None:
+        is_hurried = step.name in self._hurried
+        for share in step.shares.values():
+            if share.is_hurried != is_hurried and share.held and share.runner.is_serving:
+                share.is_hurried = is_hurried
+                reason = f"it has {'few' if is_hurried else 'many'} tasks left"
+                self._context.actions.append(Hurry(step.name, share.runner.id, is_hurried, reason))
 
     def _should_yield(self, step: StepTasks, runner: Runner) -> bool:
         """Whether to let the step's tasks run out here, so that another step gets its turn."""
@@ -168,7 +173,7 @@ class Assignment:
                 fitting = 1 if place.alone else tasks_fitting(Resources(1, memory=place.memory), runner.allocation)
                 return step.backlog.take(place, min(count, fitting))
             if place.input:
-                step.backlog.note_held(runner.host, [place.input])
+                step.backlog.note_cached(runner.host, [place.input])
             if self._nearness.is_at_home(step, runner, place):
                 tasks += step.backlog.take(place, count - len(tasks))
             else:
@@ -206,7 +211,7 @@ class Assignment:
 
     def _call_off_moves(self, idle: list[Runner], step: StepTasks) -> None:
         """A task that still waits for its files would start sooner on an idle runner whose host has them."""
-        if not step.reading:
+        if not step.reading.wanted:
             return
         for share in step.shares.values():
             for task in step.reading.fetching(share.runner.id, share.held.values()):
@@ -223,17 +228,18 @@ class Assignment:
         is_slow_to_start = not share.is_ready and self._context.now > share.opened_at + _SLOW_START
         return len(share.held) if is_slow_to_start and share.runner.is_serving else share.spare()
 
-    def _total_rate(self, step: StepTasks) -> float:
-        if step not in self._rates:
-            serving = [share for share in step.shares.values() if share.runner.is_serving]
-            self._rates[step] = sum(rate_of(share, self._context.now) for share in serving)
-        return self._rates[step]
+    def _workload(self, step: StepTasks) -> Workload:
+        if step not in self._workloads:
+            self._workloads[step] = workload_of(step, self._context.now)
+        return self._workloads[step]
 
 
-def _nearly_done(steps: Collection[StepTasks], cores: int) -> set[str]:
-    """Those that stream to another, and of which, as of every step before them, a turn of the cores is left to give."""
+def _nearly_done(steps: Collection[StepTasks], streamed: Collection[StepTasks], cores: int) -> set[str]:
+    """Those that stream to another, where neither they nor any step before them has more waiting tasks than cores."""
+    if not streamed:
+        return set()
     far_off = {step.name for step in steps if step.backlog.size > cores}
-    streaming = {name for step in steps for name in step.policy.upstream} - far_off
+    streaming = {name for step in streamed for name in step.policy.upstream} - far_off
     return {step.name for step in steps if step.name in streaming and far_off.isdisjoint(step.policy.upstream)}
 
 
@@ -250,4 +256,4 @@ def _may_run(step: StepTasks, runner: Runner, is_busy: bool, place: Place) -> bo
     if place.exclusive and (is_busy or runner.allocation.memory < place.memory):
         return False
     is_paused = step.bad_hosts.is_paused(host) and not place.avoid
-    return not ((is_paused or step.context.hosts.is_draining(host)) and step.hosts.another(place.hosts, [host]))
+    return not ((is_paused or step.context.hosts.is_draining(host)) and step.hosts.has_another(place.hosts, [host]))

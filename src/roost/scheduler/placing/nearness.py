@@ -16,7 +16,7 @@ from roost.scheduler.state.step import StepTasks
 
 _READERS_ARRIVE_IN = 0.5  # seconds from a result to the tasks that it brings
 _READERS_USUALLY_ARRIVE_IN = 0.1
-_LOOSE_BOND, _TIGHT_BOND = 1, 4
+_SLOW_TO_MOVE, _VERY_SLOW_TO_MOVE = 1, 4  # see `_move_time`
 _CROWDING = 2  # idle runners all turn to the same busy host, and share its link
 _SHORTEST_TASK = 0.01
 
@@ -80,9 +80,9 @@ class Nearness:
         if not each:
             return NO_LIMIT
         room = int(holder.room / each) - holding
-        if room > 0 and (bond := self._bond(step)) > _LOOSE_BOND:
+        if room > 0 and (move_time := self._move_time(step)) > _SLOW_TO_MOVE:
             # The readers are bound to follow, so a runner that took many ahead would be left with more than its share.
-            in_hand = 0 if bond > _TIGHT_BOND else share.capacity
+            in_hand = 0 if move_time > _VERY_SLOW_TO_MOVE else share.capacity
             return min(room, max(0, share.capacity + in_hand - holding - self._expects_readers(step, share)))
         if room > 0:
             return room
@@ -95,18 +95,18 @@ class Nearness:
 
     def expects_readers(self, runner: Runner) -> bool:
         """Whether tasks are about to come that it should keep a core for."""
-        return any(
-            self._expects_readers(step, step.shares[runner.id]) for step in self._tight if runner.id in step.shares
-        )
+        steps = [step for step in self._keeping_readers if runner.id in step.shares]
+        return any(self._expects_readers(step, step.shares[runner.id]) for step in steps)
 
     def _expects_readers(self, step: StepTasks, share: Share) -> bool:
-        return self._context.now < share.finished_at + _READERS_USUALLY_ARRIVE_IN and step in self._tight
+        return self._context.now < share.finished_at + _READERS_USUALLY_ARRIVE_IN and step in self._keeping_readers
 
     @cached_property
-    def _tight(self) -> list[StepTasks]:
-        return [step for step in self._steps if self._bond(step) > _TIGHT_BOND]
+    def _keeping_readers(self) -> list[StepTasks]:
+        """The steps whose files are so slow to move that their readers had best run on the same runner."""
+        return [step for step in self._steps if self._move_time(step) > _VERY_SLOW_TO_MOVE]
 
-    def _bond(self, step: StepTasks) -> float:
+    def _move_time(self, step: StepTasks) -> float:
         """How long one task's files would take to follow a streamed reader, in the times that a report may wait."""
         each = self._bytes_a_task(step)
         if step.profile.is_local or not each:

@@ -42,17 +42,17 @@ class Backlog:
     """A host looks first at retries, then at what only it can run, what few can, what it has the inputs for, and
     what nobody has them for. Lanes may still list places that have emptied."""
 
-    def __init__(self, holders: defaultdict[str, set[str]]) -> None:
+    def __init__(self, cached_on: defaultdict[str, set[str]]) -> None:
         self.queues: dict[Place, deque[int]] = {}
         self.demand: Counter[Demand] = Counter()
         self.size = 0
         self._retries: Lane = OrderedDict()
         self._sole: defaultdict[str, Lane] = defaultdict(OrderedDict)
         self._shared: defaultdict[str, Lane] = defaultdict(OrderedDict)
-        self._liked: defaultdict[str, Lane] = defaultdict(OrderedDict)
-        self._unclaimed: Lane = OrderedDict()
+        self._has_inputs: defaultdict[str, Lane] = defaultdict(OrderedDict)
+        self._uncached: Lane = OrderedDict()
         self._anywhere: Lane = OrderedDict()
-        self._holders = holders  # of each large input
+        self._cached_on = cached_on  # the hosts that have each large input
 
     def add(self, place: Place, tasks: list[int], first: bool = False) -> None:
         if place not in self.queues:
@@ -81,18 +81,18 @@ class Backlog:
     def next_for(self, host: str, allowed: Callable[[Place], bool]) -> Place | None:
         names = aliases(host)
         pinned = [lanes[name] for lanes in (self._sole, self._shared) for name in names if name in lanes]
-        for lane in (self._retries, *pinned, self._liked[host], self._unclaimed):
+        for lane in (self._retries, *pinned, self._has_inputs[host], self._uncached):
             if place := self._first(lane, iter(lane), allowed):
                 return place
         # From the end, as the hosts that hold their inputs work from the start.
         return self._first(self._anywhere, reversed(self._anywhere), allowed)
 
-    def note_held(self, host: str, inputs: Iterable[str]) -> None:
+    def note_cached(self, host: str, inputs: Iterable[str]) -> None:
         for key in inputs:
-            self._holders[key].add(host)
+            self._cached_on[key].add(host)
             if (place := Place(input=key)) in self.queues:
-                self._liked[host][place] = None
-                self._unclaimed.pop(place, None)
+                self._has_inputs[host][place] = None
+                self._uncached.pop(place, None)
 
     def pinned_to(self, name: str) -> list[Place]:
         lanes = (self._retries, self._sole.get(name, ()), self._shared.get(name, ()))
@@ -123,9 +123,10 @@ class Backlog:
         if place.hosts is not None:
             return [(self._sole if len(place.hosts) == 1 else self._shared)[host] for host in place.hosts]
         if place.near:
-            return [self._anywhere, self._liked[place.near]]
-        holders = self._holders.get(place.input) if place.input else None
-        return [self._anywhere, *([self._liked[host] for host in holders] if holders else [self._unclaimed])]
+            return [self._anywhere, self._has_inputs[place.near]]
+        if hosts := self._cached_on.get(place.input):
+            return [self._anywhere, *(self._has_inputs[host] for host in hosts)]
+        return [self._anywhere, self._uncached]
 
     def _count(self, place: Place, change: int) -> None:
         self.size += change

@@ -49,6 +49,10 @@ class Runner:
     def is_serving(self) -> bool:
         return self.state is RunnerState.SERVING
 
+    @property
+    def is_local(self) -> bool:
+        return self.request is not None and self.request.profile.is_local
+
     def is_busy(self) -> bool:
         return any(share.held for share in self.shares.values())
 
@@ -63,12 +67,12 @@ class Runner:
 class Share:
     """One step on one runner."""
 
-    def __init__(self, runner: Runner, ledger: Ledger, now: float) -> None:
+    def __init__(self, runner: Runner, ledger: Ledger, upstream: frozenset[str], now: float) -> None:
         self.runner = runner
         self._ledger = ledger
         self.opened_at = now
         self.need = Resources(0)  # of one task
-        self.upstream: frozenset[str] = frozenset()  # the steps that give way to it
+        self.upstream = upstream  # the steps that give way to it
         self.capacity = 0  # tasks at once with the runner to itself; 0 until the runner's size is known
         self.was_opened = False  # by this scheduler; an earlier one may have died before it could
         self.is_ready = False  # the runner has the step's inputs, and has run `setup`

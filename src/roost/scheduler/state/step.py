@@ -41,7 +41,8 @@ class StepTasks:
         self.opened_at = context.now
         self.first_own_attempt = self.ledger.next_attempt  # earlier ones are an earlier steward's
         self.is_settled = True
-        self.backlog = Backlog(context.hosts.holders)
+        self.has_new_tasks = False  # since its deadlines were last checked
+        self.backlog = Backlog(context.hosts.cached_on)
         self.hosts = StepHosts(context.hosts, self.request)
         self.reading = Reading(context.holdings, self.places)
         self.successes = 0
@@ -124,21 +125,21 @@ class StepTasks:
         return self.capacity_on(runner) * (turns if runner.has_had_tasks else max(1, turns))
 
     def may_use(self, runner: Runner) -> bool:
-        is_allowed = runner.id in self.ledger.held or self.more_runners() > 0
-        has_room = self.capacity_on(runner) > 0 and self.most_held(runner) > 0
-        return is_allowed and has_room and runner.host not in self.hosts.banned
+        if self.policy.max_runners and runner.id not in self.ledger.held and not self.more_runners():
+            return False
+        return self.capacity_on(runner) > 0 and self.most_held(runner) > 0 and runner.host not in self.hosts.banned
 
     def share_of(self, runner: Runner) -> Share:
         if runner.id not in self.shares:
-            self.shares[runner.id] = runner.shares[self.name] = Share(runner, self.ledger, self.context.now)
-            self.shares[runner.id].upstream = self.policy.upstream
-            self.take_measure(runner)
+            share = Share(runner, self.ledger, self.policy.upstream, self.context.now)
+            self.shares[runner.id] = runner.shares[self.name] = share
+            self.note_size(runner)
         return self.shares[runner.id]
 
     def drop_share(self, runner: Runner) -> None:
         del self.shares[runner.id], runner.shares[self.name]
 
-    def take_measure(self, runner: Runner) -> None:
+    def note_size(self, runner: Runner) -> None:
         """Call it when a runner's size becomes known."""
         if capacity := self.capacity_on(runner):
             self.hosts.add_runner(runner.host, runner.allocation.memory)
@@ -175,7 +176,7 @@ class StepTasks:
         runner.has_had_tasks = True
         first, plan = self.ledger.next_attempt, self.ledger.plan_mark()
         self.record({"is": "assign", "plan": plan, "runner": runner.id, "first": first, "tasks": tasks}, reason)
-        copies = self.reading.bring(tasks, runner.id, self.context.now) if self.reading else frozenset()
+        copies = self.reading.bring(tasks, runner.id, self.context.now) if self.reading.wanted else frozenset()
         return Assign(self.name, runner.id, runner.host, first, tasks, reason, copies)
 
     def release(
@@ -240,14 +241,15 @@ class StepTasks:
 
     def _place_of_any_size(self, task: int) -> Place:
         homes, retry = self.places.homes(task), self.ledger.retries.get(task)
-        if retry is None and homes is None and self.reading and (hosts := self.reading.best_hosts(task)):
-            host = hosts[task % len(hosts)]
-            return Place(near=host, holder=self.reading.best_runner(task, host))
         if retry is None:
-            return Place(homes) if homes is not None else Place(input=self.places.large_input(task))
+            if homes is not None:
+                return Place(homes)
+            if nearest := self.reading.nearest(task):
+                return Place(near=nearest[0], holder=nearest[1])
+            return Place(input=self.places.large_input(task))
         if homes is not None:
             homes = homes.difference(*map(aliases, retry.lacking))
-        avoid = frozenset(retry.failed_on if self.hosts.another(homes, retry.failed_on) else ())
+        avoid = frozenset(retry.failed_on if self.hosts.has_another(homes, retry.failed_on) else ())
         return Place(homes, "", avoid, retry.memory, retry.alone)
 
     def reroute(self, place: Place, tasks: list[int], give_up: bool) -> None:

@@ -18,10 +18,10 @@ FileAction = actions.FetchFiles | actions.SendHome | actions.DropFiles
 class HeldMail:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._reports: dict[str, Report] = {}  # each runner's last, for its address and its folders
+        self.reports: dict[str, Report] = {}  # each runner's last, for its address and its folders
 
     def hear(self, runner: str, report: Report) -> None:
-        self._reports[runner] = report._replace(steps=(), files=(), cached=())
+        self.reports[runner] = report._replace(steps=(), files=(), cached=())
 
     def order_for(self, action: FileAction) -> orders.Order | None:
         """None if it was for the submit side, and has been done."""
@@ -41,7 +41,7 @@ class HeldMail:
         return [orders.FetchFiles(names, None)] if names else [], parts
 
     def _source(self, action: actions.FetchFiles) -> orders.Source:
-        asker, source = self._reports[action.runner], self._reports[action.source]
+        asker, source = self.reports[action.runner], self.reports[action.source]
         assert source.relay
         return orders.Source(source.relay, source.held_in if source.host == asker.host else ())
 

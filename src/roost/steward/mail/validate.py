@@ -1,5 +1,6 @@
 """The shape of a runner's report. Nothing from a host is used until it has passed here."""
 
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from roost.protocol.rows import EXTRA, STDERR, STDOUT
 Check = Callable[[Any], object]
 
 _FIELD = rf"[^\0=_][^\0=]*=(?:i{INTEGER}|f{FLOAT}|btrue|bfalse|[sjn][^\0]*)"
-_is_record = re.compile(rf"(?:{_FIELD}(?:\0{_FIELD})*)?", re.ASCII).fullmatch
+_is_record = re.compile(rf"(?:{_FIELD}(?:\0(?!\Z)|\Z))*", re.ASCII).fullmatch
 _ROW = [int, int, int, int, str, int, int]
 
 
@@ -44,11 +45,7 @@ def _list_of(check: Check) -> Check:
 
 
 def _tuple_of(*checks: Check) -> Check:
-    return lambda value: (
-        type(value) is list
-        and len(value) == len(checks)
-        and all(check(each) for check, each in zip(checks, value, strict=True))
-    )
+    return lambda value: type(value) is list and len(value) == len(checks) and all(map(operator.call, checks, value))
 
 
 def _fields(required: dict[str, Check], optional: dict[str, Check]) -> Check:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from itertools import chain
 
-from roost.common.values import values_in
+from roost.common.values import value_of, values_in
 from roost.errors import StepFailed
 from roost.humanize import task_name
 from roost.plan.plan import Plan
@@ -88,7 +88,7 @@ class Conclusion:
         """The tasks that failed, and then the pairs and groups that lack something."""
         ledger = self.ledger
         failures = table_of(ledger, ledger.failures(), details=True).rows
-        lacking = [{**values_in(loss.values), "_error": f"sit lacks {loss.what}"} for loss in self._lacking]
+        lacking = [{**values_in(loss.values), "_error": value_of(f"it lacks {loss.what}")} for loss in self._lacking]
         if ledger.failed or lacking:
             names = [*ledger.names, "_host", "_error"]
             write_csv(self.files.claim("missing.csv"), Table(names, chain(failures, lacking)))
