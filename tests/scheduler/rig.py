@@ -131,6 +131,8 @@ class Rig:
                     host: Slot(Resources(cores, 2, self.memory, 99 * GB), Resources(0))
                     for host, cores in self.hosts.items()
                 }
+                if action.profile.is_local:  # all of this machine is always free
+                    slots = {host: slot._replace(free=slot.total) for host, slot in slots.items()}
                 self.tell(
                     events.HostsListed(action.profile, PoolSnapshot({host: Machine([slots[host]]) for host in slots}))
                 )

@@ -3,7 +3,7 @@
 from roost.scheduler import events
 from roost.scheduler.actions import Dismiss, Remove, Submit
 from roost.scheduler.model import LOCAL_KIND, JobNews, JobState
-from tests.scheduler.rig import Rig
+from tests.scheduler.rig import Rig, profile
 
 
 def test_enough_jobs_are_asked_for_and_only_once():

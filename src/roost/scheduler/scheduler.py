@@ -18,6 +18,7 @@ from roost.scheduler.state.step import StepTasks
 from roost.scheduler.views import StepView, view_of
 
 _CHECK_EVERY, _PROVISION_EVERY = 0.5, 0.25
+_WAIT_FOR_NEWS = 0.04  # before tasks are assigned again, as time alone seldom changes where they go
 _GATHER_STEPS = 0.05  # steps that open together are provided for together
 
 
@@ -35,9 +36,12 @@ class Scheduler:
         self._dismissal = Dismissal(self._context, self._steps, self._fleet)
         self._provisioning = Provisioning(self._context, self._steps, self._fleet, self._dismissal)
         self._check_at = self._assign_at = self._provision_at = self._began = now
+        self._has_news = False  # since tasks were last assigned
         self._answered: set[str] = set()  # runners, to this steward's roll call
 
     def handle(self, event: events.Event) -> list[Action]:
+        if not isinstance(event, (events.TimePassed, events.DecisionDue)):
+            self._has_news = True
         match event:
             case events.TimePassed():
                 self._fleet.on_time(event.now)
@@ -262,9 +266,10 @@ class Scheduler:
                 check_deadlines(step, fleet.runners.values())
                 self._listings.ask_if_due(step)
         self._place_readers_again()
-        if now >= self._assign_at:
+        if now >= self._assign_at + (0 if self._has_news else _WAIT_FOR_NEWS):
+            self._has_news = False
             # A pass looks at every runner, so a large fleet gets it less often. Each has work in hand meanwhile.
-            self._assign_at = now + min(0.5, (len(fleet.runners) - 20) / 4000)
+            self._assign_at = now + min(0.5, max(0, len(fleet.runners) - 20) / 4000)
             Assignment(self._context, active, [runner for runner in fleet.runners.values() if runner.is_serving]).run()
             if now >= self._provision_at:
                 self._provision_at = now + _PROVISION_EVERY

@@ -111,11 +111,13 @@ class Assignment:
 
     def _top_up(self, step: StepTasks, share: Share) -> None:
         runner = share.runner
-        if not (step.backlog.size and share.held and runner.is_serving and step.may_use(runner)):
-            return
-        if runner.is_exclusive or self._context.hosts.is_draining(runner.host) or self._should_yield(step, runner):
+        if not (step.backlog.size and share.held and runner.is_serving):
             return
         count = top_up(share, self._workload(step), self._context.now, len(self._runners))
+        if count <= 0 or runner.is_exclusive or self._context.hosts.is_draining(runner.host):
+            return
+        if not step.may_use(runner) or self._should_yield(step, runner):
+            return
         count = min(count, self._nearness.room_for_makers(step, share, len(share.held)))
         if tasks := self._pick(step, runner, count, is_busy=True):
             self._assign(step, runner, tasks, "it would run out before its next report was answered")

@@ -60,7 +60,8 @@ class Runner:
         """What is left when the tasks that it holds are running. An amount may be negative."""
         free = self.allocation
         for share in self.shares.values():
-            free = free.less(share.need, min(share.unfinished, share.capacity))
+            if tasks := share.unfinished:
+                free = free.less(share.need, min(tasks, share.capacity))
         return free
 
 
