@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from roost.runner.checkpoints import CheckpointCarrier
     from roost.runner.serving.losers import LoserFilter
 
+_OWN_NEEDS = frozenset(["cpus", "gpus", "memory"])  # among a task's details
 _BACKLOG = 16  # tasks for each that can run at once
 
 
@@ -255,6 +256,8 @@ class ServedStep:
 
     def _need_of(self, attempt: int) -> Resources:
         usual, own = self._need, self.details.get(attempt, {})
+        if _OWN_NEEDS.isdisjoint(own):
+            return usual
         need = Resources(own.get("cpus", usual.cpus), own.get("gpus", usual.gpus), own.get("memory") or usual.memory)
         return need.within(self._room)
 
