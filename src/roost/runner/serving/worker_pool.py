@@ -26,7 +26,7 @@ from roost.runner.serving.sharing import share_out
 from roost.runner.serving.worker_process import WorkerProcess
 from roost.runner.spawner import Spawner
 
-_TURN = 0.05  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
+_TURN = 0.02  # seconds for which a worker starts tasks while others wait, so that tiny tasks needn't each ask
 _GPU_TURN = 60.0  # the same, for one that may have to load its model again after another has had its GPU
 _FEWEST_SPARES = 4
 
