@@ -9,7 +9,7 @@ from roost.common.folders import remove
 from roost.common.hosts import this_host
 from roost.control.launch import holding
 from roost.errors import RoostError
-from roost.files import is_locked, locked, read_json
+from roost.files import is_locked, locked
 from roost.plan.run import forget_secrets
 from roost.steward.mail.salvage import salvage
 from roost.steward.progress import Progress
@@ -20,6 +20,7 @@ from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.retirement import every_step
 from roost.store.states import read_run
+from roost.store.status_file import read_facts
 from roost.store.tables import write_partial
 from roost.view.status import presence_of
 
@@ -68,7 +69,7 @@ def _interrupt_holder(layout: Layout) -> bool:
 def _mark_interrupted(layout: Layout, run: str) -> None:
     """Leave the rows so far of the steps that were running."""
     for step in every_step(layout):
-        status = read_json(step.status) or {}
+        status = read_facts(step)
         if (status.get("run"), status.get("state")) == (run, states.RUNNING) and step.journal.exists():
             ledger = replay(step.journal)
             if step.staging.exists():  # so it has had tasks to run, and has withdrawn its whole tables

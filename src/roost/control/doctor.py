@@ -15,13 +15,13 @@ from roost.common.values import python_of
 from roost.control.cancel import cancel
 from roost.control.host_jobs import temporary_experiment
 from roost.control.submitting import submit, submit_attached
-from roost.files import read_json
 from roost.humanize import counted, duration, listed
 from roost.plan.run import Options
 from roost.spec.keys.user_config import config_path, user_defaults
 from roost.spec.snapshot import Snapshot
 from roost.store.journal import replay
 from roost.store.layout import Layout, StepLayout
+from roost.store.status_file import read_facts
 from roost.store.tables import stored_table
 from roost.view.status import presence_of, read_status
 from roost.view.summary import Status, StepStatus
@@ -155,7 +155,7 @@ def _findings(layout: Layout, done: list[dict[str, Any]]) -> Iterator[Finding]:
     yield Finding(
         "user", f"jobs run as {listed({row['user'] for row in done})}", "Scratch and caches are private to it."
     )
-    anywhere, named = (read_json(layout.step(name).status) or {} for name in ("anywhere", "named"))
+    anywhere, named = (read_facts(layout.step(name)) for name in ("anywhere", "named"))
     in_waves = "Turnstiles, roost-cp and logs --follow don't work"
     if anywhere.get("waves"):
         yield Finding("Chirp", "switched off", f"Tasks go out in waves, by file transfer. {in_waves}.", good=False)

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 
 from roost.common.hosts import aliases, this_host
 from roost.errors import RoostError, suggestion
-from roost.files import read_json
 from roost.plan.hosts import full_name
 from roost.store import states
 from roost.store.layout import Layout
 from roost.store.states import LastRun, read_run
+from roost.store.status_file import read_facts
 from roost.view.status import read_status
 
 
@@ -59,7 +59,7 @@ def _steps_needing(layout: Layout, host: str) -> Iterator[str]:
     for step in status.steps:
         inner, own = layout.find(step.name)
         if step.state == states.RUNNING and step.kind == "tasks":
-            needed = (read_json(own.status) or {}).get("needed", {})
+            needed = read_facts(own).get("needed", {})
             if needed.get(host, True):  # until its steward has seen the marker
                 yield step.name
         elif step.state == states.WAITING and step.selected:

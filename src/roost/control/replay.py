@@ -10,7 +10,6 @@ from roost.common.held import is_held
 from roost.common.hosts import this_host
 from roost.control.launch import conduct
 from roost.errors import RoostError
-from roost.files import read_json
 from roost.humanize import task_name
 from roost.plan.plan import Plan
 from roost.plan.reruns.remakes import makers_among, read_by, steps_that_made
@@ -22,6 +21,7 @@ from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
 from roost.store.states import read_run
+from roost.store.status_file import read_facts
 from roost.view.logs import TaskLog, find_step, matching_tasks, task_logs
 
 
@@ -60,7 +60,7 @@ class _Replayer:
             run.stand_ins = self._made
         with ForkServer(run.context.environment) as fork_server:
             conduct(run, None, fork_server, None)
-        if error := (read_json(self._trial.step(step.name).status) or {}).get("error"):
+        if error := read_facts(self._trial.step(step.name)).get("error"):
             raise RoostError(error)
         return next(task_logs(self._trial, step.name, None))
 

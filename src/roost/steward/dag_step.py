@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roost.errors import Interrupted, RoostError
-from roost.files import read_json
 from roost.plan.reruns.conditions import after_digest
 from roost.steward.order import Node
 from roost.steward.session import Session
 from roost.store import states
+from roost.store.layout import StepLayout
+from roost.store.status_file import read_facts
 
 _LOOK_EVERY = 0.5
 
@@ -32,7 +33,7 @@ def run_dag_step(node: Node, session: Session) -> str:
     file = Path(*run.spec.locate(step.dag or "", run.layout.results))
     if not file.is_file():
         raise RoostError(f"there is no file {file}")
-    last, reason = _last_try(progress.layout.status), "its steward was restarted"
+    last, reason = _last_try(progress.layout), "its steward was restarted"
     if last and last.session == session.id:
         now = last
     else:
@@ -61,8 +62,8 @@ def run_dag_step(node: Node, session: Session) -> str:
     return states.DONE
 
 
-def _last_try(status_file: Path) -> Try | None:
-    status = read_json(status_file) or {}
+def _last_try(layout: StepLayout) -> Try | None:
+    status = read_facts(layout)
     if "dag" in status:
         return Try(*status["dag"])
     if "digest" in status:  # format 1

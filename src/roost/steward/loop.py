@@ -1,18 +1,14 @@
 """The steward's loop: it tells the scheduler what has happened, and carries out the actions that come back."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 
 from roost.errors import Interrupted
-from roost.humanize import counted
 from roost.plan.run import Run
 from roost.protocol.orders import RollCall
 from roost.scheduler import actions, events
 from roost.scheduler.model import JobState
 from roost.scheduler.scheduler import Scheduler
-from roost.scheduler.views import StepView
 from roost.steward.background import Background
 from roost.steward.exchange import Exchange
 from roost.steward.mail.held_mail import HeldMail
@@ -21,6 +17,7 @@ from roost.steward.mail.orders import timing
 from roost.steward.policy import job_settings
 from roost.steward.pool_calls import PoolCalls
 from roost.steward.session import Session
+from roost.steward.statuses import Statuses
 from roost.steward.steps import Steps
 from roost.steward.task_step import Phase, TaskStep
 from roost.steward.turnstiles import Turnstiles
@@ -48,9 +45,10 @@ class Loop:
         self._is_undecided = False  # whether there has been an event since the last decision
         self._pools = [PoolCalls(pool, background, self._tell) for pool in (session.local, session.remote) if pool]
         self._draining: frozenset[str] = frozenset()
-        self._look_at = self._mail_at = self._status_at = background.now()
-        self.steps = Steps(run, session, background, self._tell, self._before_closing)
+        self._look_at = self._mail_at = background.now()
         self.turnstiles = Turnstiles(run.layout.turnstiles, times.lease, self._turnstiles_of, background.time_of_day)
+        self._statuses = Statuses(self._scheduler, self.turnstiles, background.now)
+        self.steps = Steps(run, session, background, self._tell, self._statuses.keep_totals)
         self._exchange = Exchange(
             mailboxes,
             session.id,
@@ -112,7 +110,7 @@ class Loop:
             self._tell(events.DecisionDue())
             self._is_undecided = False
             self._carry_out()
-            self._write_statuses()
+            self._statuses.write(self.steps.open.values())
             if self._remaking and not self._scheduler.awaits_roll_call():
                 self._remaking.look(now)
         self._session.history.write()
@@ -219,35 +217,3 @@ class Loop:
 
     def _fail(self, step: TaskStep, error: OSError) -> None:
         self.steps.fail(step.node, error)
-
-    def _before_closing(self, step: TaskStep) -> None:
-        step.progress.facts.update(self._lasting_facts(step, self._scheduler.view(step.name)))
-
-    def _lasting_facts(self, step: TaskStep, view: StepView) -> dict[str, object]:
-        uses_waves = self._scheduler.has_used_waves(step.name)
-        return {"avoided": view.avoided, "waves": uses_waves, **step.traffic.facts(self._scheduler.job_of, view.read)}
-
-    def _write_statuses(self) -> None:
-        """However many steps are open, this gets only a small share of the loop's time."""
-        began = self._background.now()
-        if began >= self._status_at:
-            for step in self.steps.open.values():
-                if step.phase is Phase.RUNNING and step.progress.is_due():
-                    self._write_status(step)
-            self._status_at = began + 20 * (self._background.now() - began)
-
-    def _write_status(self, step: TaskStep) -> None:
-        view = self._scheduler.view(step.name)
-        queues = self.turnstiles.waiting(step.name).items()
-        waits = view.waits + [
-            f"the turnstile {name} is full, with {counted(count, 'task')} waiting" for name, count in queues
-        ]
-        facts = {
-            "hosts": view.running,
-            "waits": waits,
-            "needed": view.needed,
-            "overdue_since": round(time.time() - view.overdue) if view.overdue else None,
-            **self._lasting_facts(step, view),
-        }
-        with suppress(OSError):  # the journal's writes are the ones that must report a full disk
-            step.progress.count(step.ledger, view.unfinished + step.held_back, sum(view.running.values()), **facts)

@@ -1,13 +1,13 @@
-"""A step's status file, which is all that `roost status` reads of it."""
+"""Keeping a step's status file up to date."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any
+from typing import Unpack
 
 from roost.common import failure
-from roost.files import read_json, write_json
+from roost.files import write_json
 from roost.humanize import task_name
 from roost.protocol.reports import StepReport
 from roost.store import states
@@ -15,9 +15,9 @@ from roost.store.journal import read_logs
 from roost.store.layout import StepLayout
 from roost.store.ledger import Ledger
 from roost.store.records import Result
+from roost.store.status_file import FailureExample, FailureGroup, StepFacts, read_facts
 from roost.store.tables import cause_of
 
-_LASTING = ("dag", "success")  # facts that outlast a run
 _UNENDED = (states.RUNNING, states.INTERRUPTED, states.WAITING)
 _RATE_WINDOW = 60.0
 _MOST_CAUSES, _MOST_EXAMPLES, _STDERR_LINES = 8, 3, 12
@@ -28,26 +28,30 @@ class Progress:
 
     def __init__(self, layout: StepLayout, run: str, session: str) -> None:
         self.layout = layout
-        self.facts: dict[str, Any] = {"run": run, "state": states.RUNNING, "started": time.time()}
-        earlier = read_json(layout.status) or {}
+        self.facts = StepFacts(run=run, state=states.RUNNING, started=time.time())
+        earlier = read_facts(layout)
         if earlier.get("run") == run and earlier["state"] in (states.RUNNING, states.WAITING):
             self.facts = {**earlier, "state": states.RUNNING, "error": None}
-        self.facts.update({key: earlier[key] for key in _LASTING if key in earlier}, session=session)
+        self.facts["session"] = session
+        if "dag" in earlier:  # these two outlast a run
+            self.facts["dag"] = earlier["dag"]
+        if "success" in earlier:
+            self.facts["success"] = earlier["success"]
         self._history: deque[tuple[float, int]] = deque()
         self._due = 0.0
-        self._failures_at: object = None
+        self._failures_at: tuple[int, str | None] | None = None  # how many there were, and the last
 
     @staticmethod
     def ended_as(layout: StepLayout, session: str) -> str | None:
         """The state in which an earlier steward of this session left the step, if it saw it to its end."""
-        earlier = read_json(layout.status) or {}
+        earlier = read_facts(layout)
         has_ended = earlier.get("session") == session and earlier["state"] not in _UNENDED
-        return str(earlier["state"]) if has_ended else None
+        return earlier["state"] if has_ended else None
 
     @staticmethod
     def reopen(layout: StepLayout, session: str) -> None:
         """Have a step that this session has begun wait to start again."""
-        earlier = read_json(layout.status) or {}
+        earlier = read_facts(layout)
         if earlier.get("session") == session:
             earlier.pop("rows", None)
             write_json(layout.status, {**earlier, "state": states.WAITING, "waits": [], "note": None})
@@ -59,31 +63,33 @@ class Progress:
         """Make the next count due at once."""
         self._due = time.monotonic()
 
-    def write(self, **facts: Any) -> None:
+    def write(self, **facts: Unpack[StepFacts]) -> None:
         began = time.monotonic()
         if any(self.facts.get(key) != value for key, value in facts.items()) or not self._due:
-            self.facts.update(facts, updated=time.time())
-            self.layout.create()
+            self.facts.update(facts)
+            self.facts["updated"] = time.time()
+            if not self._due:  # its first write
+                self.layout.create()
             write_json(self.layout.status, self.facts)
         self._due = began + max(0.5, 20 * (time.monotonic() - began))
 
-    def count(self, ledger: Ledger, unfinished: int, running: int = 0, **facts: Any) -> None:
+    def count(self, ledger: Ledger, unfinished: int, **facts: Unpack[StepFacts]) -> None:
         began = time.monotonic()
         total, failed = len(ledger.points), len(ledger.failed)
         mark = (failed, next(reversed(ledger.failed), None))
         if mark != self._failures_at:
             self._failures_at, facts["failures"] = mark, self._failures(ledger)
         facts["evictions"] = sum(retry.evictions for retry in ledger.retries.values())
-        rate = self._rate(total - unfinished)
-        done = total - unfinished - failed
-        self.write(
-            total=total, done=done, failed=failed, running=running, pending=unfinished - running, rate=rate, **facts
-        )
+        facts["total"], facts["done"], facts["failed"] = total, total - unfinished - failed, failed
+        facts["pending"] = unfinished - facts.setdefault("running", 0)
+        facts["rate"] = self._rate(total - unfinished)
+        self.write(**facts)
         self._due += 20 * (time.monotonic() - began)
 
-    def stop(self, ledger: Ledger, **facts: Any) -> None:
+    def stop(self, ledger: Ledger, **facts: Unpack[StepFacts]) -> None:
         """The count once no task is running."""
-        self.count(ledger, len(ledger.pending()), hosts={}, needed={}, **facts)
+        facts["hosts"], facts["needed"] = {}, {}
+        self.count(ledger, len(ledger.pending()), **facts)
 
     def _rate(self, finished: int) -> float | None:
         """Over the last minute, or the last few tasks if that is longer."""
@@ -95,8 +101,8 @@ class Progress:
         (start, before), (end, after) = self._history[0], self._history[-1]
         return (after - before) / (end - start) if after > before and end > start else None
 
-    def _failures(self, ledger: Ledger) -> list[dict[str, Any]]:
-        groups: dict[tuple[object, ...], list[str]] = {}
+    def _failures(self, ledger: Ledger) -> list[FailureGroup]:
+        groups: dict[tuple[str, str, int, str], list[str]] = {}
         for point in ledger.failed:
             error = ledger.results[point].error
             assert error
@@ -113,7 +119,7 @@ class Progress:
             for key, points in islice(sorted(groups.items(), key=lambda item: -len(item[1])), _MOST_CAUSES)
         ]
 
-    def _example(self, ledger: Ledger, point: str, result: Result) -> dict[str, Any]:
+    def _example(self, ledger: Ledger, point: str, result: Result) -> FailureExample:
         stderr = read_logs(self.layout.logs, result)[1][-2000:].decode(errors="replace").splitlines()[-_STDERR_LINES:]
         return {
             "task": task_name(point, ledger.labels),
@@ -126,7 +132,7 @@ class Progress:
 class Traffic:
     """The bytes that runners have fetched. Each tells its own total, so the next steward needs their last ones too."""
 
-    def __init__(self, earlier: Mapping[str, Any]) -> None:
+    def __init__(self, earlier: StepFacts) -> None:
         self._totals: dict[str, int] = {"from_submit": 0, "from_peers": 0, **earlier.get("traffic", {})}
         self._told: dict[str, dict[str, int]] = dict(earlier.get("traffic_by_runner", {}))
 
@@ -136,7 +142,7 @@ class Traffic:
         for key, count in self._told[runner].items():
             self._totals[key] += count - before.get(key, 0)
 
-    def facts(self, is_present: Callable[[str], object], read: Mapping[str, int] = {}) -> dict[str, Any]:
+    def facts(self, is_present: Callable[[str], object], read: Mapping[str, int] = {}) -> StepFacts:
         """`read` counts the held files that tasks have read under this steward."""
         totals = {key: self._totals.get(key, 0) + read.get(key, 0) for key in {**self._totals, **read}}
         told = {runner: counts for runner, counts in self._told.items() if is_present(runner)}

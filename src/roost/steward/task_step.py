@@ -178,7 +178,7 @@ class TaskStep:
             self._leaders = Leaders(step.best, self.journal, Outputs(self.layout))
         self._conclusion = Conclusion(run, self.plan, self.journal, self._session.stop)
         self.progress.facts["reused"] = sum(result.attempt < ledger.first_attempt for _, result in ledger.successes())
-        self.progress.facts.update(rows=states.SOME_ROWS, awaits=[])
+        self.progress.facts.update({"rows": states.SOME_ROWS, "awaits": []})
         if self.is_streaming and ledger.revision != revision:
             self._conclusion.withdraw()
         if self.is_streaming:

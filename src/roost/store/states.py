@@ -1,11 +1,12 @@
 """The last run, the states of its steps, and what one step's state means for those after it."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from roost.errors import RoostError
 from roost.files import read_json
 from roost.store.layout import RUN_FORMAT, Layout
+from roost.store.status_file import StepFacts, read_facts
 
 if TYPE_CHECKING:
     from roost.spec.model import Step
@@ -69,9 +70,9 @@ def overall(states: Collection[str]) -> str:
     return {SKIPPED: DONE, POSTPONED: TRIAL}.get(worst, worst)
 
 
-def last_status(layout: Layout, name: str) -> dict[str, Any]:
+def last_status(layout: Layout, name: str) -> StepFacts:
     """What a step's last steward wrote, or for a nested experiment what its steps' stewards did."""
-    own = read_json(layout.step(name).status) or {"run": None, "state": WAITING}
+    own = read_facts(layout.step(name)) or StepFacts(run=None, state=WAITING)
     inner = read_run(layout.nested(name))
     if not inner or (own["run"] and own["started"] > inner["started"]):
         return own

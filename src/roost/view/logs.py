@@ -12,6 +12,7 @@ from roost.store.journal import Reader, read_logs, replay
 from roost.store.layout import Layout, StepLayout
 from roost.store.ledger import Ledger
 from roost.store.states import read_run
+from roost.store.status_file import read_facts
 from roost.store.tables import cause_of
 from roost.view.status import presence_of
 
@@ -71,7 +72,7 @@ def _log_of(step: StepLayout, ledger: Ledger, task: int) -> TaskLog:
 
 def task_logs(layout: Layout, name: str, wanted: Mapping[str, str] | None) -> Iterator[TaskLog]:
     """Without `wanted`: the failed tasks, or the only task. A `dag` step counts as one task."""
-    status = read_json(layout.find(name)[1].status) or {}
+    status = read_facts(layout.find(name)[1])
     if "dag" in status and not layout.find(name)[1].is_current():
         cause, _, details = (status.get("error") or "").partition("\n")
         return iter([TaskLog("", status["state"], cause=cause, stderr=details.encode())])
@@ -90,7 +91,7 @@ def follow(layout: Layout, name: str, wanted: Mapping[str, str]) -> Iterator[Tas
     reader, task, last, checked_at = Reader(step.journal), None, None, 0.0
     while True:
         ledger, run = reader.catch_up(), read_run(layout).get("id", "")
-        is_current = (read_json(step.status) or {}).get("run") == run and ledger.session.startswith(run)
+        is_current = read_facts(step).get("run") == run and ledger.session.startswith(run)
         if task is None and is_current and ledger.points:
             tasks, held = matching_tasks(ledger, wanted), ledger.held_tasks()
             task = min(tasks, key=lambda each: (each not in held, ledger.result(each) is not None))

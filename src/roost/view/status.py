@@ -9,6 +9,7 @@ from roost.files import is_locked, read_json
 from roost.store import states
 from roost.store.layout import Layout
 from roost.store.states import LastRun, Outline, read_run
+from roost.store.status_file import StepFacts, read_facts
 from roost.view.summary import NOT_STARTED, Status, StepStatus
 
 
@@ -86,7 +87,7 @@ def _steps(layout: Layout, run: LastRun, presence: Presence, prefix: str) -> Ite
     known: dict[str, str] = {}
     for outline in run["steps"]:
         name = outline["name"]
-        facts = read_json(layout.step(name).status) or {}
+        facts = read_facts(layout.step(name))
         inner = read_run(layout.nested(name)) if outline["kind"] == "experiment" else None
         if outline["selected"]:
             facts = facts if facts.get("run") == run["id"] else {}
@@ -105,8 +106,9 @@ def _steps(layout: Layout, run: LastRun, presence: Presence, prefix: str) -> Ite
             yield child._replace(state=step.state, waits=[]) if held_up and child.selected else child
 
 
-def _described(outline: Outline, facts: dict[str, Any], children: list[StepStatus], presence: Presence) -> StepStatus:
-    known = {**outline, "state": states.WAITING, "hosts": {}, **facts}  # an outline's hosts are another matter
+def _described(outline: Outline, facts: StepFacts, children: list[StepStatus], presence: Presence) -> StepStatus:
+    # An outline's hosts are another matter.
+    known: dict[str, Any] = {**outline, "state": states.WAITING, "hosts": {}, **facts}
     step = StepStatus(**{key: value for key, value in known.items() if key in StepStatus._fields})
     if children:
         found = {child.state for child in children if child.selected}
@@ -118,7 +120,8 @@ def _described(outline: Outline, facts: dict[str, Any], children: list[StepStatu
     if step.state != states.RUNNING:
         return step._replace(rate=None, seconds=facts["updated"] - facts["started"] if facts else None)
     left = (step.pending + step.running) / step.rate if step.rate else None
-    overdue = time.time() - facts["overdue_since"] if step.running and facts.get("overdue_since") else None
+    overdue_since = facts.get("overdue_since")
+    overdue = time.time() - overdue_since if step.running and overdue_since else None
     if overdue:  # such a task is as likely as not to take as long again
         left = max(left or 0, overdue)
     if parents := facts.get("awaits"):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from roost.humanize import counted, duration, listed, size
 from roost.store import states
+from roost.store.status_file import FailureGroup
 
 _COLOURS = {states.FAILED: 31, states.INTERRUPTED: 33, states.BLOCKED: 33, states.RUNNING: 36, states.DONE: 32}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -32,7 +33,7 @@ class StepStatus(NamedTuple):
     seconds_left: float | None = None
     seconds_overdue: float | None = None  # for which a task has run, if that is far longer than the finished ones took
     waits: list[str] = []  # noqa: RUF012 (never changed)
-    failures: list[dict[str, Any]] = []  # noqa: RUF012
+    failures: list[FailureGroup] = []  # noqa: RUF012
     error: str | None = None
     bad_file: bool = False
     note: str | None = None

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from roost.files import read_json
 from roost.plan.run import Run
 from roost.spec.model import Step
 from roost.store.journal import replay
 from roost.store.layout import Layout
 from roost.store.ledger import Ledger
 from roost.store.signatures import digest_of
+from roost.store.status_file import read_facts
 
 ON, AFTER = "on=", "after "
 
@@ -51,7 +51,7 @@ def _marks(layout: Layout, name: str) -> Iterator[str]:
     if step.journal.exists():
         found = step.journal.stat()
         yield _journal_mark(step.journal, (found.st_ino, found.st_size, found.st_mtime_ns))
-    yield (read_json(step.status) or {}).get("success", "")
+    yield read_facts(step).get("success", "")
     if inner.steps.is_dir():
         for inner_name in sorted(os.listdir(inner.steps)):
             yield from _marks(inner, inner_name)
