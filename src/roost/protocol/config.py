@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Optional, TypedDict, Union
 # How messages travel: through a folder that both ends see, through Chirp, or with the job's own files.
 LOCAL, CHIRP, WAVE = "local", "chirp", "wave"
 NO_CHIRP = "Chirp is not available"
+COPY_TURNSTILE = "roost-cp"  # which every run has
 
 Manifest = Sequence[Sequence[Any]]  # entries as they travel; `entries_from` reads them
 

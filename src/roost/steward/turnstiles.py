@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from roost.errors import suggestion
 from roost.files import read_json, write_json
+from roost.protocol.config import COPY_TURNSTILE
 from roost.protocol.orders import Grants
 from roost.protocol.reports import Report
-from roost.runner.ipc.tickets import COPY_TURNSTILE
 
 _COPIES_AT_ONCE = 4
 _MARGIN = 1.3  # a holder stops at the end of its lease; its place is kept a little longer

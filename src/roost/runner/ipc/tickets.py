@@ -8,7 +8,6 @@ import time
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-COPY_TURNSTILE = "roost-cp"
 FOLDER_VARIABLE = "ROOST_TICKETS"  # the tickets' folder, a slash, and the slot's number
 HELD_VARIABLE = "ROOST_TURNSTILE"  # the one that the stage holds, which it may therefore pass again
 

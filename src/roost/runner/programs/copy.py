@@ -10,7 +10,8 @@ import time
 from contextlib import nullcontext
 
 from roost.common.folders import remove
-from roost.runner.ipc.tickets import COPY_TURNSTILE, FOLDER_VARIABLE, HELD_VARIABLE, Refused, copied_mark, turnstile
+from roost.protocol.config import COPY_TURNSTILE
+from roost.runner.ipc.tickets import FOLDER_VARIABLE, HELD_VARIABLE, Refused, copied_mark, turnstile
 
 _PAUSES = (0.5, 2, 8)
 
