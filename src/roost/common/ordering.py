@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 
-_NUMBER = re.compile(
-    r"""(
-        (?<==) -?[0-9]+ (?:\.[0-9]+)? (?:e[-+]?[0-9]+)? (?=[,/]|\Z)  # a value in a task's folder name: x=-1e-05
-      | (?<![0-9]\.) [0-9]+\.[0-9]+ (?!\.?[0-9])                     # a decimal, but no part of 1.2.10
-      | [0-9]+
-    )""",
-    re.VERBOSE,
-)
+_NUMBER = r"""(?x)(
+    (?<==) -?[0-9]+ (?:\.[0-9]+)? (?:e[-+]?[0-9]+)? (?=[,/]|\Z)  # a value in a task's folder name: x=-1e-05
+  | (?<![0-9]\.) [0-9]+\.[0-9]+ (?!\.?[0-9])                     # a decimal, but no part of 1.2.10
+  | [0-9]+
+)"""
 
 
 def natural_key(name: str) -> tuple[list[str | float], str]:
     """Sorts part2 before part10, and t0.25 before t0.5."""
-    parts = _NUMBER.split(name)
+    parts = re.split(_NUMBER, name)
     key: list[str | float] = []
     for text, number in zip(parts[::2], parts[1::2]):
         # The added digit keeps a number's usual place among letters and punctuation.

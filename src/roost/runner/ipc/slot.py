@@ -11,7 +11,6 @@ from roost.common import failure
 from roost.runner.host import processes
 
 TOKEN = struct.Struct("<QQQ")  # attempt, and the offset and length of its task in the spool
-FRAME = struct.Struct("<I")  # the length of a result on a worker's pipe
 MOST_SERVERS = 8  # fork servers that a worker keeps
 
 _CLOCK_AT = 24  # a double
@@ -76,11 +75,9 @@ class Slot:
         """In a container, the worker is a descendant of the process that the supervisor started."""
         _WORKER.pack_into(self._memory, _WORKER_AT, pid)
 
-    def worker(self) -> int:
-        return int(_WORKER.unpack_from(self._memory, _WORKER_AT)[0])
-
-    def task_processes(self, worker: int) -> list[int]:
+    def task_processes(self) -> list[int]:
         """Those whose memory is the task's: not the fork servers, nor the worker unless a call runs inside it."""
+        (worker,) = _WORKER.unpack_from(self._memory, _WORKER_AT)
         others = set(_SERVERS.unpack_from(self._memory, _SERVERS_AT))
         if not self.calling():
             others.add(worker)

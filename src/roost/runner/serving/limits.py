@@ -93,6 +93,6 @@ class Limits:
 
 def _size_of(worker: WorkerProcess, harmless: int) -> int:
     """Its task's memory. Only above `harmless` is it worth the time to count shared pages once."""
-    family = worker.slot.task_processes(worker.slot.worker())
+    family = worker.slot.task_processes()
     size = processes.resident(family)
     return processes.proportional(family) if size > harmless else size

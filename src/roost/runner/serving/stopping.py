@@ -20,7 +20,7 @@ class StoppingTasks:
         for worker, step in self._step_of.items():
             worker.slot.tell_to_stop()
             if worker.slot.calling():  # the task is running inside the worker
-                processes.kill(worker.slot.task_processes(worker.child.pid), signal.SIGTERM)
+                processes.kill(worker.slot.task_processes(), signal.SIGTERM)
             if step.checkpoints:
                 step.checkpoints.is_leaving = True
 

@@ -18,7 +18,8 @@ from roost.protocol.rows import Result
 from roost.runner.host import processes
 from roost.runner.host.allocation import Allocation
 from roost.runner.host.workspace import Workspaces
-from roost.runner.ipc.commands import BecomeWorker, Contention, JoinStep, LeaveStep, TakeTurn
+from roost.runner.ipc.commands import BecomeWorker, JoinStep, LeaveStep, TakeTurn
+from roost.runner.ipc.contention import Contention
 from roost.runner.ipc.slot import Slot
 from roost.runner.serving.environment import StepFault, kind_without_calls
 from roost.runner.serving.served_step import ServedStep

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 
 from roost.common.resources import Resources
 from roost.protocol.rows import ATTEMPT, Result
-from roost.runner.ipc.commands import JoinStep, TakeTurn
-from roost.runner.ipc.slot import FRAME, Slot
+from roost.runner.ipc.commands import FRAME, JoinStep, TakeTurn
+from roost.runner.ipc.slot import Slot
 from roost.runner.spawner import Child
 
 _PIPE = 1 << 16  # bytes that one holds

@@ -76,9 +76,9 @@ class Checkpointer:
 
     def save_while_paused(self, task: Task) -> None:
         """Unless one of the files is open for writing."""
-        if self.being_written(task, self._slot.task_processes(os.getpid())):
+        if self.being_written(task, self._slot.task_processes()):
             return
-        with processes.paused(lambda: self._slot.task_processes(os.getpid())) as pids:
+        with processes.paused(self._slot.task_processes) as pids:
             if pids is not None and not self.being_written(task, pids):
                 self.save(task)
 

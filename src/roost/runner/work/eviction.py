@@ -35,8 +35,8 @@ class Eviction:
         if self._is_told:
             return
         self._first_try = self._first_try or time.monotonic()
-        with processes.paused(lambda: self._slot.task_processes(os.getpid())) as found:
-            pids = found or self._slot.task_processes(os.getpid())
+        with processes.paused(self._slot.task_processes) as found:
+            pids = found or self._slot.task_processes()
             if self._checkpointer:
                 surviving = [pid for pid in pids if processes.survives(pid, signal.SIGTERM)]
                 being_written = self._checkpointer.being_written

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from roost.runner.host import processes
-from roost.runner.ipc.commands import Contention, JoinStep, TakeTurn, read_command, write_frame
+from roost.runner.ipc.commands import JoinStep, TakeTurn, read_command, write_frame
+from roost.runner.ipc.contention import Contention
 from roost.runner.ipc.slot import Slot
 from roost.runner.work.children import Children
 from roost.runner.work.executor import Toolkit

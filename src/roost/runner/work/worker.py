@@ -53,7 +53,7 @@ class Worker:
         self.paths_vary = any("$" in path for path in (*config["outputs"], *config["intermediates"]))
         self.emptied = config["emptied"]
         self.copied_mark = os.fsencode(copied_mark(self.executor.environment))
-        self.renewals = -1  # so that the first task enters the folder, even one that is already there
+        self.renewals: int | None = None  # of the scratch folder, when this worker last entered it
         self.inputs: Sequence[Entry] = []
 
     def take_task(self) -> bool:
@@ -108,7 +108,7 @@ class Worker:
             self.inputs = inputs
             self.scratch.prepare(inputs)
         self.scratch.ready = False
-        if self.renewals < 0:  # a task that ended with its worker has cleared nothing up
+        if self.renewals is None:  # a task that ended with its worker has cleared nothing up
             remove_litter(self.emptied, self.config["not_litter"])
         self.temporary.prepare()
         if self.renewals != self.scratch.renewals:
