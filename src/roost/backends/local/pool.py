@@ -76,6 +76,8 @@ class LocalPool:
                     self._fork_server().start_runner(arguments, errors.fileno(), self._lock), sandbox
                 )
         except OSError as error:
+            with suppress(OSError):
+                os.rmdir(sandbox)
             self._news.append(
                 JobNews(job, JobState.GONE, this_host(), f"a runner can't be started: {error}", fault=True)
             )
