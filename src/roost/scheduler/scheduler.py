@@ -225,11 +225,13 @@ class Scheduler:
     def _on_step_report(self, step: StepTasks, runner: Runner, part: StepReport, skew: float) -> None:
         share, now = step.share_of(runner), self._context.now
         if part.ready and not (share.is_ready or part.fault):
-            step.fruitless.bad_hosts.clear()
+            step.fruitless.failed_hosts.clear()
         share.is_ready = part.ready
         share.running = {attempt: now - age for attempt, age in part.running}
         for attempt, _ in part.saved:
-            share.saved_at[attempt], step.has_checkpoints, step.fruitless.count = now, True, 0
+            share.saved_at[attempt] = now
+            step.has_checkpoints = True
+            step.fruitless.count = 0
         if made := [each for each in part.made if each[0] in share.held]:
             step.record({"is": "made", "runner": runner.id, "attempts": made}, "their outputs are being sent")
         if part.rows:
@@ -239,7 +241,7 @@ class Scheduler:
             step.release(share, part.returned, "moved", reason)
         if part.fault:
             step.ban(runner.host, part.fault)
-            step.fruitless.add_bad_host(runner.host, part.fault, now)
+            step.fruitless.add_failed_host(runner.host, part.fault, now)
             requeue_lost(step, share, Loss(part.fault))
             step.drop_share(runner)
 

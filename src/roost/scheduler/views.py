@@ -116,8 +116,8 @@ def _waits_for_jobs(step: StepTasks, fleet: Fleet) -> Iterator[str]:
         yield f"HTCondor is starting its jobs on {listed(set(starting))}"
     if step.refusals.cause and step.backlog.size:
         yield f"the pool isn't taking {'more' if own else 'its'} jobs: {step.refusals.cause}"
-    if step.fruitless.bad_hosts and not step.fruitless.count:
-        hosts_tried = counted(len(step.fruitless.bad_hosts), "host")
+    if step.fruitless.failed_hosts and not step.fruitless.count:
+        hosts_tried = counted(len(step.fruitless.failed_hosts), "host")
         yield f"{hosts_tried} couldn't start a task; the last: {step.fruitless.last_cause}"
     if step.fruitless.count:
         yield f"jobs have ended early {counted(step.fruitless.count, 'time')}; the last: {step.fruitless.last_cause}"

@@ -8,6 +8,7 @@ from roost.common.held import is_early, is_held, is_worth_holding
 from roost.common.manifest import SMALL_FILE, Entry, bytes_in
 from roost.common.resources import Resources
 from roost.errors import StepFailed
+from roost.files import read_json, write_json
 from roost.plan.per_task import Needs
 from roost.plan.plan import Plan
 from roost.plan.run import Run
@@ -17,6 +18,7 @@ from roost.scheduler.model import LOCAL_KIND, InputDisk, JobRequest, Policy, Pro
 from roost.spec.model import Step
 from roost.steward.pool import BRIEFLY, JobSettings, Pool, Refused
 from roost.store.intermediates import names_in
+from roost.store.ledger import Ledger
 from roost.store.signatures import digest_of
 
 _WORTH_FOLLOWING = 256 << 10  # tasks go to the hosts that hold an input of this size
@@ -50,6 +52,14 @@ def profile_of(run: Run, step: Step) -> Profile:
 def host_folders(run: Run, step: Step) -> dict[str, str | None]:
     settings = {"scratch_dir": step.scratch_dir, "cache_dir": step.cache_dir}
     return {key: text and (text if text[0] in "/~$" else str(run.spec.folder / text)) for key, text in settings.items()}
+
+
+def record_host_folders(run: Run, step: Step, on_pool: bool) -> None:
+    """For `roost clean`, whatever the file says by then."""
+    if folders := [[on_pool, key, folder] for key, folder in host_folders(run, step).items() if folder]:
+        path = run.layout.step(step.name).host_folders
+        known = read_json(path) or []
+        write_json(path, known + [each for each in folders if each not in known])
 
 
 class InputSizes:
@@ -169,7 +179,14 @@ def _largest_blob(entries: list[Entry]) -> str:
     return largest.pieces[0].blob[:12] if largest and largest.pieces and largest.size > _WORTH_FOLLOWING else ""
 
 
-def host_names(pool: Pool, run: Run, step: Step) -> list[str]:
+def hosts_of_run(pool: Pool, run: Run, step: Step, ledger: Ledger) -> list[str]:
+    """The pool is asked once for each run, so that a steward that is started again plans the same tasks."""
+    if ledger.notes.get("hosts", [""])[0] != run.id:
+        ledger.notes["hosts"] = [run.id, _host_names(pool, run, step)]
+    return list(ledger.notes["hosts"][1])
+
+
+def _host_names(pool: Pool, run: Run, step: Step) -> list[str]:
     """`each_host` can't do without them. Other steps only spell out short names with them."""
     profile, settings = profile_of(run, step), job_settings(run, step)
     if not step.each_host:

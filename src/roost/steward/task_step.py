@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from roost.common.folders import remove
 from roost.errors import Interrupted
-from roost.files import read_json, write_json
 from roost.plan.plan import Plan
 from roost.plan.reruns.adoption import adopt, adopt_batch, displacement, remark
 from roost.plan.reruns.judge import NEW, RERUN
@@ -19,18 +18,18 @@ from roost.scheduler.actions import Assign
 from roost.scheduler.events import StepOpened
 from roost.steward.history import Reasons
 from roost.steward.mail.intake import Intake
-from roost.steward.mail.orders import bunch_of, step_config, with_checkpoints
+from roost.steward.mail.orders import bunch_of, step_config
 from roost.steward.order import Node
 from roost.steward.phases.conclusion import Conclusion
 from roost.steward.phases.provenance import note_maker
 from roost.steward.policy import (
     InputSizes,
     PlanPlaces,
-    host_folders,
-    host_names,
+    hosts_of_run,
     outputs_to_read_in_place,
     policy_of,
     profile_of,
+    record_host_folders,
 )
 from roost.steward.progress import Traffic
 from roost.steward.session import Session
@@ -38,7 +37,6 @@ from roost.steward.streams import Outlet
 from roost.store import states
 from roost.store.checkpoints import Checkpoints
 from roost.store.journal import Journal
-from roost.store.ledger import Ledger
 from roost.store.outputs import Outputs
 from roost.store.records import Record
 from roost.store.remakes import read_remakes
@@ -157,7 +155,7 @@ class TaskStep:
         is_first_steward = ledger.session != self._session.id
         ready = run.ready_plans.pop(step.name, None)
         earlier = ledger.points if run.options.limit is None else ()  # --limit takes the first in the sweep
-        hosts = partial(_hosts, self.node, ledger, self._session)
+        hosts = partial(hosts_of_run, self._session.pool_for(profile_of(run, step)), run, step, ledger)
         self.plan: Plan = ready or Plan(run, step, hosts, delivery=self.delivery, earlier=earlier)
         self.is_streaming, self.delivery = not self.delivery.is_last, Delivery()
         self.layout.results.mkdir(exist_ok=True)
@@ -241,10 +239,7 @@ class TaskStep:
         self.layout.follow.mkdir(exist_ok=True)
         if step.checkpoint:
             self.layout.checkpoints.mkdir(exist_ok=True)  # which tells `cancel` to be patient
-        on_pool = not self.policy.profile.is_local
-        if folders := [[on_pool, key, folder] for key, folder in host_folders(run, step).items() if folder]:
-            known = read_json(self.layout.host_folders) or []  # for `roost clean`, whatever the file says by then
-            write_json(self.layout.host_folders, known + [each for each in folders if each not in known])
+        record_host_folders(run, step, on_pool=not self.policy.profile.is_local)
 
     def _close(self) -> None:
         self.phase = Phase.ENDED
@@ -279,11 +274,9 @@ class TaskStep:
         return StepOpened(self.name, self.ledger, self.policy, PlanPlaces(self.plan, self.name))
 
     def bunch(self, assign: Assign) -> Bunch:
-        if self._leaders:
-            bunch = bunch_of(assign, self.plan, self.ledger, self._leaders.bar(), self._leaders.recalled)
-        else:
-            bunch = bunch_of(assign, self.plan, self.ledger, None, ())
-        return with_checkpoints(bunch, assign.tasks, self._checkpoints()) if self.node.step.checkpoint else bunch
+        bar, winners = (self._leaders.bar(), self._leaders.recalled) if self._leaders else (None, ())
+        checkpoints = self._checkpoints() if self.node.step.checkpoint else None
+        return bunch_of(assign, self.plan, self.ledger, bar, winners, checkpoints)
 
     def _checkpoints(self) -> Checkpoints:
         return Checkpoints(self.layout, self.ledger.points, self.ledger.signatures)
@@ -297,11 +290,3 @@ class TaskStep:
             self._leaders.drop_losers()
         if self.outlet:
             self.outlet.add_results()
-
-
-def _hosts(node: Node, ledger: Ledger, session: Session) -> Collection[str]:
-    """Not a method: its plan would then refer to its step, and that cycle would keep an ended step in memory."""
-    run, step, notes = node.run, node.step, ledger.notes
-    if notes.get("hosts", [""])[0] != run.id:  # a steward that is started again finds the same
-        notes["hosts"] = [run.id, host_names(session.pool_for(profile_of(run, step)), run, step)]
-    return list(notes["hosts"][1])

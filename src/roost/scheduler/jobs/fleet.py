@@ -119,7 +119,7 @@ class Fleet:
         shares = runner.shares.values()
         if report.fault:
             self._ban(runner.request, runner.host, report.fault)
-            self._count_bad_host(runner.request, runner, runner.host, report.fault)
+            self._count_failed_host(runner.request, runner, runner.host, report.fault)
         elif runner.state is RunnerState.WAVE and not any(each.finished or each.running for each in shares):
             self.count_fruitless(None, runner, f"on {runner.host}, {report.left}")
         # A site may stop a job gently for using too much memory, which only the job's own news will tell.
@@ -203,7 +203,7 @@ class Fleet:
             self._ban(job.request, news.host, cause)
         died = bool(runner and runner.state is not RunnerState.STOPPED)
         if news.host and failed_to_start and not died:
-            self._count_bad_host(job.request, runner, news.host, cause)
+            self._count_failed_host(job.request, runner, news.host, cause)
         elif failed_to_start or (died and not is_explained):
             self.count_fruitless(job.request, runner, f"on {news.host}, {cause}" if news.host else cause)
         if runner:
@@ -284,11 +284,11 @@ class Fleet:
         for step in self._steps_of(request, runner):
             step.fruitless.add(cause, self._context.now)
 
-    def _count_bad_host(self, request: JobRequest | None, runner: Runner | None, host: str, cause: str) -> None:
+    def _count_failed_host(self, request: JobRequest | None, runner: Runner | None, host: str, cause: str) -> None:
         if request and host in request.avoid:  # the site overrules requirements, so avoiding the host won't help
             return self.count_fruitless(request, runner, f"on {host}, {cause}")
         for step in self._steps_of(request, runner):
-            step.fruitless.add_bad_host(host, cause, self._context.now)
+            step.fruitless.add_failed_host(host, cause, self._context.now)
 
     def _note(self, what: str, reason: str, runner: Runner) -> None:
         self._context.actions.append(Note(what, reason, host=runner.host, job=runner.job))

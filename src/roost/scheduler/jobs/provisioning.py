@@ -107,6 +107,7 @@ class Provisioning:
         return taken
 
     def _want(self, step: StepTasks, demand: Demand, tasks: int, taken: dict[str, list[int]]) -> Want | None:
+        """None if no host could start a job for the demand."""
         hosts = step.hosts
         rooms: dict[str, HostRoom]
         if (named := demand.host) is None:

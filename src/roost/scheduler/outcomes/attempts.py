@@ -59,7 +59,7 @@ def on_rows(step: StepTasks, share: Share, rows: Sequence[Any], skew: float) -> 
             step.reading.end([held[row[ATTEMPT]] for row in final], runner.id)
         step.record({"is": "results", "runner": runner.id, "host": runner.host, "skew": skew, "rows": final}, "ended")
         step.fruitless.count = 0
-        step.fruitless.bad_hosts.clear()
+        step.fruitless.failed_hosts.clear()
     if succeeded:
         step.longest_task = max(step.longest_task, max([row[MICROS] for row in final]) / 1e6)
         step.hosts.strikes.pop(runner.host, None)

@@ -62,7 +62,7 @@ class Assignment:
             self._tell_of_hurry(step)
 
     def _fill_from_afar(self, runners: list[Runner]) -> None:
-        """Each runner has had first call on the tasks whose files it holds."""
+        """With tasks whose files are elsewhere, once each runner has taken what it can of those whose files it has."""
         runners = [each for each in runners if each.free().cpus > 1 or not self._nearness.expects_readers(each)]
         for scope in (Scope.HOST, Scope.POOL):
             self._nearness.scope = scope
@@ -72,6 +72,7 @@ class Assignment:
         self._nearness.scope = Scope.RUNNER
 
     def _fill(self, runner: Runner, free: Resources) -> None:
+        """Give it tasks for its free cores."""
         if not runner.is_busy():
             runner.is_exclusive = False
         steps = [step for step in self._waiting if step.backlog.size and step.may_use(runner)]
@@ -110,6 +111,7 @@ class Assignment:
         return min(step.capacity_on(runner) - holding, tasks_fitting(need, free), room)
 
     def _top_up(self, step: StepTasks, share: Share) -> None:
+        """Give a runner tasks to keep in hand."""
         runner = share.runner
         if not (step.backlog.size and share.held and runner.is_serving):
             return
@@ -164,6 +166,7 @@ class Assignment:
         return False
 
     def _pick(self, step: StepTasks, runner: Runner, count: int, is_busy: bool) -> list[int]:
+        """Take up to so many tasks from the backlog."""
         count = min(count, step.most_held(runner) - len(step.ledger.held.get(runner.id, ())))
         tasks: list[int] = []
         while len(tasks) < count:

@@ -10,6 +10,8 @@ from roost.scheduler.model import NOWHERE
 
 
 class Place(NamedTuple):
+    """Where some tasks may run, and had best run."""
+
     hosts: frozenset[str] | None = None  # None: anywhere
     input: str = ""  # a large input that some hosts may hold already
     avoid: frozenset[str] = NOWHERE
@@ -26,7 +28,7 @@ class Place(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """What sets one job for a step apart from the others."""
+    """What some of a step's waiting tasks need of a job, beyond what all its tasks do."""
 
     host: str | None = None
     avoid: frozenset[str] = NOWHERE

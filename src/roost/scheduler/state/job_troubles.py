@@ -3,7 +3,7 @@
 from roost.scheduler.events import JobsSubmitted
 from roost.scheduler.model import NO_LIMIT
 
-_MOST_FRUITLESS, _MOST_BAD_HOSTS = 10, 100
+_MOST_FRUITLESS, _MOST_FAILED_HOSTS = 10, 100
 _SAME_TROUBLE = 3.0  # jobs that go within this many seconds, as when a network fails, count once
 _LONGEST_PAUSE = 30.0
 _FINAL_TRIES = 3
@@ -15,7 +15,7 @@ class FruitlessJobs:
     def __init__(self) -> None:
         self.count = 0
         self.last_cause = ""
-        self.bad_hosts: set[str] = set()  # met since a runner was last ready for the step's tasks
+        self.failed_hosts: set[str] = set()  # that couldn't start a task, since one last could
         self.retry_at = 0.0  # when more jobs may be asked for
         self._counted_at = -_SAME_TROUBLE
 
@@ -24,14 +24,14 @@ class FruitlessJobs:
             self.count, self._counted_at = self.count + 1, now
         self.last_cause, self.retry_at = cause, now + 0.25
 
-    def add_bad_host(self, host: str, cause: str, now: float) -> None:
+    def add_failed_host(self, host: str, cause: str, now: float) -> None:
         """Such a host is soon avoided, so the next job has a better chance."""
-        self.bad_hosts.add(host)
+        self.failed_hosts.add(host)
         self.last_cause, self.retry_at = f"on {host}, {cause}", now + 0.25
 
     def reason_to_give_up(self) -> str | None:
-        if len(self.bad_hosts) >= _MOST_BAD_HOSTS:
-            return f"{len(self.bad_hosts)} hosts in a row couldn't start a task. The last: {self.last_cause}"
+        if len(self.failed_hosts) >= _MOST_FAILED_HOSTS:
+            return f"{len(self.failed_hosts)} hosts in a row couldn't start a task. The last: {self.last_cause}"
         if self.count < _MOST_FRUITLESS:
             return None
         return f"{self.count} times in a row, jobs ended before any task did. The last: {self.last_cause}"
@@ -57,7 +57,7 @@ class Refusals:
         elif event.refusal:
             self.cause, self._most_jobs = event.refusal, max(1, event.submit.jobs // 2)
             if event.submit.jobs == 1 and now >= self._retry_at:  # waves are refused many at a time, and count once
-                self._pause = min(2 * self._pause or 1.0, _LONGEST_PAUSE)
+                self._pause = min(max(1.0, 2 * self._pause), _LONGEST_PAUSE)
                 self._retry_at = now + self._pause
                 if event.is_final:
                     self._final_ones += 1

@@ -81,11 +81,12 @@ class StepTasks:
     # Runners
 
     def capacity_on(self, runner: Runner) -> int:
+        """How many of its tasks the runner could run at once. 0 until the runner's size is known."""
         if runner.request is None or not runner.allocation.cpus:
             return 0
-        request = (
-            self.request_for(self.profile_like(runner.request.profile).need) if self.policy.chosen else self.request
-        )
+        request = self.request
+        if self.policy.chosen:
+            request = self.request_for(self.profile_like(runner.request.profile).need)
         key = (runner.allocation, runner.request, request)
         if key not in self._capacities:
             self._capacities[key] = runner_slots(*key)
@@ -214,6 +215,7 @@ class StepTasks:
         self.context.actions.append(Note("given up", record["error"]["message"], self.name, tasks=record["tasks"]))
 
     def queue(self, tasks: list[int], first: bool) -> None:
+        """Have tasks wait for a runner. With `first`, ahead of those that wait already."""
         if self.places.uniform and not (self.ledger.retries or self.policy.chosen):
             if tasks:
                 self.backlog.add(_ANYWHERE, tasks, first)

@@ -112,10 +112,17 @@ def _stage_config(stage: Stage) -> StageConfig:
     return cast(StageConfig, {name: fields[name] for name in StageConfig.__annotations__})
 
 
-def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winners: Container[int]) -> Bunch:
+def bunch_of(
+    assign: Assign,
+    plan: Plan,
+    ledger: Ledger,
+    bar: Rank | None,
+    winners: Container[int],
+    checkpoints: Checkpoints | None,
+) -> Bunch:
     """`winners` run again for their outputs."""
     bunch = Bunch(assign.step, assign.first, [plan.points[task] for task in assign.tasks], bar=bar)
-    tasks_differ = plan.input_set_of or plan.held_inputs or plan.files or plan.needs or ledger.retries
+    tasks_differ = plan.input_set_of or plan.held_inputs or plan.files or plan.needs or ledger.retries or checkpoints
     if not (tasks_differ or (plan.step.best and plan.step.outputs)):
         return bunch
     sets: dict[int, tuple[int, int]] = {}  # by the plan's numbers: the bunch's, and a task that has the set
@@ -144,20 +151,13 @@ def bunch_of(assign: Assign, plan: Plan, ledger: Ledger, bar: Rank | None, winne
             for file in plan.files[task]:
                 paths = (path for holder, path in file.replicas.items() if plan.host_named(holder) in names)
                 details["files"].append((next(paths, None), file.size, file.url))
+        if checkpoints and (blobs := checkpoints.blobs_of(task)):
+            details["checkpoint"] = (str(checkpoints.folder_of(task)), blobs)
         return details or None
 
     details = list(map(details_of, assign.tasks))
     input_sets = [input_set(plan, task, assign.step, assign.copies) for _, task in sets.values()]
     return bunch._replace(details=details, input_sets=input_sets)
-
-
-def with_checkpoints(bunch: Bunch, tasks: list[int], checkpoints: Checkpoints) -> Bunch:
-    details = list(bunch.details) or [None] * len(tasks)
-    for index, task in enumerate(tasks):
-        if blobs := checkpoints.blobs_of(task):
-            own: TaskDetails = details[index] or {}
-            details[index] = {**own, "checkpoint": (str(checkpoints.folder_of(task)), blobs)}
-    return bunch._replace(details=details)
 
 
 def _call_in_scratch(stage: Stage) -> str | None:
