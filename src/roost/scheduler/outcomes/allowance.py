@@ -32,7 +32,7 @@ def _learn(step: StepTasks, memory: int, host: str) -> None:
     """Runners that are now too small get no more tasks, and wide ones run fewer at once."""
     reason = f"a task outgrew its memory, so later ones get {size(memory)}"
     step.context.actions.append(Note("memory raised", reason, step.name, host))
-    step.request = step.request._replace(memory=memory)
+    step.raise_memory(memory)
     for share in step.shares.values():
         if not share.runner.is_serving:
             continue

@@ -60,7 +60,7 @@ class StepTasks:
         self.too_large: dict[Place, tuple[float, str]] = {}  # since when no host could run them, and why
         self.wave_pace: float | None = None  # seconds a task, in the last wave
         self.largest_wave: int | None = None
-        self._capacities: dict[tuple[Resources, JobRequest, JobRequest], int] = {}
+        self._capacities: dict[tuple[Resources, JobRequest], int] = {}  # by a runner's allocation and request
 
     @property
     def unfinished(self) -> int:
@@ -84,13 +84,16 @@ class StepTasks:
         """How many of its tasks the runner could run at once. 0 until the runner's size is known."""
         if runner.request is None or not runner.allocation.cpus:
             return 0
-        request = self.request
-        if self.policy.chosen:
+        size = (runner.allocation, runner.request)
+        if (capacity := self._capacities.get(size)) is None:
             request = self.request_for(self.profile_like(runner.request.profile).need)
-        key = (runner.allocation, runner.request, request)
-        if key not in self._capacities:
-            self._capacities[key] = runner_slots(*key)
-        return self._capacities[key]
+            capacity = self._capacities[size] = runner_slots(*size, request)
+        return capacity
+
+    def raise_memory(self, memory: int) -> None:
+        """For all its tasks from now on."""
+        self.request = self.request._replace(memory=memory)
+        self._capacities.clear()
 
     def request_for(self, need: Resources) -> JobRequest:
         return self.request._replace(profile=self.profile._replace(need=need))
