@@ -106,3 +106,12 @@ def test_a_folder_that_is_deleted_and_submitted_again_stops_the_old_run_with_a_w
     there.finish(new)
     assert there.rows("a") == [{"n": 1}]
     there.assert_tidy()
+
+
+@pytest.mark.site(hosts=2, config="START_SCHEDULER_UNIVERSE = false")
+def test_the_first_steps_jobs_are_queued_without_a_steward(there):
+    there.experiment("[steps.a]\neach_host = true\nrun = 'true'")
+    there.roost("submit", "exp.toml")
+    wanted = [json.loads(job["RoostRunner"])[2] for job in there.runners()]
+    assert sorted(wanted) == there.hosts
+    there.roost("cancel", "exp.toml")
