@@ -25,6 +25,8 @@ def test_a_failure_shows_its_cause_and_only_it_runs_again(lab):
     text = lab.go(expect=1).text
     assert "exit code 7" in text and "bad seed" in text and "i=5" in text
     assert lab.status("b")["state"] == "blocked"
+    shown = lab.roost("status", "exp.toml").stdout
+    assert "a didn't succeed" in shown and "waiting" not in shown
     assert len(lab.csv("a")) == 11 and lab.column("a", "i", "missing.csv") == ["5"]
     assert not (lab.results / "a/i=5").exists() and (lab.results / "a/i=6/out").read_bytes() == b""
     assert "bad seed" in lab.roost("logs", "exp.toml", "a").stdout

@@ -2,10 +2,11 @@
 
 import pytest
 
+from roost.common.resources import Resources
 from roost.protocol.config import NO_CHIRP
 from roost.scheduler import events
-from roost.scheduler.model import JobNews, JobState, PoolSnapshot
-from tests.scheduler.rig import ListHosts, Remove, Rig, Submit
+from roost.scheduler.model import JobNews, JobState, Machine, PoolSnapshot, Slot
+from tests.scheduler.rig import GB, ListHosts, Remove, Rig, Submit
 
 FLOCKING = PoolSnapshot({}, unlisted="jobs flock to far.example")
 
@@ -180,6 +181,16 @@ def test_a_queued_job_is_said_to_wait_for_all_that_it_asks_for():
     rig = Rig(a=1)
     rig.open(1, gpus=1, memory=1 << 30)
     assert "waiting for free cores or GPUs or memory" in rig.waits()[0]
+
+
+@pytest.mark.parametrize(
+    ("free", "lacking"),
+    [(Resources(0), "cores"), (Resources(1, 0, 0, 9 * GB), "cores or memory"), (Resources(1, 0, GB), "cores or disk")],
+)
+def test_it_is_also_said_to_wait_for_what_the_free_cores_lack(free, lacking):
+    rig = SiteRig(PoolSnapshot({"a": Machine([Slot(Resources(2, 0, 4 * GB, 9 * GB), free)])}), a=2)
+    rig.open(1)
+    assert f"waiting for free {lacking} (" in rig.waits()[0]
 
 
 def test_a_queued_wave_that_avoids_every_host_that_is_left_is_taken_back():

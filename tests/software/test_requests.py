@@ -92,7 +92,7 @@ def test_the_extra_is_named_if_it_is_missing(here):
     here.experiment("[steps.a]\nrun = 'true'\nsoftware.conda = ['jq']")
     for verb in ("check", "run", "lock"):
         done = here.roost(verb, "exp.toml", expect=2, env={"PYTHONPATH": str(here.folder / "site")})
-        assert "pip install 'roost[software]'" in done.stderr
+        assert "`software` extra: pip install py-rattler pyyaml uv zstandard" in done.stderr
     assert sorted(os.listdir(here.folder)) == ["exp.toml", "site"]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from roost.common.hosts import aliases
 from roost.humanize import counted, duration, listed
 from roost.protocol.config import NO_CHIRP
+from roost.scheduler.hosts.sizing import job_need, width_of
 from roost.scheduler.jobs.fleet import Fleet, QueuedJob
 from roost.scheduler.jobs.waves import expected_slots
 from roost.scheduler.state.runner import RunnerState
@@ -148,7 +149,13 @@ def _why_queued(step: StepTasks, queued: dict[str, QueuedJob]) -> str:
         return f"{jobs}, although there is room on {listed(roomy, 3)}: {cause}"
     pinned = {each.request.host for each in queued.values() if each.request and each.request.host}
     where = f"on {listed(pinned)}" if pinned else f"({counted(len(usable), 'host')} could run it)"
-    stated = {"GPUs": need.gpus, "memory": need.memory or request.memory, "disk": need.disk}
+    least = job_need(request, width_of(request))
+    with_cores = [slot.free for slot in step.hosts.slots(request) if slot.free.cpus >= least.cpus]
+    stated = {
+        "GPUs": need.gpus,
+        "memory": need.memory or request.memory or any(free.memory < least.memory for free in with_cores),
+        "disk": need.disk or any(free.disk < least.disk for free in with_cores),
+    }
     lacking = " or ".join(["cores", *filter(stated.get, stated)])
     also = f"; {step.hosts.unlisted}" if step.hosts.unlisted and not pinned else ""
     return f"{jobs}, waiting for free {lacking} {where}{also}"

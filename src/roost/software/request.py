@@ -60,7 +60,7 @@ def without_credentials(text: str) -> str:
 
 def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise SoftwareError("this needs roost's `software` extra. Install it with: pip install 'roost[software]'")
+        raise SoftwareError("this needs roost's `software` extra: pip install py-rattler pyyaml uv zstandard")
 
 
 def read_request(software: Software, folder: Path) -> Request:

@@ -165,4 +165,4 @@ def _details(step: StepStatus, brief: bool) -> Iterator[str]:
         if group["count"] > len(group["examples"]):
             yield f"  and {group['count'] - len(group['examples']):,} more; `roost logs` shows them all"
     yield from (f"{host} is avoided: {cause}" for host, cause in step.avoided.items())
-    yield from (f"waiting: {reason}" for reason in step.waits)
+    yield from (reason if step.state == states.BLOCKED else f"waiting: {reason}" for reason in step.waits)
