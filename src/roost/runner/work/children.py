@@ -12,8 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from roost.runner.host import processes
 from roost.runner.work.logs import Log
 
-# Python ignores some, and a child mustn't. Naming all is quicker than naming those: glibc asks about each of the rest.
-_ALL_SIGNALS = (*range(1, 32), *range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
+_PYTHON_IGNORES = (signal.SIGPIPE, signal.SIGXFSZ)
 _CHUNK = 65536
 
 Moves = Sequence[tuple[int, int]]  # of descriptors, in order: from, to
@@ -52,7 +51,9 @@ class Children:
         self, path: str, words: list[str], environment: Mapping[str, str], moves: Moves = (), group: int = 0
     ) -> int:
         actions = [*self._streams, *((os.POSIX_SPAWN_DUP2, source, target) for source, target in moves)]
-        return os.posix_spawn(path, words, environment, file_actions=actions, setpgroup=group, setsigdef=_ALL_SIGNALS)
+        return os.posix_spawn(
+            path, words, environment, file_actions=actions, setpgroup=group, setsigdef=_PYTHON_IGNORES
+        )
 
     def stop_server(self, pid: int) -> int:
         """Returns its status."""
