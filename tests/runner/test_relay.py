@@ -207,6 +207,20 @@ def test_a_neighbour_that_learns_late_is_still_preferred_to_another_host(runner)
         assert inodes(early.result()) == inodes(first)
 
 
+def test_a_slow_neighbour_is_kept_so_that_a_host_gets_one_copy(runner, hasty, monkeypatch):
+    monkeypatch.setattr(module, "LONG_HAUL", 0)  # as with gigabytes to go
+    first, link = runner(), threading.Lock()
+    second = runner(first, runner().obtain(), beside=first)
+    first.relay.expect(DIGESTS)
+
+    def slowly(_):
+        with link:
+            time.sleep(0.3)
+
+    assert together([second, first], before=slowly) == [0, 12]
+    assert inodes(second) == inodes(first)
+
+
 def test_a_peer_that_never_learns_is_not_waited_for_beyond_that_time(runner):
     assert runner(runner()).obtain(grace=0.1).fetched == DIGESTS
 

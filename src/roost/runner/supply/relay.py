@@ -145,7 +145,8 @@ class Relay:
                 continue
             if best is None or peer.promise(best.pace.rate) > wire.PEER_MARGIN * best.pace.rate:
                 best = peer
-            if not best.pace.slow:
+            # A runner on this host has the same link and disk, so a second source would only slow both.
+            if not best.pace.slow or (best.shares_files and not best.pace.starved):
                 return best
         if best is None or best.pace.starved:
             return None
