@@ -152,6 +152,14 @@ def test_runners_on_one_host_share_the_files_of_their_blobs(runner):
     assert runner(second).obtain().fetched == []
 
 
+def test_a_blob_that_comes_just_as_a_neighbour_asks_for_it_is_shared_too(runner):
+    first = runner().obtain()
+    path_of, asked = first.cache.path_of, itertools.count()
+    first.cache.path_of = lambda digest: path_of(digest) if next(asked) else None
+    first.relay.expect(DIGESTS)
+    assert inodes(runner(first, beside=first).obtain()) == inodes(first)
+
+
 def test_blobs_are_sent_where_a_neighbours_files_are_out_of_reach(runner):
     first = runner().obtain()
     first.cache.path_of = lambda digest: f"/proc/self/absent/{digest}"

@@ -124,7 +124,7 @@ class Server:
         for cache in self.caches:
             if request == wire.SHARE and (path := cache.path_of(digest)):
                 return wire.PATH, os.fsencode(path)
-            if (data := cache.read(digest)) is not None:
+            if request == wire.GET and (data := cache.read(digest)) is not None:
                 return wire.BLOB, data
         return None
 
