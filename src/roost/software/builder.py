@@ -18,13 +18,12 @@ from uv import find_uv_bin
 from roost.common.folders import remove
 from roost.runner.host import processes
 from roost.software.lock import CondaPackage, Locked, PipPackage
-from roost.software.packing import pack, pack_python
+from roost.software.packing import BUILD_CORES, pack, pack_python
 from roost.software.request import Request, SoftwareError, without_credentials
 from roost.software.store import ARCHIVE, PYTHON, SIZE, Job, tell
 
 _PREFIX_LENGTH = 250  # conda's packages have room for 255 bytes
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
-_COMPILERS = str(min(os.cpu_count() or 1, 4))  # the access point is shared
 _SELDOM_IMPORTED = r"/lib/python3[^/]*/(.*/)?(tests?|idlelib|turtledemo|lib2to3)/"
 _NO_NETWORK = "Check the network and the address. Only locking and a first build need them."
 _NETWORK_TROUBLE = re.compile("error sending request|failed to (fetch|download)|http status", re.IGNORECASE)
@@ -86,7 +85,7 @@ class Builder:
     def _compile(self) -> None:
         """Or every host would compile what it imports. A file that can't be compiled is left as it is."""
         tell("compiling Python files")
-        command = [f"{self._prefix}/bin/python", "-I", "-W", "ignore", "-m", "compileall", "-qq", "-j", _COMPILERS]
+        command = [f"{self._prefix}/bin/python", "-I", "-W", "ignore", "-m", "compileall", "-qq", f"-j{BUILD_CORES}"]
         subprocess.run([*command, "-x", _SELDOM_IMPORTED, f"{self._prefix}/lib"], check=False)
 
     async def _solve_conda(self) -> list[CondaPackage]:

@@ -14,6 +14,8 @@ import zstandard
 from roost.common.manifest import FILE, FOLDER, LINK
 from roost.runner.software.archive import FRAME_SIZES, Header, Member
 
+BUILD_CORES = min(os.cpu_count() or 1, 4)  # the access point is shared
+
 _FRAME = 8 << 20
 _LEVEL = 6
 _RUNNERS_LIBRARIES = re.compile(r"lib/lib(python3|z|ffi|ssl|crypto|gcc_s|zstd|bz2|lzma|expat)\b[^/]*(?<=\.so)[.\d]*")
@@ -27,7 +29,7 @@ def pack(prefix: Path, glibc: str, target: Path) -> int:
     """Returns the size that it unpacks to."""
     members = sorted(_members(str(prefix), ""), key=lambda member: member.is_shareable)
     library = (prefix / "lib/libzstd.so.1").read_bytes()
-    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True, threads=min(os.cpu_count() or 1, 4))
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True, threads=BUILD_CORES)
     with target.open("wb") as file:
         file.write(_line(Header(str(prefix), os.uname().machine, glibc, len(library))) + library)
         for frame in _in_frames(prefix, members):
